@@ -1,0 +1,1 @@
+"""The loop, and the fold from events to state."""

@@ -1,0 +1,123 @@
+"""The events of a run, as plain typed values. Each holds a batch of them in arrays."""
+
+from dataclasses import dataclass, field
+from enum import IntEnum
+
+import numpy as np
+
+from evodb.arrays import NO_FLOATS, NO_INTS, Array, Floats, Ints
+
+# Columns of a score matrix. The objectives start at FITNESS; fitted weights follow them.
+VIOLATION, SIZE, FITNESS = 0, 1, 2
+
+# Columns of `Operations.sites`.
+ROW, PARTNER, START, STOP, TARGET, END = range(6)
+
+
+class Status(IntEnum):
+    """How an attempt to score an individual ended. From ERROR on it failed, and may be retried."""
+
+    OK = 0
+    CACHED = 1
+    INVALID = 2
+    ERROR = 3
+    TIMEOUT = 4
+    CRASHED = 5
+
+
+class Effect(IntEnum):
+    """What an operation does to a genome. Every operator comes down to one of these."""
+
+    REVERSE = 0  # [start, stop) is reversed
+    INSERT = 1  # [start, stop) is copied in at target, and what is pushed past end drops off
+    MOVE = 2  # [start, stop) is taken out and put back so that it begins at target
+    EXCHANGE = 3  # [start, stop) comes from the partner
+    MASK = 4  # the listed loci come from the partner
+    WRITE = 5  # the listed loci get new values
+    BLEND = 6  # as WRITE, with values made from the partner's too
+    MAP = 7  # each listed locus comes from its source, or gets a new value
+
+
+@dataclass(slots=True)
+class Operations:
+    """What one operator did to one brood: a row of `sites` for each child that it touched.
+
+    All of them happen at once, so each reads its partner as it was before this step. Operation
+    `k` lists the entries `offsets[k]:offsets[k + 1]` of `loci`, `values` and `sources`. A source
+    is a locus of the child, a locus of the partner plus the genome's length, or -1 for the value.
+    """
+
+    effect: Effect
+    sites: Ints
+    offsets: Ints = field(default_factory=lambda: NO_INTS)
+    loci: Ints = field(default_factory=lambda: NO_INTS)
+    values: Array = field(default_factory=lambda: NO_FLOATS)
+    sources: Ints = field(default_factory=lambda: NO_INTS)
+    step: int = 0
+
+
+@dataclass(slots=True)
+class Brood:
+    """Individuals born together, with consecutive ids.
+
+    `parent_ids` names the individual that each was copied from, or 0 for a founder. Entries past
+    the last genome are donors: members of the population that stood in as partners.
+    """
+
+    generation: int
+    first_id: int
+    parent_ids: Ints
+    genomes: Array
+    operations: list[Operations]
+    seeded: int = 0  # how many leading founders were given, not drawn
+
+    @property
+    def ids(self) -> Ints:
+        return np.arange(self.first_id, self.first_id + len(self.genomes))
+
+
+@dataclass(slots=True)
+class Task:
+    """Individuals to score in a generation."""
+
+    generation: int
+    ids: Ints
+    genomes: Array
+
+    def __len__(self) -> int:
+        return len(self.ids)
+
+    def __getitem__(self, rows: slice | Array) -> "Task":
+        return Task(self.generation, self.ids[rows], self.genomes[rows])
+
+
+@dataclass(slots=True)
+class Results:
+    """One attempt to score each of some individuals. Without a score, the objectives are NaN."""
+
+    ids: Ints
+    statuses: Ints
+    scores: Floats
+    seconds: Floats
+    messages: dict[int, str] = field(default_factory=dict)
+    measurements: list[tuple[int, str, float]] = field(default_factory=list)
+
+    @classmethod
+    def of(cls, ids: Ints, scores: Floats) -> "Results":
+        """Results for a score matrix, which is changed: what is not finite is invalid."""
+        scores += 0.0  # SQLite has no negative zero
+        statuses = np.zeros(len(ids), np.int64)
+        if not np.isfinite(scores).all():
+            invalid = ~np.isfinite(scores).all(axis=1)
+            statuses[invalid] = Status.INVALID
+            scores[invalid, :FITNESS] = 0.0
+            scores[invalid, FITNESS:] = np.nan
+        return cls(ids, statuses, scores, np.zeros(len(ids)))
+
+    @classmethod
+    def failed(cls, ids: Ints, objectives: int, status: Status, message: str) -> "Results":
+        """The same failure for each of `ids`."""
+        results = cls.of(ids, np.full((len(ids), FITNESS + objectives), np.nan))
+        results.statuses[:] = status
+        results.messages = dict.fromkeys(ids.tolist(), message)
+        return results

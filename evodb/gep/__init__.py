@@ -1,0 +1,1 @@
+"""Gene expression programming: chromosomes, Karva, formulas and their evaluation."""

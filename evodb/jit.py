@@ -1,0 +1,27 @@
+"""How every Numba kernel is compiled."""
+
+from collections.abc import Callable
+from typing import Any, TypeVar, cast
+
+import numba
+
+Function = TypeVar("Function", bound=Callable[..., Any])
+
+_OPTIONS = {"nogil": True, "error_model": "numpy"}
+
+
+def kernel(function: Function) -> Function:
+    """Compile on first use, with IEEE arithmetic, and keep the machine code between runs."""
+    return cast(Function, numba.njit(cache=True, **_OPTIONS)(function))
+
+
+def reduction(function: Function) -> Function:
+    """A kernel's helper whose sums may be reordered, so that they vectorise."""
+    options = {"fastmath": {"reassoc", "contract"}, "no_cpython_wrapper": True, **_OPTIONS}
+    return cast(Function, numba.njit(**options)(function))
+
+
+def helper(function: Function) -> Function:
+    """A function that only kernels call. It is cached as part of them."""
+    options = {"forceinline": True, "no_cpython_wrapper": True, **_OPTIONS}
+    return cast(Function, numba.njit(**options)(function))

@@ -1,0 +1,1 @@
+"""The database: schema, writer and reader."""
