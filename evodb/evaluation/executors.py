@@ -1,0 +1,43 @@
+"""Choose where a user's function or command runs."""
+
+from importlib.util import find_spec
+from typing import TYPE_CHECKING, Protocol
+
+from evodb.errors import EvodbError
+from evodb.evaluation.scorer import Problem, Report, Scorer
+from evodb.events import Task
+from evodb.problems.command import CommandProblem
+
+if TYPE_CHECKING:
+    from distributed import Client
+
+
+class Executor(Protocol):
+    """Makes one attempt at each individual of a task."""
+
+    def score(self, task: Task, report: Report) -> None:
+        """Block until every id has been reported once.
+
+        `report` may be called from another thread, but never concurrently, and what it raises
+        is passed on. On KeyboardInterrupt, what has finished is reported first, perhaps again.
+        """
+
+    def close(self) -> None:
+        """Stop every worker, busy or not."""
+
+
+def make_executor(
+    problem: Problem, workers: int, timeout: float | None, dask: "str | Client | None"
+) -> Executor:
+    """`timeout` is in seconds for each individual. A Dask cluster has its own count of workers."""
+    if dask is not None:
+        if not find_spec("distributed"):
+            raise EvodbError("Dask is not installed: pip install 'evodb[dask]'")
+        from evodb.evaluation.cluster import Cluster
+
+        return Cluster(problem, timeout, dask)
+    if workers == 1 and timeout is None and not isinstance(problem, CommandProblem):
+        return Scorer(problem)
+    from evodb.evaluation.pool import Pool
+
+    return Pool(problem, workers, timeout)

@@ -1,0 +1,218 @@
+"""The loop that calls the user's code, in the driver or in a worker."""
+
+import signal
+import threading
+import time
+import traceback
+from collections.abc import Callable, MutableSequence
+from math import inf
+from subprocess import CalledProcessError
+from typing import Any
+
+import numpy as np
+
+from evodb.events import Results, Status, Task
+from evodb.problems.command import CommandProblem
+from evodb.problems.function import FunctionProblem
+from evodb.problems.loading import PACKAGE
+from evodb.problems.returns import Outcome, interpret, interpret_batch, snapshot
+
+Problem = FunctionProblem | CommandProblem
+Report = Callable[[Results], None]
+
+# Entries of `progress`: the rows of the current call, and when it began (or infinity).
+FIRST, COUNT, STARTED = range(3)
+
+TICK_SECONDS = 0.1
+SHUTDOWN_SIGNALS = (signal.SIGTERM, signal.SIGINT, signal.SIGHUP)
+_REPORT_SECONDS = 0.02
+_NUMBERS = frozenset({float, int, bool, np.float64, np.float32, np.int64})
+
+
+def grace(exit_code: int) -> float:
+    """How long to keep quiet about a process that ended so.
+
+    A scheduler signals every process of a job, in any order. If that is what happened, the
+    driver is about to be stopped too, and the attempt must not go on record as a failure.
+    """
+    number = -exit_code if exit_code < 0 else exit_code - 128  # as a shell reports it
+    return 1.5 if number in SHUTDOWN_SIGNALS else 0.15 if number == signal.SIGKILL else 0.0
+
+
+def pieces(task: Task) -> list[Task]:
+    """A failed batch, cut up to find the rows at fault.
+
+    Halves would take twice the calls when every row fails, and more time-outs when one hangs.
+    """
+    size = -(-len(task) // 8)
+    return [task[start : start + size] for start in range(0, len(task), size)]
+
+
+class Scorer:
+    """Scores in this process, and reports rows in their order.
+
+    A ticker thread reports what has finished while a later call is still running. `progress`
+    lets another process see which call that is. After `patience` seconds, the rest of a task is
+    left unscored, for the pool to share out again.
+    """
+
+    def __init__(
+        self,
+        problem: Problem,
+        progress: MutableSequence[float] | None = None,
+        patience: float = inf,
+    ) -> None:
+        self._problem = problem
+        self._progress = [0.0, 0.0, inf] if progress is None else progress
+        self._patience = patience
+        self._tracebacks: dict[Any, str] = {}
+        self._outbox: _Outbox | None = None
+        self._closed = threading.Event()
+        threading.Thread(target=self._tick, name="evodb-ticker", daemon=True).start()
+
+    def score(self, task: Task, report: Report) -> None:
+        if not len(task.ids):
+            return
+        outbox = _Outbox(task, self._problem.objectives, report)
+        try:
+            self._outbox = outbox
+            if self._problem.batch:
+                self._score_batch(task, outbox)
+            else:
+                self._score_each(task, outbox)
+            outbox.flush()
+        except KeyboardInterrupt:
+            outbox.flush()
+            raise
+        finally:
+            with outbox.lock:  # the ticker must not report once this has returned
+                self._outbox = None
+
+    def close(self) -> None:
+        self._closed.set()
+
+    def _score_each(self, task: Task, outbox: "_Outbox") -> None:
+        call, arguments = self._problem.calls(task)
+        returned, seconds = outbox.returned, outbox.seconds
+        progress, clock = self._progress, time.monotonic
+        progress[COUNT] = 1
+        started = clock()
+        due, give_up = started + _REPORT_SECONDS, started + self._patience
+        for row, argument in enumerate(arguments):
+            progress[STARTED] = started  # first, or a new row could be seen with an old time
+            progress[FIRST] = row
+            try:
+                value = call(argument)
+            except KeyboardInterrupt:
+                raise
+            except BaseException as error:
+                value = self._failure(error)
+            now = clock()
+            if type(value) not in _NUMBERS:
+                value = self._settled(value)
+            returned.append(value)
+            seconds.append(now - started)
+            started = now
+            if now > due:
+                progress[STARTED] = inf
+                outbox.flush()
+                if now > give_up:
+                    break
+                started = clock()
+                due = started + _REPORT_SECONDS
+        progress[STARTED] = inf
+
+    def _score_batch(self, task: Task, outbox: "_Outbox") -> None:
+        call, (argument,) = self._problem.calls(task)
+        progress, count = self._progress, len(task.ids)
+        progress[STARTED] = started = time.monotonic()
+        progress[FIRST], progress[COUNT] = len(outbox.seconds), count
+        try:
+            value, raised = call(argument), False
+        except KeyboardInterrupt:
+            raise
+        except BaseException as error:
+            value, raised = self._failure(error), True
+        seconds = time.monotonic() - started
+        progress[STARTED] = inf
+        if not raised:
+            results = interpret_batch(task.ids, value, self._problem.objectives)
+            results.seconds.fill(seconds / count)
+            outbox.send(results)
+        elif count > 1:
+            for piece in pieces(task):
+                self._score_batch(piece, outbox)
+        else:
+            outbox.returned.append(self._settled(value))
+            outbox.seconds.append(seconds)
+            if seconds > _REPORT_SECONDS:
+                outbox.flush()
+
+    def _settled(self, value: Any) -> Any:
+        if isinstance(value, Outcome) and (seconds := grace(value.exit_code)):
+            self._progress[STARTED] = inf
+            time.sleep(seconds)
+        return snapshot(value)
+
+    def _failure(self, error: BaseException) -> Outcome:
+        """The user's traceback. Formatting is slow, and one bug tends to fail many rows."""
+        frames = error.__traceback__
+        while frames and frames.tb_frame.f_code.co_filename.startswith(f"{PACKAGE}/"):
+            frames = frames.tb_next
+        if error.__cause__ or error.__context__ or isinstance(error, BaseExceptionGroup):
+            message = "".join(traceback.format_exception(type(error), error, frames))
+        else:
+            places = tuple((f.f_code, f.f_lasti) for f, _ in traceback.walk_tb(frames))
+            if places not in self._tracebacks:
+                lines = ["Traceback (most recent call last):\n", *traceback.format_tb(frames)]
+                self._tracebacks[places] = "".join(lines) if frames else ""
+            message = self._tracebacks[places] + "".join(traceback.format_exception_only(error))
+        exit_code = error.returncode if isinstance(error, CalledProcessError) else 0
+        return Outcome(Status.ERROR, message.rstrip(), None, exit_code or 0)
+
+    def _tick(self) -> None:
+        while not self._closed.wait(TICK_SECONDS):
+            if outbox := self._outbox:
+                with outbox.lock:
+                    try:
+                        if outbox is self._outbox:
+                            outbox.flush()
+                    except BaseException as error:
+                        outbox.error = error
+
+
+class _Outbox:
+    """What has been returned for one task. The lists only grow, so that wherever an interrupt
+    strikes, no value can end up with another row's id."""
+
+    __slots__ = ("error", "ids", "lock", "objectives", "report", "returned", "seconds", "sent")
+
+    def __init__(self, task: Task, objectives: int, report: Report) -> None:
+        self.ids, self.objectives, self.report = task.ids, objectives, report
+        self.returned: list[Any] = []
+        self.seconds: list[float] = []
+        self.sent = 0
+        self.lock = threading.RLock()
+        self.error: BaseException | None = None  # what `report` raised in the ticker
+
+    def flush(self) -> None:
+        with self.lock:
+            if self.error:
+                raise self.error
+            start, stop = self.sent, len(self.seconds)
+            if start < stop:
+                ids = self.ids[start:stop]
+                results = interpret(ids, self.returned[start:stop], self.objectives)
+                results.seconds[:] = self.seconds[start:stop]
+                self.report(results)
+                self.sent = stop
+
+    def send(self, results: Results) -> None:
+        """Report the next rows, which are already interpreted."""
+        with self.lock:
+            self.flush()
+            self.report(results)
+            self.sent += len(results.ids)
+            if self.sent < len(self.ids):
+                self.returned += [None] * len(results.ids)
+                self.seconds += [0.0] * len(results.ids)
