@@ -1,0 +1,108 @@
+"""From a file or a DataFrame to a dataset: for training, for testing and for prediction."""
+
+from collections.abc import Collection, Sequence
+from dataclasses import replace
+
+from evodb.arrays import Floats
+from evodb.errors import EvodbError, unknown
+from evodb.tables.dataset import Columns, Dataset, check_unique, from_arrays
+from evodb.tables.encode import encode
+from evodb.tables.read import Source, read
+from evodb.tables.recipe import add_column
+from evodb.tables.table import Table, counted
+from evodb.tables.target import find_labels, read_target
+
+__all__ = ["Source", "from_arrays", "inputs_like", "load", "load_like"]
+
+
+def load(
+    source: Source,
+    target: str | int,
+    *,
+    features: Sequence[str] = (),
+    ignore: Sequence[str] = (),
+    classify: bool = False,
+) -> Dataset:
+    """Read a training table. Columns are given by name, in any letter case, or by position."""
+    wanted = map(str, [target, *features, *ignore])
+    table = read(source, [name for name in wanted if name.lower() not in ("first", "last")])
+    target = table.find(target)
+    names = _input_names(table, target, features, ignore)
+    labels = find_labels(table, target) if classify else None
+    table, targets = read_target(table, target, labels)
+    if len(targets) < 2:
+        raise EvodbError(f"{table.source} has only one row of data; fitting needs at least two")
+
+    columns = Columns([], target, list(table.columns), labels)
+    known = {}
+    for name in names:
+        if (values := add_column(columns, table, name, chosen=bool(features))) is not None:
+            known[name] = values
+    if not columns.inputs:
+        reasons = [note for note in table.notes if note.startswith("left out column")]
+        problem = f"{table.source} has no column to use as an input for {target!r}"
+        raise EvodbError("; ".join([problem, *reasons[:3]]))
+    check_unique(f"once encoded, {table.source}", columns.names)
+    inputs = encode(table, columns, range(len(columns.inputs)), known)
+    return Dataset(inputs, targets, columns, list(dict.fromkeys(table.notes)))
+
+
+def load_like(source: Source, columns: Columns) -> Dataset:
+    """Read held-out rows under the recipe of the training table."""
+    table = _read_like(source, columns, [*(each.column for each in columns.inputs), columns.target])
+    table, targets = read_target(table, columns.target, columns.labels)
+    inputs = encode(table, columns, range(len(columns.inputs)), {})
+    return Dataset(inputs, targets, columns, table.notes)
+
+
+def inputs_like(
+    source: Source, columns: Columns, needed: Collection[int] | None = None
+) -> tuple[Floats, list[str]]:
+    """The inputs for every row of data, and notes. Inputs not `needed` are not read, and are 0."""
+    needed = range(len(columns.inputs)) if needed is None else needed
+    table = _read_like(source, columns, [columns.inputs[index].column for index in sorted(needed)])
+    return encode(table, columns, needed, {}), table.notes
+
+
+def _input_names(
+    table: Table, target: str, features: Sequence[str], ignore: Sequence[str]
+) -> list[str]:
+    chosen = list(dict.fromkeys(map(table.find, features)))
+    ignored = set(map(table.find, ignore))
+    if target in chosen:
+        raise EvodbError(f"column {target!r} is the target, so it cannot be a feature")
+    for name in [target, *chosen]:
+        if name in ignored:
+            role = "the target" if name == target else "a feature"
+            raise EvodbError(f"column {name!r} is {role}, so it cannot be ignored")
+    return chosen or [name for name in table.columns if name != target and name not in ignored]
+
+
+def _read_like(source: Source, columns: Columns, required: list[str]) -> Table:
+    """The required columns of a table, under the names that they had in training."""
+    table = read(source, columns.header)
+    if not table.has_header:
+        table = _by_position(table, columns)
+    found = {}
+    for name in required:
+        if (match := table.match(name, taken=columns.header)) is None:
+            raise EvodbError(f"{table.source}: {unknown('column', name, table.columns)}")
+        found[name] = table.columns[match]
+    return replace(table, columns=found)
+
+
+def _by_position(table: Table, columns: Columns) -> Table:
+    used = {each.column for each in columns.inputs}
+    layouts = (
+        columns.header,
+        [name for name in columns.header if name != columns.target],
+        [name for name in columns.header if name in used],
+    )
+    for names in layouts:
+        if len(names) == len(table.columns):
+            table.notes.append("matched the columns to the training table's by position")
+            return replace(table, columns=dict(zip(names, table.columns.values(), strict=True)))
+    raise EvodbError(
+        f"{table.source} has no header and {counted(len(table.columns), 'column')}, "
+        f"but the training table has {len(columns.header)}; add a header"
+    )

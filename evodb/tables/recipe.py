@@ -1,0 +1,81 @@
+"""Decide what each column of a training table becomes."""
+
+import re
+
+import numpy as np
+
+from evodb.arrays import Floats
+from evodb.errors import EvodbError
+from evodb.tables.categories import find_levels
+from evodb.tables.cells import MISSING, fold
+from evodb.tables.dataset import Columns, Date, Indicator, Number
+from evodb.tables.dates import day_text, is_dated, read_dates
+from evodb.tables.numeric import is_numeric, read_numbers
+from evodb.tables.table import Table
+
+MAX_LEVELS = 20
+# Values alone never make an id: 1, 2, 3 is as likely to be a real input.
+ID_NAME = re.compile(r"(?i:(.*[ _.-])?(id|uuid))|.*[a-z](Id|ID)")
+ROW_NUMBER_NAME = re.compile(r"(?i)#|no\.|index|row([ _.]?(number|names?))?|unnamed:? \d+")
+
+
+def add_column(columns: Columns, table: Table, name: str, chosen: bool) -> Floats | None:
+    """Add a column to the recipe, or note why not. One `chosen` by the user is always added.
+
+    Returns the numbers or days that had to be read, so that they need not be read again.
+    """
+    values = None
+    if not chosen and _is_id(table, name):
+        _leave_out(table, name, "it looks like an id")
+    elif is_numeric(table, name):
+        values = read_numbers(table, name)
+        if np.isnan(values).all():
+            _leave_out_empty(table, name, chosen)
+        else:
+            columns.inputs.append(Number(name, float(np.nanmedian(values))))
+    elif is_dated(table, name):
+        values, form = read_dates(table, name)
+        origin = float(np.floor(np.nanmin(values)))
+        columns.inputs.append(Date(name, float(np.nanmedian(values - origin)), origin, form))
+        table.notes.append(f"read the dates in column {name!r} as days after {day_text(origin)}")
+    else:
+        _add_text(columns, table, name, chosen)
+    return values
+
+
+def _add_text(columns: Columns, table: Table, name: str, chosen: bool) -> None:
+    levels = find_levels(table, name)
+    if not levels:
+        return _leave_out_empty(table, name, chosen)
+    has_gaps = any(fold(cell) in MISSING for cell in set(table.texts(name)))
+    if not chosen and len(levels) == 1 and not has_gaps:
+        return _leave_out(table, name, f"it is always {levels[0][:60]!r}")
+    if not chosen and (len(levels) > MAX_LEVELS or 2 < len(levels) == len(table.lines)):
+        return _leave_out(table, name, f"it is text with {len(levels):,} different values")
+    # Of two levels, one says it all.
+    shown = levels[1:] if len(levels) == 2 and not has_gaps else levels
+    columns.levels[name] = levels
+    columns.inputs += [Indicator(name, level) for level in shown]
+    listed = ", ".join(map(repr, shown[:5])) + (", ..." if len(shown) > 5 else "")
+    return table.notes.append(f"encoded column {name!r} as 0/1 inputs for {listed}")
+
+
+def _is_id(table: Table, name: str) -> bool:
+    numbers_rows = ROW_NUMBER_NAME.fullmatch(name)
+    if not numbers_rows and not ID_NAME.fullmatch(name):
+        return False
+    distinct = set(table.texts(name))
+    if len(distinct) <= 2 or (numbers_rows and len(distinct) < len(table.lines)):
+        return False
+    # Fractions are measurements, such as an inner diameter or a refractive index.
+    return not any(re.fullmatch(r"\s*[+-]?\d*[.,]\d*[1-9]\d*\s*", cell) for cell in distinct)
+
+
+def _leave_out(table: Table, name: str, reason: str) -> None:
+    table.notes.append(f"left out column {name!r}: {reason}")
+
+
+def _leave_out_empty(table: Table, name: str, chosen: bool) -> None:
+    if chosen:
+        raise EvodbError(f"column {name!r} has no values in {table.source}")
+    _leave_out(table, name, "it has no values")

@@ -1,0 +1,179 @@
+"""Files as people really save them."""
+
+import subprocess
+import sys
+from datetime import date
+
+import numpy as np
+import openpyxl
+import pandas as pd
+import pytest
+
+from evodb.errors import EvodbError
+from evodb.tables import limits
+from evodb.tables.prepare import load
+
+PLAIN = "a,b,y\n1,2.5,3\n2,-4.25,6\n3,1200.5,9\n"
+INPUTS = [[1, 2.5], [2, -4.25], [3, 1200.5]]
+
+
+@pytest.fixture
+def write(tmp_path):
+    def write(content):
+        path = tmp_path / "table.csv"
+        path.write_bytes(content.encode() if isinstance(content, str) else content)
+        return path
+
+    return write
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        PLAIN,
+        *(PLAIN.replace(",", separator) for separator in ("\t", ";", "|", ", ", "  ", " \t")),
+        *(PLAIN.replace("\n", end) for end in ("\r", "\r\n", ",\n", "\n\n", "\n,,\n")),
+        PLAIN.replace(",", ";").replace(".", ","),
+        "a;b;y\n1;2,5;3\n2;−4,25;6\n3;1.200,5;9\n",
+        PLAIN.replace("1200.5", '"1,200.5"'),
+        "Trial 4\n\n" + PLAIN,
+        "Trial 4,,\nRows:,3,\n,,\n" + PLAIN,
+        "# measured, then rounded, twice\n" + PLAIN,
+        "# a title\n# " + PLAIN.replace(",", " "),
+        PLAIN.replace("y\n", "y\nkg,m,s\n"),
+        PLAIN.replace("6\n", "6\n# recalibrated\n"),
+        PLAIN + "Total,1198.75,18\n",
+        PLAIN + "Source: the lab\n",
+    ],
+)
+def test_layouts(write, text):
+    data = load(write(text), "y")
+    assert data.columns.names == ["a", "b"]
+    assert data.inputs.tolist() == INPUTS
+    assert data.target.tolist() == [3, 6, 9]
+
+
+def test_skipped_lines_are_reported(write):
+    assert load(write("Trial\n" + PLAIN + "\nTotal,1,18\n"), "y").notes == [
+        "skipped 1 empty row (line 6)",
+        "skipped line 1 above the data",
+        "skipped line 7, a summary ('Total')",
+    ]
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "utf-16-le", "cp1252"])
+@pytest.mark.parametrize("name", ["flow rate (m³/s)", "Größe", "µm", "año", "T (°C)"])
+def test_encodings(write, encoding, name):
+    assert load(write(PLAIN.replace("a", name).encode(encoding)), "y").columns.names == [name, "b"]
+
+
+@pytest.mark.parametrize("text", ["1,2.5,3\n2,?,6\n", "1;2,5;3\n2;;6\n", "# a b\n1 2.5 3\n2 NA 6"])
+def test_no_header(write, text):
+    data = load(write(text), "last")
+    assert data.columns.names == ["x1", "x2"]
+    assert data.inputs.tolist() == [[1, 2.5], [2, 2.5]]
+
+
+def test_a_gap_in_the_first_row_does_not_lose_it(write):
+    assert load(write("a,b,y\n,,1\n1,2,3\n3,4,5\n"), "y").inputs[0].tolist() == [2, 3]
+
+
+@pytest.mark.parametrize("text", ["a,y\n1,2\n3,4\n", "Trial\na,y\n1,2\n3,4\n5,\n"])
+def test_two_whole_numbers_are_not_one_with_a_decimal_comma(write, text):
+    assert load(write(text), "y").inputs.tolist() == [[1], [3]]
+
+
+def test_numbers_as_names(write):
+    data = load(write("400,410,y\n1.5,2,3\n2.5,3,4\n"), "y")
+    assert data.columns.names == ["400", "410"]
+
+
+def test_floats_are_exact(write):
+    values = np.random.default_rng(0).normal(size=(200, 2)) * [1e-200, 1e17]
+    data = load(write("x,y\n" + "".join(f"{x!r},{y!r}\n" for x, y in values.tolist())), "y")
+    assert np.array_equal(np.column_stack([data.inputs, data.target]), values)
+
+
+def test_workbook(tmp_path):
+    book = openpyxl.Workbook()
+    sheet = book.create_sheet("Runs")
+    sheet.append([])
+    sheet.append([None, "Trial 4"])
+    sheet.append([None, "a", "b", "day", "y"])
+    for day, row in enumerate(INPUTS, 1):
+        sheet.append([None, *row, date(2024, 1, day), day])
+    book.save(path := tmp_path / "book.xlsx")
+    data = load(path, "y")
+    assert data.inputs.tolist() == [[1, 2.5, 0], [2, -4.25, 1], [3, 1200.5, 2]]
+    assert data.notes[:2] == ["read sheet 'Runs'", "skipped row 2 above the data"]
+
+
+def test_frames_and_parquet(tmp_path):
+    frame = pd.DataFrame(
+        {
+            "count": pd.array([1, None, 5], "Int64"),
+            "on": [True, False, True],
+            "kind": pd.Categorical(["p", "q", "q"]),
+            "day": pd.to_datetime(["2024-01-01 00:00", None, "2024-01-02 12:00"]),
+            "y": [0.1, 0.2, 0.3],
+        },
+        index=[7, 3, 9],
+    )
+    frame.to_parquet(path := tmp_path / "table.parquet")
+    for source in (frame, path):
+        data = load(source, "last")
+        assert data.columns.names == ["count", "on=True", "kind=q", "day"]
+        assert data.inputs.tolist() == [[1, 1, 0, 0], [3, 0, 1, 0.75], [5, 1, 1, 1.5]]
+
+
+@pytest.mark.parametrize(
+    ("content", "message"),
+    [
+        ("", "is empty"),
+        ("a,b,y\n", "no rows of data"),
+        ("a,y\n1,2\n", "only one row"),
+        ("y\n1\n2\n", "no column to use"),
+        (bytes(range(256)) * 4, "is not a table"),
+        (b"PK\x03\x04junk", "as a workbook"),
+        (b"PAR1\0junk", "as Parquet"),
+        ("a,a,y\n1,2,3\n4,5,6\n", "2 columns named 'a'"),
+        (PLAIN + "4,5\n", "line 5: 2 cells, but the table has 3"),
+        (PLAIN + "4,5,6,7\n", "line 5: 4 cells"),
+        (PLAIN + '4,5,"6\n7,8,9\n', "line 5: a quote is never closed"),
+        (PLAIN.replace("2.5", "2.5o"), "line 2: '2.5o' in column 'b' is not a number"),
+        (PLAIN.replace("2.5", "2_5"), "line 2: '2_5'"),
+        (PLAIN.replace("2.5", "inf"), "line 2: 'inf' in column 'b' is not a finite"),
+        ("a,y\n5%,1\n6%,2\n", "line 2: '5%'"),
+        ("a;y\n1,234;1\n2,500;2\n", "line 2: '1,234' .* could be 1.234 or 1234"),
+        ("a;y\n1.234;1,5\n2.500;2,5\n", "'1.234' .* could be 1.234 or 1234"),
+        ("a;y\n1.5;1\n2,5;2\n", "line 3: '2,5' .* another decimal mark"),
+        ("d,y\n01/02/2024,1\n03/02/2024,2\n", "line 2: .* day first or month first"),
+    ],
+)
+def test_refusals(write, content, message):
+    with pytest.raises(EvodbError, match=message) as error:
+        load(write(content), "y")
+    assert "\n" not in str(error.value)
+
+
+def test_paths(tmp_path):
+    with pytest.raises(EvodbError, match="is a directory"):
+        load(tmp_path, "y")
+    with pytest.raises(EvodbError, match=r"cannot read .*absent"):
+        load(tmp_path / "absent.csv", "y")
+
+
+def test_limits(write, monkeypatch):
+    limits.check_size("tall", 1_000_000, 10)
+    limits.check_size("wide", 10_000, 1_000)
+    monkeypatch.setattr(limits, "MAX_CELLS", 8)
+    with pytest.raises(EvodbError, match="has 9 cells; the limit is 8"):
+        load(write(PLAIN), "y")
+
+
+def test_text_files_need_no_heavy_reader(write):
+    script = (
+        "import sys; from evodb.tables.prepare import load; load(sys.argv[1], 'y');"
+        "assert not {'pandas', 'pyarrow'} & set(sys.modules)"
+    )
+    subprocess.run([sys.executable, "-c", script, write(PLAIN)], check=True)
