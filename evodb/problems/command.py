@@ -108,6 +108,8 @@ class CommandProblem:
                 ) as process:
                     stdout, stderr = self._read_tails(process)
         finally:
+            if self.on_stderr:
+                self.on_stderr(b"")
             with suppress(OSError):
                 Path(folder).rmdir()
         return _outcome(process.returncode, stdout, stderr)

@@ -180,7 +180,7 @@ class _Walk:
     def _function(self, function: FunctionType) -> list[Any]:
         scope = function.__globals__
         self.folder = str(scope.get("__file__", "")).rpartition("/")[0]
-        parts = [function.__defaults__, function.__kwdefaults__, vars(function)]
+        parts: list[Any] = [function.__defaults__, function.__kwdefaults__, vars(function)]
         for name, value in _closure(function).items():
             parts.append(self._label((id(function), name), f"value {name}", value))
         steps = list(_steps(function.__code__))
