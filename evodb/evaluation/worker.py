@@ -134,8 +134,13 @@ def signals_deferred() -> Iterator[None]:
     midst of a fork, so the handlers are set aside as well.
     """
     caught: list[int] = []
+
+    def raise_caught() -> None:
+        for number in caught:
+            signal.raise_signal(number)
+
     with ExitStack() as undo:
-        undo.callback(lambda: [signal.raise_signal(number) for number in caught])
+        undo.callback(raise_caught)
         if threading.current_thread() is threading.main_thread():
             for number in SHUTDOWN_SIGNALS:
                 if callable(handler := signal.getsignal(number)):
