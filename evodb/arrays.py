@@ -12,8 +12,22 @@ Flags = NDArray[np.bool_]
 
 NO_INTS: Ints = np.empty(0, np.int64)
 NO_FLOATS: Floats = np.empty(0)
+NO_BYTES: Array = np.empty((0, 0), np.uint8)
 
 
 def narrowest(largest: int) -> str:
     """The smallest little-endian unsigned type that holds 0 to `largest`."""
     return np.min_scalar_type(largest).newbyteorder("<").str
+
+
+def starts(counts: Ints) -> Ints:
+    """Where each of several runs of entries begins when they are laid end to end, then the end."""
+    offsets = np.zeros(len(counts) + 1, np.int64)
+    counts.cumsum(out=offsets[1:])
+    return offsets
+
+
+def ranges(first: Ints, counts: Ints) -> Ints:
+    """The ranges that begin at `first` and have these lengths, end to end."""
+    offsets = starts(counts)
+    return np.asarray(np.arange(offsets[-1]) + (first - offsets[:-1]).repeat(counts))

@@ -8,6 +8,10 @@ class EvodbError(ValueError):
     """Bad input or a refused request. The message is one line that names the cause."""
 
 
+class RunStopped(EvodbError):
+    """A run paused or failed. Nothing is lost: it can be resumed once the cause is mended."""
+
+
 def unknown(what: str, name: str, known: Iterable[str]) -> EvodbError:
     """The error for a misspelt name, which names the nearest known one."""
     nearest = get_close_matches(name, list(known), n=1, cutoff=0)

@@ -2,16 +2,20 @@
 
 from dataclasses import dataclass, field
 from enum import IntEnum
+from typing import NamedTuple
 
 import numpy as np
 
-from evodb.arrays import NO_FLOATS, NO_INTS, Array, Floats, Ints
+from evodb.arrays import NO_BYTES, NO_FLOATS, NO_INTS, Array, Floats, Ints
 
 # Columns of a score matrix. The objectives start at FITNESS; fitted weights follow them.
-VIOLATION, SIZE, FITNESS = 0, 1, 2
+VIOLATION, SIZE, POLE, FITNESS = range(4)
 
-# Columns of `Operations.sites`.
-ROW, PARTNER, START, STOP, TARGET, END = range(6)
+# In place of a parent's id: a founder was drawn at random, or given by the user.
+DRAWN, SEEDED = 0, -1
+
+# Columns of `Operations.sites`. The last is derived: whether the phenotype changed.
+ROW, PARTNER, START, STOP, TARGET, END, EXPRESSED = range(7)
 
 
 class Status(IntEnum):
@@ -32,7 +36,7 @@ class Effect(IntEnum):
     INSERT = 1  # [start, stop) is copied in at target, and what is pushed past end drops off
     MOVE = 2  # [start, stop) is taken out and put back so that it begins at target
     EXCHANGE = 3  # [start, stop) comes from the partner
-    MASK = 4  # the listed loci come from the partner
+    MASK = 4  # the loci whose bit is set come from the partner
     WRITE = 5  # the listed loci get new values
     BLEND = 6  # as WRITE, with values made from the partner's too
     MAP = 7  # each listed locus comes from its source, or gets a new value
@@ -45,6 +49,7 @@ class Operations:
     All of them happen at once, so each reads its partner as it was before this step. Operation
     `k` lists the entries `offsets[k]:offsets[k + 1]` of `loci`, `values` and `sources`. A source
     is a locus of the child, a locus of the partner plus the genome's length, or -1 for the value.
+    `masks` has a row of bits for each operation, the lowest bit first.
     """
 
     effect: Effect
@@ -53,15 +58,27 @@ class Operations:
     loci: Ints = field(default_factory=lambda: NO_INTS)
     values: Array = field(default_factory=lambda: NO_FLOATS)
     sources: Ints = field(default_factory=lambda: NO_INTS)
+    masks: Array = field(default_factory=lambda: NO_BYTES)
     step: int = 0
+
+    def __getitem__(self, part: slice) -> "Operations":
+        """Some consecutive operations."""
+        start, stop, _ = part.indices(len(self.sites))
+        some = Operations(self.effect, self.sites[part], masks=self.masks[part], step=self.step)
+        if len(self.offsets):
+            entries = slice(self.offsets[start], self.offsets[stop])
+            some.offsets = self.offsets[start : stop + 1] - entries.start
+            some.loci, some.values = self.loci[entries], self.values[entries]
+            some.sources = self.sources[entries]
+        return some
 
 
 @dataclass(slots=True)
 class Brood:
     """Individuals born together, with consecutive ids.
 
-    `parent_ids` names the individual that each was copied from, or 0 for a founder. Entries past
-    the last genome are donors: members of the population that stood in as partners.
+    `parent_ids` names the individual that each was copied from. Entries past the last genome are
+    donors: members of the population that stood in as partners for an only child.
     """
 
     generation: int
@@ -69,7 +86,9 @@ class Brood:
     parent_ids: Ints
     genomes: Array
     operations: list[Operations]
-    seeded: int = 0  # how many leading founders were given, not drawn
+    # Derived from the above: each child's second parent or 0, and (child, parent) for any more.
+    second_parent_ids: Ints
+    further_parents: Ints
 
     @property
     def ids(self) -> Ints:
@@ -102,6 +121,15 @@ class Results:
     messages: dict[int, str] = field(default_factory=dict)
     measurements: list[tuple[int, str, float]] = field(default_factory=list)
 
+    def __getitem__(self, rows: Array) -> "Results":
+        some = Results(self.ids[rows], self.statuses[rows], self.scores[rows], self.seconds[rows])
+        ids = set(some.ids.tolist())
+        some.messages = {id: message for id, message in self.messages.items() if id in ids}
+        some.measurements = [
+            measurement for measurement in self.measurements if measurement[0] in ids
+        ]
+        return some
+
     @classmethod
     def of(cls, ids: Ints, scores: Floats) -> "Results":
         """Results for a score matrix, which is changed: what is not finite is invalid."""
@@ -121,3 +149,48 @@ class Results:
         results.statuses[:] = status
         results.messages = dict.fromkeys(ids.tolist(), message)
         return results
+
+
+@dataclass(slots=True, frozen=True)
+class Step:
+    """An operator's place in a run. A fork's steps are numbered on from those that it inherits."""
+
+    number: int
+    operator: str
+    effect: Effect
+    mutates: bool  # whether the values that it writes count as mutations
+
+
+class Round(NamedTuple):
+    """A closed generation. An unviable start is a round that is not `kept`, and is drawn again.
+
+    `best_id` is the best of the population, and `champion_id` the best of the run so far.
+    """
+
+    generation: int
+    draw: int
+    kept: int
+    first_id: int
+    births: int
+    size: int
+    best_id: int | None
+    best_fitness: float | None
+    mean_fitness: float | None
+    diversity: float | None
+    champion_id: int | None
+    champion_fitness: float | None
+    evaluations: int
+    checksum: bytes
+
+
+@dataclass(slots=True)
+class Closing:
+    """Who left at the end of a round, and the rows that the fold derived from it."""
+
+    round: Round
+    exits: Ints
+    entered: Ints  # the generation in which each of `exits` had entered
+    returns: Ints  # elites that came back from the archive
+    front: Ints  # with several objectives, the members that no other dominates
+    mutations: Floats  # rows of individual, locus, step, old value, new value, coding
+    activations: Ints  # rows of expressed individual, its locus, mutated one, its locus, step

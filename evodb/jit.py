@@ -7,12 +7,17 @@ import numba
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
-_OPTIONS = {"nogil": True, "error_model": "numpy"}
+_OPTIONS = {"nogil": True, "no_cfunc_wrapper": True, "error_model": "numpy"}
 
 
 def kernel(function: Function) -> Function:
     """Compile on first use, with IEEE arithmetic, and keep the machine code between runs."""
     return cast(Function, numba.njit(cache=True, **_OPTIONS)(function))
+
+
+def lean_kernel(function: Function) -> Function:
+    """A kernel that allocates nothing, and so counts no references to its array views."""
+    return cast(Function, numba.njit(cache=True, _nrt=False, **_OPTIONS)(function))
 
 
 def reduction(function: Function) -> Function:

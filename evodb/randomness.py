@@ -33,4 +33,4 @@ def successes(rng: Generator, trials: int, rate: float) -> Ints:
     if found[-1] < trials:
         done = int(found[-1]) + 1
         return np.concatenate((found, done + successes(rng, trials - done, rate)))
-    return found[: found.searchsorted(trials)]
+    return np.asarray(found[: found.searchsorted(trials)])

@@ -1,11 +1,13 @@
 """What every encoding provides."""
 
 from collections.abc import Sequence
+from functools import cached_property
 from typing import Any, ClassVar
 
 import numpy as np
 from msgspec import Struct
 from numpy.random import Generator
+from xxhash import xxh3_64_intdigest
 
 from evodb.arrays import NO_FLOATS, Array, Floats, Ints
 from evodb.errors import EvodbError
@@ -30,15 +32,20 @@ class Genome(Struct, tag_field="kind", dict=True, forbid_unknown_fields=True):
     def length(self) -> int:
         raise NotImplementedError
 
-    @property
+    @cached_property
     def bounds(self) -> tuple[Array, Array]:
         """The lowest and highest value of each locus."""
         raise NotImplementedError
 
-    @property
+    @cached_property
     def spans(self) -> Floats:
         """For diversity: the range of each continuous locus, or 0. Empty if all are discrete."""
         return NO_FLOATS
+
+    @cached_property
+    def cuts(self) -> Ints:
+        """Where recombination may cut."""
+        return np.arange(1, self.length)
 
     @property
     def stored_type(self) -> str:
@@ -50,8 +57,12 @@ class Genome(Struct, tag_field="kind", dict=True, forbid_unknown_fields=True):
 
     def redraw(self, rng: Generator, loci: Ints) -> Array:
         """A random value for each of `loci`."""
-        low, high = self.bounds
-        return rng.integers(low[loci], high[loci], endpoint=True).astype(self.dtype)
+        low, high = self.bounds[0][loci], self.bounds[1][loci]
+        unit = rng.random(len(loci))
+        values = low + np.floor(unit * (high - low + 1))
+        if len(self.spans):
+            values = np.where(self.spans[loci] > 0, low + unit * (high - low), values)
+        return np.asarray(np.minimum(values, high), self.dtype)
 
     def mutate(self, rng: Generator, loci: Ints, values: Array) -> Array:
         """What point mutation writes over `values`."""
@@ -76,6 +87,10 @@ class Genome(Struct, tag_field="kind", dict=True, forbid_unknown_fields=True):
         """One genome as JSON values."""
         return genome.tolist()
 
+    def described(self, genome: Array) -> Any:
+        """One genome as JSON for an outside program or a lab: what there is to score."""
+        return self.listed(genome)
+
     def unlisted(self, listed: Any) -> Array:
         """The inverse of `listed`, unchecked."""
         return np.asarray(listed, float)
@@ -98,9 +113,14 @@ class Genome(Struct, tag_field="kind", dict=True, forbid_unknown_fields=True):
             return f"{genome[locus]:g} at locus {locus} is outside {low[locus]} to {high[locus]}"
         return f"its values do not make a {self.kind} genome"
 
+    def fingerprints(self, genomes: Array) -> Array:
+        """A 64-bit key for each row, which is the same for the same phenotype."""
+        return np.array([xxh3_64_intdigest(row.data) for row in genomes], np.uint64)
+
     def pack(self, genomes: Array) -> Array:
         """The stored bytes, one row for each genome."""
         return np.ascontiguousarray(genomes, self.stored_type).view(np.uint8)
 
     def unpack(self, packed: Array) -> Array:
+        """The inverse of `pack`."""
         return np.ascontiguousarray(packed).view(self.stored_type).astype(self.dtype)

@@ -84,3 +84,5 @@ PRIMITIVES = {
 }
 
 PROTECTED = {"/": "protected_div", "log": "protected_log", "sqrt": "protected_sqrt"}
+
+COMMUTATIVE = ("+", "*", "min", "max", "and", "or", "xor")  # and associative

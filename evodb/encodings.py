@@ -1,0 +1,45 @@
+"""Every encoding, to and from its table in the settings."""
+
+from collections.abc import Sequence
+
+import msgspec
+
+from evodb.errors import EvodbError
+from evodb.genomes.base import Genome
+from evodb.genomes.mixed import Mixed
+from evodb.genomes.vectors import Bits, Integers, Permutation, Reals
+from evodb.gep.chromosome import GEP
+from evodb.gep.primitives import PRIMITIVES, Primitive
+from evodb.settings import Tree, parse_named, plain
+
+KINDS: dict[str, type[Genome]] = {
+    str(kind.__struct_config__.tag): kind
+    for kind in (Bits, Integers, Reals, Permutation, Mixed, GEP)
+}
+
+
+def parse_genome(table: Tree, primitives: Sequence[Primitive] = ()) -> Genome:
+    """The genome that `table` describes, with the code of the user's own `primitives`."""
+    if "kind" not in table:
+        raise EvodbError(f"genome.kind is missing; it is one of {', '.join(KINDS)}")
+    table = {"name" if key == "kind" else key: value for key, value in table.items()}
+    own = {
+        primitive.name: primitive for primitive in primitives if primitive.name not in PRIMITIVES
+    }
+    if own and isinstance(table.get("functions"), list):
+        names = [
+            entry["name"] if isinstance(entry, dict) else entry for entry in table["functions"]
+        ]
+        table["functions"] = list(map(own.get, names, table["functions"]))
+    return parse_named(table, KINDS, "genome")
+
+
+def genome_table(genome: Genome) -> Tree:
+    """The inverse of `parse_genome`. Of a user's primitive it keeps the name and the arity."""
+    if isinstance(genome, GEP):
+        functions = [
+            {"name": entry.name, "arity": entry.arity} if isinstance(entry, Primitive) else entry
+            for entry in genome.functions
+        ]
+        genome = msgspec.structs.replace(genome, functions=functions)
+    return dict(plain(genome))

@@ -1,0 +1,141 @@
+"""Named genes of several types."""
+
+import math
+from collections.abc import Mapping
+from functools import cached_property
+from typing import Any, ClassVar
+
+import numpy as np
+from msgspec import Struct
+from numpy.random import Generator
+
+from evodb.arrays import Array, Floats, Ints
+from evodb.errors import EvodbError
+from evodb.genomes.base import Genome
+from evodb.genomes.vectors import LARGEST_INTEGER
+
+
+class Gene(Struct, tag_field="type", forbid_unknown_fields=True):
+    """One gene of a `Mixed` genome."""
+
+
+class Real(Gene, tag="real"):
+    """A float. With `log`, it is drawn and varied on a logarithmic scale."""
+
+    low: float
+    high: float
+    log: bool = False
+
+    def __post_init__(self) -> None:
+        if not -1e300 <= self.low < self.high <= 1e300 or (self.log and self.low <= 0):
+            raise EvodbError("a real gene needs finite low < high, and low > 0 on a log scale")
+
+
+class Integer(Gene, tag="integer"):
+    """A whole number from `low` to `high`, both included."""
+
+    low: int
+    high: int
+
+    def __post_init__(self) -> None:
+        whole = self.low % 1 == self.high % 1 == 0
+        if not (whole and -LARGEST_INTEGER <= self.low <= self.high <= LARGEST_INTEGER):
+            raise EvodbError("an integer gene needs whole numbers with low <= high")
+
+
+class Choice(Gene, tag="choice"):
+    """One of some options: text, numbers, booleans or None."""
+
+    options: list[str | int | float | bool | None]
+
+    def __post_init__(self) -> None:
+        self.options = list(self.options)
+        simple = all(isinstance(option, str | int | float | None) for option in self.options)
+        if not (simple and self.options):
+            raise EvodbError("a choice needs options that are text, numbers, booleans or None")
+
+
+class Mixed(Genome, tag="mixed"):
+    """Named genes, as in `Mixed({"rate": Real(1e-4, 1, log=True), "depth": Integer(1, 9)})`.
+
+    The fitness function gets a dict. A choice is stored as its position among the options.
+    """
+
+    genes: dict[str, Real | Integer | Choice]
+
+    dtype: ClassVar[type] = np.float64
+
+    def __post_init__(self) -> None:
+        if not all(isinstance(gene, Gene) for gene in self.genes.values()):
+            raise EvodbError("each gene of a mixed genome is a Real, an Integer or a Choice")
+        super().__post_init__()
+
+    @property
+    def length(self) -> int:
+        return len(self.genes)
+
+    @cached_property
+    def bounds(self) -> tuple[Array, Array]:
+        pairs = [
+            (0, len(gene.options) - 1) if isinstance(gene, Choice) else (gene.low, gene.high)
+            for gene in self.genes.values()
+        ]
+        low, high = np.array(pairs, float).T.copy()
+        return low, high
+
+    @cached_property
+    def spans(self) -> Floats:
+        genes = self.genes.values()
+        return np.array([gene.high - gene.low if isinstance(gene, Real) else 0.0 for gene in genes])
+
+    @cached_property
+    def logarithmic(self) -> Array:
+        return np.array([isinstance(gene, Real) and gene.log for gene in self.genes.values()])
+
+    @cached_property
+    def ordered(self) -> Ints:
+        """The loci on which arithmetic makes sense."""
+        return np.flatnonzero([not isinstance(gene, Choice) for gene in self.genes.values()])
+
+    @property
+    def stored_type(self) -> str:
+        return "<f8"
+
+    def default_operators(self) -> dict[str, Any]:
+        rate = min(0.5, 1 / self.length)
+        nudge = {"polynomial": rate} if len(self.ordered) else {}
+        return {"uniform": 0.7, "mutation": rate / 2, **nudge}
+
+    def redraw(self, rng: Generator, loci: Ints) -> Array:
+        values = super().redraw(rng, loci)
+        scaled = self.logarithmic[loci]
+        low, high = (limit[loci[scaled]] for limit in self.bounds)
+        values[scaled] = np.exp(rng.uniform(np.log(low), np.log(high))).clip(low, high)
+        return values
+
+    def decode(self, genomes: Array) -> list[dict[str, Any]]:
+        return [self.described(genome) for genome in genomes]
+
+    def described(self, genome: Array) -> dict[str, Any]:
+        return dict(zip(self.genes, self.listed(genome), strict=True))
+
+    def listed(self, genome: Array) -> list[Any]:
+        def listed(gene: Gene, value: float) -> Any:
+            if isinstance(gene, Choice):
+                return gene.options[int(value)]
+            return int(value) if isinstance(gene, Integer) else value
+
+        return list(map(listed, self.genes.values(), genome.tolist()))
+
+    def unlisted(self, listed: Any) -> Array:
+        if isinstance(listed, Mapping):
+            if set(listed) != set(self.genes):
+                raise ValueError(f"its genes are {', '.join(self.genes)}")
+            listed = [listed[name] for name in self.genes]
+        if len(listed) != self.length:
+            return np.full(len(listed), math.nan)
+        pairs = zip(self.genes.values(), listed, strict=True)
+        return np.array(
+            [gene.options.index(it) if isinstance(gene, Choice) else it for gene, it in pairs],
+            float,
+        )

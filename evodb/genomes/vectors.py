@@ -1,0 +1,163 @@
+"""Bits, integers, reals and permutations."""
+
+from functools import cached_property
+from typing import Any, ClassVar
+
+import numpy as np
+from numpy.random import Generator
+
+from evodb.arrays import Array, Floats, Ints, narrowest
+from evodb.errors import EvodbError
+from evodb.genomes.base import Genome
+
+LARGEST_INTEGER = 2**52  # whole numbers pass through floats, which are exact up to here
+
+
+class Vector(Genome):
+    """A genome of `n` loci."""
+
+    n: int
+
+    @property
+    def length(self) -> int:
+        return self.n
+
+
+def _limits(low: Any, high: Any, count: int, largest: float) -> tuple[Floats, Floats]:
+    """One pair of bounds, or one for each of `count` values, checked and spelled out."""
+    if any(np.shape(limit) not in ((), (count,)) for limit in (low, high)):
+        raise EvodbError(f"low and high are each one number, or {count} numbers")
+    lows, highs = (np.full(count, limit, float) for limit in (low, high))
+    if not ((-largest <= lows) & (lows <= highs) & (highs <= largest)).all():
+        raise EvodbError(f"bounds need low <= high, both within ±{largest:g}")
+    return lows, highs
+
+
+class Bits(Vector, tag="bits"):
+    """`n` bits. With `numbers`, they decode to that many equally long, bounded numbers."""
+
+    numbers: int = 0
+    low: float | list[float] = 0.0
+    high: float | list[float] = 1.0
+    gray: bool = False
+
+    dtype: ClassVar[type] = np.uint8
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if self.numbers:
+            if self.numbers < 0 or self.n % self.numbers or self.n // self.numbers > 52:
+                raise EvodbError("numbers must divide n into parts of at most 52 bits")
+            _limits(self.low, self.high, self.numbers, 1e300)
+
+    @cached_property
+    def bounds(self) -> tuple[Array, Array]:
+        return np.zeros(self.n), np.ones(self.n)
+
+    @property
+    def stored_type(self) -> str:
+        return "u1"
+
+    def default_operators(self) -> dict[str, Any]:
+        return {"uniform": 0.7, "mutation": min(0.5, 1 / self.n)}
+
+    def mutate(self, rng: Generator, loci: Ints, values: Array) -> Array:
+        return values ^ 1
+
+    def random(self, rng: Generator, count: int) -> Array:
+        return rng.integers(0, 2, (count, self.n), np.uint8)
+
+    def decode(self, genomes: Array) -> Array:
+        if not self.numbers:
+            return genomes.astype(np.int64)  # bytes would wrap around in users' arithmetic
+        digits = genomes.reshape(len(genomes), self.numbers, -1)
+        if self.gray:
+            digits = np.bitwise_xor.accumulate(digits, axis=2)
+        width = digits.shape[2]
+        unit = digits @ 2 ** np.arange(width - 1, -1, -1) / (2**width - 1)
+        low, high = _limits(self.low, self.high, self.numbers, 1e300)
+        return np.asarray(np.minimum(low + unit * (high - low), high))
+
+    def described(self, genome: Array) -> Any:
+        return self.decode(genome[None])[0].tolist()
+
+    def pack(self, genomes: Array) -> Array:
+        return np.packbits(genomes, axis=1)
+
+    def unpack(self, packed: Array) -> Array:
+        return np.unpackbits(packed, axis=1, count=self.n)
+
+
+class Integers(Vector, tag="integers"):
+    """`n` whole numbers from `low` to `high`, both included."""
+
+    low: int | list[int]
+    high: int | list[int]
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if (np.array(self.bounds) % 1).any():
+            raise EvodbError("the bounds of integers are whole numbers")
+
+    @cached_property
+    def bounds(self) -> tuple[Array, Array]:
+        return _limits(self.low, self.high, self.n, LARGEST_INTEGER)
+
+    @property
+    def stored_type(self) -> str:
+        largest = int(np.abs(self.bounds).max())
+        return np.min_scalar_type(-largest - 1).newbyteorder("<").str
+
+    def default_operators(self) -> dict[str, Any]:
+        rate = min(0.5, 1 / self.n)
+        return {"uniform": 0.7, "mutation": rate / 2, "polynomial": rate / 2}
+
+
+class Reals(Vector, tag="reals"):
+    """`n` floats from `low` to `high`."""
+
+    low: float | list[float]
+    high: float | list[float]
+
+    dtype: ClassVar[type] = np.float64
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        _limits(self.low, self.high, self.n, 1e300)
+
+    @cached_property
+    def bounds(self) -> tuple[Array, Array]:
+        return _limits(self.low, self.high, self.n, 1e300)
+
+    @cached_property
+    def spans(self) -> Floats:
+        low, high = self.bounds
+        return np.asarray(np.maximum(high - low, np.finfo(float).tiny))
+
+    @property
+    def stored_type(self) -> str:
+        return "<f8"
+
+    def default_operators(self) -> dict[str, Any]:
+        return {"sbx": 0.9, "polynomial": min(0.5, 1 / self.n)}
+
+
+class Permutation(Vector, tag="permutation"):
+    """An order of 0 to `n` - 1."""
+
+    @cached_property
+    def bounds(self) -> tuple[Array, Array]:
+        return np.zeros(self.n), np.full(self.n, self.n - 1.0)
+
+    @property
+    def stored_type(self) -> str:
+        return narrowest(self.n - 1)
+
+    def default_operators(self) -> dict[str, Any]:
+        return {"order": 0.1, "inversion": 0.5, "insertion": 0.3}
+
+    def random(self, rng: Generator, count: int) -> Array:
+        return rng.permuted(np.tile(np.arange(self.n), (count, 1)), axis=1)
+
+    def valid(self, genomes: Array) -> Array:
+        return np.asarray((np.sort(genomes, axis=1) == np.arange(self.n)).all(axis=1))

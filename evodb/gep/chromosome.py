@@ -1,0 +1,289 @@
+"""The GEP encoding: multigenic chromosomes in Karva notation."""
+
+from collections.abc import Sequence
+from functools import cached_property, reduce
+from typing import Any, ClassVar, Literal, NamedTuple
+
+import numpy as np
+from numpy.random import Generator
+
+from evodb.arrays import Array, Floats, Ints, narrowest
+from evodb.errors import EvodbError, unknown
+from evodb.genomes.base import Genome
+from evodb.gep.expression import Call, Constant, Expression, Variable
+from evodb.gep.formula import Formula
+from evodb.gep.primitives import COMMUTATIVE, PRIMITIVES, PROTECTED, Primitive
+
+MAX_HEAD, MAX_GENES, MAX_ARITY = 200, 64, 3
+
+Region = Literal["head", "symbols", "dc", "constants"]
+
+
+class Layout(NamedTuple):
+    """A gene is its head, its tail and, with constants, its Dc domain and its array."""
+
+    head: int
+    dc_start: int
+    constants_start: int
+    gene_length: int
+    constant_code: int  # the code of `?`
+
+
+class GEP(Genome, tag="gep"):
+    """Chromosomes of `genes` genes over `functions` and the inputs named in `terminals`.
+
+    In memory a chromosome is a row of floats: symbol codes, Dc indices and constants.
+    """
+
+    functions: Sequence[Any] = ("+", "-", "*", "/")  # names, or Primitive objects
+    terminals: Sequence[str] = ()
+    head: int = 8
+    genes: int = 3
+    linker: str = "+"
+    constants: int = 0
+    constant_range: tuple[float, float] = (-2.0, 2.0)
+    protected: bool = False
+    weights: dict[str, float] = {}  # noqa: RUF012 (msgspec copies it)
+
+    dtype: ClassVar[type] = np.float64
+
+    def __post_init__(self) -> None:
+        if not (1 <= self.head <= MAX_HEAD and 1 <= self.genes <= MAX_GENES):
+            raise EvodbError(f"head is 1 to {MAX_HEAD}, and genes is 1 to {MAX_GENES}")
+        if not (0 <= self.constants <= 256 and self.constant_range[0] < self.constant_range[1]):
+            raise EvodbError("constants is 0 to 256, and constant_range is [low, high]")
+        names = [primitive.name for primitive in self.primitives]
+        if not names or len(set(names)) < len(names):
+            raise EvodbError("functions needs one function or more, each listed once")
+        if len(set(self.terminals)) < len(self.terminals):
+            raise EvodbError("each terminal needs a name of its own")
+        if self.link.arity != 2:
+            raise EvodbError(f"the linker {self.linker!r} must take two arguments")
+        if not all(0 < weight < np.inf for weight in self.weights.values()):
+            raise EvodbError("weights must be positive")
+        for name in self.weights:
+            if name != "?":
+                self._primitive(name)
+        super().__post_init__()
+
+    def _primitive(self, function: Any) -> Primitive:
+        if isinstance(function, dict):  # a user's, as a run stores it
+            function = Primitive(function["name"], function["arity"])
+        if isinstance(function, Primitive):
+            if function.name in PRIMITIVES or not function.name.isidentifier():
+                raise EvodbError(f"a primitive of your own cannot be called {function.name!r}")
+            if not 1 <= function.arity <= MAX_ARITY:
+                raise EvodbError(f"a primitive takes 1 to {MAX_ARITY} arguments")
+            return function
+        own = (self._primitive(other) for other in self.functions if not isinstance(other, str))
+        known = PRIMITIVES | {primitive.name: primitive for primitive in own}
+        if not isinstance(function, str) or function not in known:
+            raise unknown("function", str(function), known)
+        return known[PROTECTED.get(function, function) if self.protected else function]
+
+    @cached_property
+    def primitives(self) -> list[Primitive]:
+        return [self._primitive(function) for function in self.functions]
+
+    @cached_property
+    def link(self) -> Primitive:
+        return self._primitive(self.linker)
+
+    @property
+    def commutes(self) -> bool:
+        """Whether the order of the genes makes no difference to the function."""
+        return self.link.name in COMMUTATIVE
+
+    @cached_property
+    def symbols(self) -> list[str]:
+        """The name of each code: the functions, the inputs, then `?` if there are constants."""
+        functions = [primitive.name for primitive in self.primitives]
+        inputs = [f"`{name}`" if name in (*functions, "?") else name for name in self.terminals]
+        return functions + inputs + ["?"] * bool(self.constants)
+
+    @cached_property
+    def arities(self) -> Ints:
+        arities = [primitive.arity for primitive in self.primitives]
+        return np.array(arities + [0] * (len(self.terminals) + 1))
+
+    @cached_property
+    def layout(self) -> Layout:
+        tail = self.head * (int(self.arities.max()) - 1) + 1
+        dc_start = self.head + tail
+        array = dc_start + tail * bool(self.constants)
+        return Layout(self.head, dc_start, array, array + self.constants, len(self.arities) - 1)
+
+    @property
+    def length(self) -> int:
+        return self.genes * self.layout.gene_length
+
+    def extent(self, region: Region) -> tuple[int, int]:
+        """Where a region starts and stops within each gene."""
+        head, dc_start, array, length, _ = self.layout
+        extents = {"head": (0, head), "symbols": (0, dc_start), "dc": (dc_start, array)}
+        return extents.get(region, (array, length))
+
+    @cached_property
+    def loci(self) -> dict[Region, Ints]:
+        """The loci of each region, along the whole chromosome."""
+        genes = np.arange(self.length).reshape(self.genes, -1)
+        regions: tuple[Region, ...] = ("head", "symbols", "dc", "constants")
+        return {region: genes[:, slice(*self.extent(region))].ravel() for region in regions}
+
+    @cached_property
+    def cuts(self) -> Ints:
+        # Never inside an array of constants, which travels with its Dc domain.
+        return np.setdiff1d(np.arange(1, self.length), self.loci["constants"])
+
+    @cached_property
+    def bounds(self) -> tuple[Array, Array]:
+        low = np.full(self.length, float(len(self.primitives)))
+        high = np.full(self.length, len(self.symbols) - 1.0)
+        low[self.loci["head"]] = low[self.loci["dc"]] = 0
+        high[self.loci["dc"]] = self.constants - 1
+        low[self.loci["constants"]], high[self.loci["constants"]] = -1e300, 1e300
+        return low, high
+
+    @cached_property
+    def spans(self) -> Floats:
+        spans = np.zeros(self.length if self.constants else 0)
+        spans[self.loci["constants"]] = self.constant_range[1] - self.constant_range[0]
+        return spans
+
+    @property
+    def stored_type(self) -> str:
+        return "<f8" if self.constants else narrowest(len(self.symbols) - 1)
+
+    def default_operators(self) -> dict[str, Any]:
+        mutation = min(0.5, 2 / len(self.loci["symbols"]))
+        rates = {"mutation": mutation, "inversion": 0.1}
+        rates |= {"is_transposition": 0.1, "ris_transposition": 0.1, "gene_transposition": 0.1}
+        rates |= {"one_point": 0.3, "two_point": 0.3, "gene_recombination": 0.1}
+        if self.constants:
+            rates |= {"dc_mutation": mutation, "dc_inversion": 0.1, "dc_transposition": 0.1}
+            rates |= {"constant_mutation": 0.01}
+        return rates
+
+    @cached_property
+    def _chances(self) -> Floats:
+        """The running total of the symbols' weights, from 0."""
+        given = {
+            name if name == "?" else self._primitive(name).name: weight
+            for name, weight in self.weights.items()
+        }
+        return np.cumsum([0.0] + [given.get(name, 1.0) for name in self.symbols])
+
+    def draw_symbols(self, unit: Floats, first: int | Ints, stop: int) -> Ints:
+        """Turn uniform numbers into codes in [first, stop), by the symbols' weights."""
+        low = self._chances[first]
+        codes = self._chances.searchsorted(low + unit * (self._chances[stop] - low), "right") - 1
+        return np.asarray(np.minimum(codes, stop - 1))
+
+    def redraw(self, rng: Generator, loci: Ints) -> Array:
+        head, dc_start, array, gene_length, _ = self.layout
+        place, unit = loci % gene_length, rng.random(len(loci))
+        first = (place >= head) * len(self.primitives)
+        values = self.draw_symbols(unit, first, len(self.symbols)).astype(float)
+        if self.constants:
+            low, high = self.constant_range
+            values = np.where(place >= dc_start, np.floor(unit * self.constants), values)
+            values = np.where(place >= array, low + unit * (high - low), values)
+        return values
+
+    def random(self, rng: Generator, count: int) -> Array:
+        genomes = super().random(rng, count)
+        if self.genes == 1:
+            genomes[:, 0] = self.draw_symbols(rng.random(count), 0, len(self.primitives))
+        return genomes
+
+    def trees(self, genome: Array) -> list[Expression]:
+        """Each gene's open reading frame, read breadth first."""
+        return [self._tree(gene) for gene in genome.reshape(self.genes, -1).tolist()]
+
+    def _tree(self, gene: list[float]) -> Expression:
+        _, dc_start, array, _, constant_code = self.layout
+        functions = self.primitives
+        built: dict[int, Expression] = {}
+        first_child, position, end, read = {}, 0, 1, 0
+        while position < end:
+            code = int(gene[position])
+            if code < len(functions):
+                first_child[position] = end
+                end += functions[code].arity
+            elif code == constant_code:
+                built[position] = Constant(gene[array + int(gene[dc_start + read])])
+                read += 1
+            else:
+                index = code - len(functions)
+                built[position] = Variable(index, self.terminals[index])
+            position += 1
+        for position, first in reversed(first_child.items()):
+            function = functions[int(gene[position])]
+            children = tuple(built[child] for child in range(first, first + function.arity))
+            built[position] = Call(function, children)
+        return built[0]
+
+    def expression(self, genome: Array, weights: Sequence[float] = ()) -> Expression:
+        """The function that is scored. Fitted `weights` are an intercept, then one for each gene
+        (linked by +) or for the whole; a term whose weight is 0 is left out."""
+        terms = self.trees(genome)
+        if len(weights) != len(terms) + 1:
+            terms = [reduce(lambda left, right: Call(self.link, (left, right)), terms)]
+        if not len(weights):
+            return terms[0]
+        total: Expression = Constant(float(weights[0]))
+        for weight, term in zip(weights[1:], terms, strict=True):
+            if weight:
+                scaled = Call(PRIMITIVES["*"], (Constant(float(weight)), term))
+                total = Call(PRIMITIVES["+"], (total, scaled))
+        return total
+
+    def decode(self, genomes: Array) -> list[Formula]:
+        return [Formula(self.expression(genome), self.terminals) for genome in genomes]
+
+    def fingerprints(self, genomes: Array) -> Array:
+        from evodb.gep.karva import fingerprints  # Numba is slow to import
+
+        return fingerprints(genomes, self.layout, self.arities, True)
+
+    def coding(self, genomes: Array) -> Array:
+        """Whether each locus is in an ORF or, past the tail, is read by a `?`."""
+        from evodb.gep.karva import coding
+
+        return coding(genomes, self.layout, self.arities)
+
+    def listed(self, genome: Array) -> list[Any]:
+        values = genome.tolist()
+        for locus in self.loci["symbols"].tolist():
+            values[locus] = self.symbols[int(values[locus])]
+        for locus in self.loci["dc"].tolist():
+            values[locus] = int(values[locus])
+        return list(values)
+
+    def described(self, genome: Array) -> Any:
+        return {"genome": self.listed(genome), "formula": str(self.decode(genome[None])[0])}
+
+    def unlisted(self, listed: Any) -> Array:
+        codes = {name: code for code, name in enumerate(self.symbols)}
+        for symbol in listed:
+            if isinstance(symbol, str) and symbol not in codes:
+                raise unknown("symbol", symbol, codes)
+        return np.array([codes.get(symbol, symbol) for symbol in listed], float)
+
+    def pack(self, genomes: Array) -> Array:
+        if not self.constants:
+            return super().pack(genomes)
+        genes, array = genomes.reshape(len(genomes), self.genes, -1), self.layout.constants_start
+        codes = genes[:, :, :array].astype(narrowest(len(self.symbols) - 1), order="C")
+        constants = genes[:, :, array:].astype("<f8", order="C")
+        parts = [part.view(np.uint8).reshape(len(genomes), -1) for part in (codes, constants)]
+        return np.hstack(parts)
+
+    def unpack(self, packed: Array) -> Array:
+        if not self.constants:
+            return super().unpack(packed)
+        count, split = len(packed), -8 * self.genes * self.constants
+        codes = packed[:, :split].copy().view(narrowest(len(self.symbols) - 1))
+        constants = packed[:, split:].copy().view("<f8")
+        parts = [part.reshape(count, self.genes, -1) for part in (codes, constants)]
+        return np.concatenate(parts, axis=2).reshape(count, self.length)

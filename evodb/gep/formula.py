@@ -1,0 +1,62 @@
+"""A formula as users meet it: something to call, print and take away."""
+
+from collections.abc import Sequence
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from evodb.errors import EvodbError
+from evodb.gep import notation
+from evodb.gep.expression import Expression, evaluate, nodes
+from evodb.gep.simplify import simplify
+from evodb.gep.source import python_source
+
+
+class Formula:
+    """A function of the inputs in `names`: `formula(a, b)` or `formula(a=1, b=[2, 3])`."""
+
+    def __init__(self, expression: Expression, names: Sequence[str]) -> None:
+        self.expression = expression
+        self.names = list(names)
+
+    def __call__(self, *inputs: Any, **named: Any) -> Any:
+        values = [*inputs, *(named[name] for name in self.names[len(inputs) :] if name in named)]
+        if len(values) != len(self.names):
+            raise EvodbError(f"the formula takes one value or array for each of {self.names}")
+        arrays = np.broadcast_arrays(*(np.asarray(value, float) for value in values))
+        return evaluate(self.expression, arrays)[()]
+
+    @cached_property
+    def simplified(self) -> "Formula":
+        """The same function with fewer nodes: undefined just where this one is."""
+        return Formula(simplify(self.expression), self.names)
+
+    @property
+    def size(self) -> int:
+        """The number of nodes."""
+        return sum(1 for _ in nodes(self.expression))
+
+    def text(self, digits: int | None = None) -> str:
+        """Infix text; constants are exact unless `digits` is given."""
+        return notation.text(self.expression, digits)
+
+    def sympy(self) -> Any:
+        from evodb.gep.symbolic import to_sympy  # SymPy is slow to import
+
+        return to_sympy(self.expression)
+
+    def latex(self, digits: int = 6) -> str:
+        from evodb.gep.symbolic import latex
+
+        return latex(self.expression, digits)
+
+    def python(self, labels: Sequence[Any] | None = None, threshold: float = 0.5) -> str:
+        """The source of a module that needs only NumPy and defines `predict`."""
+        return python_source(self.expression, self.names, labels, threshold)
+
+    def __str__(self) -> str:
+        return self.text()
+
+    def __repr__(self) -> str:
+        return f"<Formula {self.text(6)}>"

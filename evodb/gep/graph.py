@@ -1,0 +1,187 @@
+"""Many genes as one graph in which each distinct subexpression is one node."""
+
+import numpy as np
+
+from evodb.arrays import Array, Floats, Ints
+from evodb.gep import opcodes as op
+from evodb.gep.chromosome import GEP, Layout
+from evodb.gep.karva import constant_locus, mixed, read_frame
+from evodb.gep.opcodes import CONSTANT, DOT, LITERAL, LOAD, OPCODE, OPERAND, STORE
+from evodb.jit import helper, kernel
+
+
+class Graph:
+    """Nodes are numbered so that operands come first."""
+
+    def __init__(self, gep: GEP) -> None:
+        self.gep = gep
+        names = [primitive.name for primitive in gep.primitives]
+        codes = {name: op.CALL + index for index, name in enumerate(names)} | op.OPCODES
+        self.opcodes = np.array([codes[name] for name in names])
+        self.link = codes[gep.link.name]
+        self.nodes = np.empty((0, 5), np.int64)
+        self.index = np.empty(0, np.int32)
+        self.count = 0
+
+    def clear(self) -> None:
+        self.index.fill(-1)
+        self.count = 0
+
+    def _reserve(self, more: int) -> None:
+        if self.count + more > len(self.nodes):
+            nodes = self.nodes[: self.count]
+            capacity = 1 << (self.count + more).bit_length()
+            self.nodes = np.empty((capacity, 5), np.int64)
+            self.index = np.full(2 * capacity, -1, np.int32)
+            _, self.count = _add(self.nodes, self.index, 0, nodes)
+
+    def genes(self, genomes: Floats) -> Ints:
+        """The node of each gene, with a row for each genome."""
+        layout, arities = self.gep.layout, self.gep.arities
+        genes = genomes.reshape(-1, layout.gene_length)
+        self._reserve(len(genes) * layout.dc_start)
+        roots, self.count = _parse(
+            self.nodes, self.index, self.count, genes, layout, arities, self.opcodes
+        )
+        return roots.reshape(len(genomes), -1)
+
+    def linked(self, genes: Ints) -> Ints:
+        """The node of each whole chromosome."""
+        total = genes[:, 0]
+        for gene in genes.T[1:]:
+            total = self.add(self.link, total, gene)
+        return total
+
+    def add(self, opcode: int, *operands: Ints, literal: int | Ints = 0) -> Ints:
+        """A node for each element of the operands, or of `literal` if there are none."""
+        shape = np.shape(operands[0] if operands else literal)
+        wanted = np.full((*shape, 5), -1)
+        wanted[..., OPCODE], wanted[..., LITERAL] = opcode, literal
+        for place, operand in enumerate(operands, OPERAND):
+            wanted[..., place] = operand
+        self._reserve(wanted.size // 5)
+        found, self.count = _add(self.nodes, self.index, self.count, wanted.reshape(-1, 5))
+        return found.reshape(shape)
+
+    def constants(self, values: Floats) -> Ints:
+        return self.add(CONSTANT, literal=values.view(np.int64))
+
+    def schedule(self, outputs: Ints) -> tuple[Ints, int]:
+        """Instructions for just what `outputs` need, and how many registers they use.
+
+        An instruction is a node whose operands are registers, then its own register and number.
+        """
+        return _schedule(self.nodes[: self.count], outputs.ravel())
+
+
+@helper
+def _node(
+    nodes: Ints, index: Array, count: int, opcode: int, a: int, b: int, c: int, literal: int
+) -> int:
+    """The number of this node, which is `count` if it is new."""
+    if opcode in (op.ADD, op.MULTIPLY, DOT) and a > b:
+        a, b = b, a
+    key = mixed(np.uint64(literal), np.uint64(opcode + (a << 8) + (b << 28) + (c << 46)))
+    place = key & np.uint64(len(index) - 1)
+    while index[place] >= 0:
+        at = np.uint32(index[place])
+        same = nodes[at, 0] == opcode and nodes[at, 1] == a and nodes[at, 2] == b
+        if same and nodes[at, 3] == c and nodes[at, 4] == literal:
+            return int(at)
+        place = (place + np.uint64(1)) & np.uint64(len(index) - 1)
+    index[place] = count
+    nodes[count, 0], nodes[count, 1], nodes[count, 2] = opcode, a, b
+    nodes[count, 3], nodes[count, 4] = c, literal
+    return count
+
+
+@kernel
+def _add(nodes: Ints, index: Array, count: int, wanted: Ints) -> tuple[Ints, int]:
+    found = np.empty(len(wanted), np.int64)
+    for k in range(len(wanted)):
+        a, b, c = wanted[k, 1], wanted[k, 2], wanted[k, 3]
+        found[k] = _node(nodes, index, count, wanted[k, OPCODE], a, b, c, wanted[k, LITERAL])
+        count += found[k] == count
+    return found, count
+
+
+@kernel
+def _parse(
+    nodes: Ints, index: Array, count: int, genes: Floats, layout: Layout, arities: Ints, codes: Ints
+) -> tuple[Ints, int]:
+    words = genes.view(np.int64)
+    roots, built = np.empty(len(genes), np.int64), np.empty(layout.dc_start, np.int64)
+    for k in range(len(genes)):
+        # Read backwards, each function's arguments are the last nodes that are still unused.
+        length, constants = read_frame(genes[k], 0, layout, arities)
+        unused = length
+        for position in range(length - 1, -1, -1):
+            code = int(genes[k, position])
+            arity = arities[code]
+            unused -= arity
+            a = built[unused] if arity > 0 else -1
+            b = built[unused + 1] if arity > 1 else -1
+            c = built[unused + 2] if arity > 2 else -1
+            if arity:
+                opcode, literal = codes[code], 0
+            elif code == layout.constant_code:
+                constants -= 1
+                opcode, literal = CONSTANT, words[k, constant_locus(genes[k], 0, layout, constants)]
+            else:
+                opcode, literal = LOAD, code - len(codes)
+            built[position] = _node(nodes, index, count, opcode, a, b, c, literal)
+            count += built[position] == count
+        roots[k] = built[0]
+    return roots, count
+
+
+@kernel
+def _schedule(nodes: Ints, outputs: Ints) -> tuple[Ints, int]:
+    # Depth first from each output in turn, so that few values are alive at once.
+    order, stack = np.empty(len(nodes), np.int64), np.empty(len(nodes) + 1, np.int64)
+    readers = np.empty(len(nodes), np.int64)
+    for node in range(len(nodes)):
+        readers[node] = -1  # not yet placed
+    placed = 0
+    for output in outputs:
+        stack[0], depth = output, int(readers[output] < 0)
+        while depth:
+            node, missing = stack[depth - 1], -1
+            for place in range(OPERAND, LITERAL):
+                if nodes[node, place] >= 0 and readers[nodes[node, place]] < 0:
+                    missing = nodes[node, place]
+            stack[depth] = missing
+            depth += 1 if missing >= 0 else -1
+            if missing < 0:
+                order[placed], readers[node] = node, 0
+                placed += 1
+                for place in range(OPERAND, LITERAL):
+                    if nodes[node, place] >= 0:
+                        readers[nodes[node, place]] += 1
+    instructions = np.empty((placed, 7), np.int64)
+    register = np.empty(len(nodes), np.int64)
+    free, registers = 0, 1  # the stack now holds free registers; register 0 is scratch
+    for k in range(placed):
+        node = order[k]
+        if nodes[node, OPCODE] in (DOT, STORE):
+            register[node] = 0
+        elif free:
+            free -= 1
+            register[node] = stack[free]
+        else:
+            register[node] = registers
+            registers += 1
+        instructions[k, OPCODE], instructions[k, LITERAL] = (
+            nodes[node, OPCODE],
+            nodes[node, LITERAL],
+        )
+        instructions[k, 5], instructions[k, 6] = register[node], node
+        for place in range(OPERAND, LITERAL):
+            operand = nodes[node, place]
+            instructions[k, place] = register[operand] if operand >= 0 else 0
+            if operand >= 0:
+                readers[operand] -= 1
+                if readers[operand] == 0:
+                    stack[free] = register[operand]
+                    free += 1
+    return instructions, registers

@@ -1,0 +1,242 @@
+"""Runs a graph's instructions over a table, one block of rows at a time."""
+
+import ctypes
+from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
+from typing import Any
+
+import numpy as np
+from llvmlite import ir
+from numba import types
+from numba.extending import intrinsic
+
+from evodb.arrays import Floats, Ints
+from evodb.errors import EvodbError
+from evodb.gep import opcodes as op
+from evodb.gep.elementary import cos_into, exp_into, log_into, sin_into, tanh_into
+from evodb.gep.graph import Graph
+from evodb.jit import helper, lean_kernel, reduction
+
+BLOCK = 512  # rows; a few registers of this size fit the first-level cache
+_PARTS = 16  # sums are taken in this many fixed parts, so that threads cannot change them
+_THREADED = 400_000  # instructions times rows; on less, threads cost more than they save
+_Callback = ctypes.CFUNCTYPE(None, ctypes.c_int64, ctypes.c_int64)
+
+
+class Interpreter:
+    """Evaluates graphs on `columns`, which has a row for each column of the table.
+
+    `groups` gives the length and the weight in sums of each run of the table's rows.
+    """
+
+    def __init__(self, columns: Floats, groups: Sequence[tuple[int, float]], threads: int) -> None:
+        self.columns = np.ascontiguousarray(columns)
+        blocks, weights, start = [], [], 0
+        for length, weight in groups:
+            for first in range(start, start + length, BLOCK):
+                blocks.append((first, min(BLOCK, start + length - first)))
+                weights.append(weight)
+            start += length
+        self.parts = min(_PARTS, len(blocks))
+        part = np.arange(len(blocks)) * self.parts // len(blocks)
+        self.blocks, self.weights = np.column_stack((blocks, part)), np.array(weights)
+        self.threads = min(threads, self.parts)
+        self.pool = ThreadPoolExecutor(self.threads)
+
+    def close(self) -> None:
+        self.pool.shutdown()
+
+    def sums(self, graph: Graph, dots: Ints) -> tuple[Floats, Floats]:
+        """The value of each DOT node; and by node, what each SHIFT took away."""
+        sums, shifts = self._run(graph, dots, np.empty((0, 0)))
+        with np.errstate(all="ignore"):
+            return sums.sum(axis=0)[dots], shifts
+
+    def values(self, graph: Graph, roots: Ints) -> Floats:
+        """Each root's value in every row of the table."""
+        stored = np.empty((len(roots), self.columns.shape[1]))
+        self._run(graph, graph.add(op.STORE, roots, literal=np.arange(len(roots))), stored)
+        return stored
+
+    def _run(self, graph: Graph, outputs: Ints, stored: Floats) -> tuple[Floats, Floats]:
+        instructions, count = graph.schedule(outputs)
+        sums, shifts = np.zeros((self.parts + 1, graph.count)), np.zeros(graph.count)
+        threads = self.threads if len(instructions) * self.columns.shape[1] > _THREADED else 1
+
+        def work(thread: int) -> None:
+            blocks, weights = self.blocks, self.weights
+            if threads > 1:
+                mine = blocks[:, 2] * threads // self.parts == thread
+                blocks, weights = blocks[mine], weights[mine]
+            if thread:  # every thread needs the first row's shifts; its sums go to a spare part
+                blocks, weights = np.vstack(((0, 1, self.parts), blocks)), np.append(0, weights)
+            registers = _aligned(count, min(BLOCK, self.columns.shape[1]))
+            with _Calls(graph, instructions, registers) as address:
+                arrays = (self.columns, blocks, weights, registers, sums, shifts, stored)
+                _execute(instructions, *arrays, address)
+
+        others = [self.pool.submit(work, thread) for thread in range(1, threads)]
+        work(0)
+        for other in others:
+            other.result()
+        return sums[:-1], shifts
+
+
+def _aligned(count: int, width: int) -> Floats:
+    """Registers that start on cache lines, since vector loads across lines are slow."""
+    width += -width % 8
+    memory = np.empty(count * width + 8)
+    skip = -memory.__array_interface__["data"][0] // 8 % 8
+    return memory[skip : skip + count * width].reshape(count, width)
+
+
+class _Calls:
+    """Lets compiled code call the user's own primitives, and raises what they raised."""
+
+    def __init__(self, graph: Graph, instructions: Ints, registers: Floats) -> None:
+        self.primitives, self.instructions = graph.gep.primitives, instructions
+        self.registers = registers
+        self.error: BaseException | None = None
+        self.callback = _Callback(self._call) if graph.opcodes.max() >= op.CALL else None
+
+    def _call(self, k: int, count: int) -> None:
+        opcode, *operands, _, out, _ = self.instructions[k].tolist()
+        primitive = self.primitives[opcode - op.CALL]
+        arguments = self.registers[operands[: primitive.arity], :count]
+        try:
+            if primitive.function is None:
+                raise EvodbError(f"the code of the primitive {primitive.name!r} was not given")
+            with np.errstate(all="ignore"):
+                self.registers[out, :count] = primitive.function(*arguments)
+        except BaseException as error:  # it cannot cross compiled code
+            self.error = error
+
+    def __enter__(self) -> int:
+        return ctypes.cast(self.callback, ctypes.c_void_p).value or 0 if self.callback else 0
+
+    def __exit__(self, *_: object) -> None:
+        self.callback = None
+        if self.error:
+            raise self.error
+
+
+@intrinsic  # type: ignore[untyped-decorator]
+def _call_back(typing: Any, address: Any, instruction: Any, count: Any) -> Any:
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        kind = ir.FunctionType(ir.VoidType(), [ir.IntType(64)] * 2)
+        builder.call(builder.inttoptr(arguments[0], kind.as_pointer()), arguments[1:])
+        return context.get_dummy_value()
+
+    return types.void(types.int64, types.int64, types.int64), generate
+
+
+@reduction
+def _dot(a: Floats, b: Floats, count: int) -> float:
+    total = 0.0
+    for i in range(count):
+        total += a[i] * b[i]
+    return total
+
+
+@helper
+def _uncommon(opcode: int, a: float, b: float, c: float) -> float:
+    if opcode == op.ABS:
+        return abs(a)
+    if opcode == op.NEGATE:
+        return -a
+    if opcode == op.MINIMUM:
+        return a if a <= b or a != a else b
+    if opcode == op.MAXIMUM:
+        return a if a >= b or a != a else b
+    if opcode == op.SAFE_DIVIDE:
+        return 1.0 if b == 0 else a / b
+    if opcode == op.SAFE_SQRT:
+        return float(np.sqrt(abs(a)))
+    if opcode == op.IF:
+        return b if a > 0 else c
+    # The Boolean functions, by how many of their arguments are true.
+    truths = int(a > 0) + int(b > 0 and opcode != op.NOT)
+    if opcode == op.OR:
+        return 1.0 if truths else 0.0
+    return 1.0 if truths == (2 if opcode == op.AND else 1 if opcode == op.XOR else 0) else 0.0
+
+
+@helper
+def _compute(opcode: int, out: Floats, a: Floats, b: Floats, c: Floats, count: int) -> None:
+    if opcode == op.ADD:
+        for i in range(count):
+            out[i] = a[i] + b[i]
+    elif opcode == op.SUBTRACT:
+        for i in range(count):
+            out[i] = a[i] - b[i]
+    elif opcode in (op.MULTIPLY, op.SQUARE):
+        b = a if opcode == op.SQUARE else b
+        for i in range(count):
+            out[i] = a[i] * b[i]
+    elif opcode == op.DIVIDE:
+        for i in range(count):
+            out[i] = a[i] / b[i]
+    elif opcode == op.SIN:
+        sin_into(out, a, count)
+    elif opcode == op.COS:
+        cos_into(out, a, count)
+    elif opcode == op.EXP:
+        exp_into(out, a, count)
+    elif opcode in (op.LOG, op.SAFE_LOG):
+        if opcode == op.SAFE_LOG:  # `b` is the scratch register
+            for i in range(count):
+                b[i] = 1.0 if a[i] == 0 else abs(a[i])
+        log_into(out, b if opcode == op.SAFE_LOG else a, count)
+    elif opcode == op.TANH:
+        tanh_into(out, a, count)
+    elif opcode == op.SQRT:
+        for i in range(count):
+            out[i] = np.sqrt(a[i])
+    elif opcode == op.POWER:
+        for i in range(count):
+            out[i] = a[i] ** b[i]
+    else:
+        for i in range(count):
+            out[i] = _uncommon(opcode, a[i], b[i], c[i])
+
+
+@lean_kernel
+def _execute(
+    instructions: Ints,
+    columns: Floats,
+    blocks: Ints,
+    weights: Floats,
+    registers: Floats,
+    sums: Floats,
+    shifts: Floats,
+    stored: Floats,
+    callback: int,
+) -> None:
+    for block in range(len(blocks)):
+        start, count, part = blocks[block, 0], blocks[block, 1], blocks[block, 2]
+        for k in range(len(instructions)):
+            opcode, literal, node = instructions[k, 0], instructions[k, 4], instructions[k, 6]
+            a, b = registers[instructions[k, 1]], registers[instructions[k, 2]]
+            out = registers[instructions[k, 5]]
+            if opcode == op.DOT:
+                sums[part, node] += weights[block] * _dot(a, b, count)
+            elif opcode == op.SHIFT:
+                if start == 0:
+                    shifts[node] = a[0]
+                shift = shifts[node]
+                for i in range(count):
+                    out[i] = a[i] - shift
+            elif opcode == op.CONSTANT:
+                value = np.int64(literal).view(np.float64)
+                for i in range(count):
+                    out[i] = value
+            elif opcode == op.LOAD:
+                for i in range(count):
+                    out[i] = columns[literal, np.uint64(start + i)]
+            elif opcode == op.STORE:
+                for i in range(count):
+                    stored[literal, np.uint64(start + i)] = a[i]
+            elif opcode >= op.CALL:
+                _call_back(callback, k, count)
+            else:
+                _compute(opcode, out, a, b, registers[instructions[k, 3]], count)

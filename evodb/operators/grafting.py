@@ -1,0 +1,191 @@
+"""GEP operators that edit the expression tree and write it back in Karva.
+
+A point change to a Karva gene shifts every later argument. These keep the rest of the tree.
+"""
+
+from typing import ClassVar
+
+import numpy as np
+from numpy.random import Generator
+
+from evodb.arrays import Array, Floats, Ints
+from evodb.events import Effect, Operations
+from evodb.genomes.base import Genome
+from evodb.gep.chromosome import GEP, Layout
+from evodb.gep.karva import constant_locus
+from evodb.jit import helper, kernel
+from evodb.operators.base import Variation, mutual, sites
+from evodb.randomness import below
+
+_FRESH = -1  # in place of a donor's first locus: its symbols are new
+
+
+class Graft(Variation):
+    """Replace a random subtree of a random gene with a subtree of a donor gene."""
+
+    effect = Effect.MAP
+    kinds = ("gep",)
+    wraps: ClassVar[bool] = False  # whether the old subtree takes the place of a donor's leaf
+
+    def donors(
+        self, rng: Generator, gep: GEP, genomes: Array, rows: Ints, partners: Ints, genes: Ints
+    ) -> tuple[Floats, Ints]:
+        """The donor genes, and the source of the first locus of each."""
+        raise NotImplementedError
+
+    def rows(self, rng: Generator, genomes: Array) -> tuple[Ints, Ints]:
+        rows = self.chosen(rng, genomes)
+        return rows, np.full(len(rows), -1)
+
+    def draw(self, rng: Generator, genome: Genome, genomes: Array) -> Operations:
+        assert isinstance(genome, GEP)
+        rows, partners = self.rows(rng, genomes)
+        genes = below(rng, genome.genes, len(rows))
+        donors, origins = self.donors(rng, genome, genomes, rows, partners, genes)
+        hosts = genomes.reshape(len(genomes), genome.genes, -1)[rows, genes]
+        starts, unit = genes * genome.layout.gene_length, rng.random((len(rows), 2))
+        offsets, loci, sources, values = _graft(
+            hosts, starts, donors, origins, unit, self.wraps, genome.layout, genome.arities
+        )
+        done = (offsets[1:] > offsets[:-1]).nonzero()[0]
+        offsets = np.append(offsets[done], offsets[-1])
+        where = sites(rows[done], partners[done])
+        return Operations(self.effect, where, offsets, loci, values, sources)
+
+
+class SubtreeRecombination(Graft):
+    """The donor is any gene of a partner."""
+
+    name = "subtree_recombination"
+
+    def rows(self, rng: Generator, genomes: Array) -> tuple[Ints, Ints]:
+        return mutual(*self.pairs(rng, genomes))[:2]
+
+    def donors(
+        self, rng: Generator, gep: GEP, genomes: Array, rows: Ints, partners: Ints, genes: Ints
+    ) -> tuple[Floats, Ints]:
+        genes = below(rng, gep.genes, len(rows))
+        donors = genomes.reshape(len(genomes), gep.genes, -1)[partners, genes]
+        return donors, gep.length + genes * gep.layout.gene_length
+
+
+class SubtreeTransposition(Graft):
+    """The donor is the gene itself, so this often prunes it."""
+
+    name = "subtree_transposition"
+
+    def donors(
+        self, rng: Generator, gep: GEP, genomes: Array, rows: Ints, partners: Ints, genes: Ints
+    ) -> tuple[Floats, Ints]:
+        donors = genomes.reshape(len(genomes), gep.genes, -1)[rows, genes]
+        return donors, genes * gep.layout.gene_length
+
+
+class SubtreeMutation(Graft):
+    """The donor is a new tree of up to two functions."""
+
+    name = "subtree_mutation"
+
+    def donors(
+        self, rng: Generator, gep: GEP, genomes: Array, rows: Ints, partners: Ints, genes: Ints
+    ) -> tuple[Floats, Ints]:
+        count, functions = len(rows), len(gep.primitives)
+        donors = np.zeros((count, gep.layout.gene_length))
+        width = min(2 * int(gep.arities.max()) + 1, gep.layout.dc_start)
+        donors[:, :width] = gep.draw_symbols(
+            rng.random((count, width)), functions, len(gep.symbols)
+        )
+        inner = below(rng, 2, count) + 1 if self.wraps else below(rng, 3, count)
+        for position in range(min(2, gep.head)):
+            codes = gep.draw_symbols(rng.random(count), 0, functions)
+            donors[:, position] = np.where(inner > position, codes, donors[:, position])
+        if gep.constants:
+            array = gep.layout.constants_start
+            donors[:, array:] = rng.uniform(*gep.constant_range, (count, gep.constants))
+            dc = donors[:, gep.layout.dc_start : array]
+            dc[:] = np.arange(dc.shape[1]) % gep.constants
+        return donors, np.full(count, _FRESH)
+
+
+class SubtreeInsertion(SubtreeMutation):
+    """Put one or two new functions above a subtree."""
+
+    name = "subtree_insertion"
+    wraps = True
+
+
+@helper
+def _index(gene: Floats, layout: Layout, arities: Ints, links: Ints) -> int:
+    """The ORF's length. `links` gets each function's first child and each `?`'s constant."""
+    position, end, constants = 0, 1, 0
+    while position < end:
+        code = int(gene[position])
+        links[position] = end
+        if code == layout.constant_code:
+            links[position] = constant_locus(gene, 0, layout, constants)
+            constants += 1
+        end += arities[code]
+        position += 1
+    return end
+
+
+@kernel
+def _graft(
+    hosts: Floats,
+    starts: Ints,
+    donors: Floats,
+    origins: Ints,
+    unit: Floats,
+    wraps: bool,
+    layout: Layout,
+    arities: Ints,
+) -> tuple[Ints, Ints, Ints, Floats]:
+    """The entries that each graft writes; none where the new tree would not fit its gene."""
+    count, width = hosts.shape
+    offsets = np.zeros(count + 1, np.int64)
+    loci, sources = np.empty(count * width, np.int64), np.empty(count * width, np.int64)
+    values = np.empty(count * width)
+    links = np.empty((2, width), np.int64)
+    queue = np.empty(width + 3, np.int64)  # nodes of the host, and of the donor plus `width`
+    used = 0
+    for k in range(count):
+        host, donor, start = hosts[k], donors[k], starts[k]
+        cut = int(unit[k, 0] * _index(host, layout, arities, links[0]))
+        length = _index(donor, layout, arities, links[1])
+        scion = width + (0 if origins[k] == _FRESH else int(unit[k, 1] * length))
+        hole = -1
+        if wraps:  # some leaf of the donor; its last node always is one
+            hole = int(unit[k, 1] * (length - 1)) + 1
+            hole = width + (hole if arities[int(donor[hole])] == 0 else length - 1)
+        queue[0] = 0
+        position, end, constants = 0, 1, 0
+        while position < end:
+            node = queue[position]
+            node = scion if node == cut else cut if node == hole else node
+            side = node // width
+            gene, origin, node = (donor, origins[k], node - width) if side else (host, start, node)
+            code, link = int(gene[node]), links[side, node]
+            reads = code == layout.constant_code
+            slot = layout.constants_start + constants
+            if (arities[code] and position >= layout.head) or (reads and slot >= width):
+                used = offsets[k]
+                break
+            # The symbol and, for a `?`, its constant, which takes the next place in the array.
+            for entry in range(1 + reads):
+                locus, old = (slot, link) if entry else (position, node)
+                if origin + old != start + locus or origin == _FRESH:
+                    loci[used] = start + locus
+                    sources[used] = -1 if origin == _FRESH else origin + old
+                    values[used] = gene[old] if origin == _FRESH else 0.0
+                    used += origin != _FRESH or gene[old] != host[locus]
+            if reads and host[layout.dc_start + constants] != constants:
+                loci[used], sources[used] = start + layout.dc_start + constants, -1
+                values[used] = constants
+                used += 1
+            constants += reads
+            for child in range(arities[code]):
+                queue[end] = side * width + link + child
+                end += 1
+            position += 1
+        offsets[k + 1] = used
+    return offsets, loci[:used], sources[:used], values[:used]

@@ -1,0 +1,205 @@
+"""The keys of an experiment file, as typed values."""
+
+import copy
+import json
+import re
+from collections.abc import Iterator, Mapping
+from typing import Annotated, Any, Literal, TypeVar
+
+import msgspec
+from msgspec import Meta, Struct, field
+
+from evodb.errors import EvodbError, unknown
+
+MAX_POPULATION = 1_000_000
+
+Direction = Literal["minimize", "maximize"]
+Count = Annotated[int, Meta(ge=0, le=2**62)]
+Positive = Annotated[int, Meta(ge=1, le=2**62)]
+Share = Annotated[float, Meta(ge=0, le=1)]
+Amount = Annotated[float, Meta(ge=0, le=1e300)]
+Duration = Annotated[float, Meta(gt=0, le=1e12)]
+Number = Annotated[float, Meta(ge=-1e308, le=1e308)]
+Tree = dict[str, Any]
+Named = str | Tree  # "mse", or { name = "hits", precision = 0.01 }
+
+Parsed = TypeVar("Parsed", bound=Struct)
+
+
+class Problem(Struct):
+    # A table.
+    data: str | None = None
+    target: str | int | None = None
+    features: list[str] = []
+    ignore: list[str] = []
+    classify: bool = False
+    threshold: Number = 0.5
+    test: str | Annotated[float, Meta(gt=0, lt=1)] | None = None
+    fitness: Named | None = None
+    scaling: bool = False
+    tune_constants: bool = False
+    # The user's own code; with neither of the first two, scores come from `tell`.
+    function: str | None = None
+    command: Annotated[list[str], Meta(min_length=1)] | None = None
+    direction: Direction | Annotated[list[Direction], Meta(min_length=1, max_length=50)] | None = (
+        None
+    )
+    batch: bool = False
+    deterministic: bool = False
+    depends_on: list[str] = []
+    repair: str | None = None
+    primitives: list[str] = []
+
+    @property
+    def directions(self) -> list[Direction]:
+        return [self.direction] if isinstance(self.direction, str) else self.direction or []
+
+
+class Evolution(Struct):
+    population: Annotated[int, Meta(ge=2, le=MAX_POPULATION)] = 100
+    selection: Named = "tournament"
+    survivors: Literal["generational", "steady_state", "plus"] = "generational"
+    children: Annotated[int, Meta(ge=1, le=MAX_POPULATION)] | None = None
+    elites: Count = 1
+    elite_interval: Positive = 1
+    rescore: bool = False
+    cull_past: Number | None = None
+    cull_illegal: bool = False
+    redraws: Annotated[int, Meta(ge=0, le=10_000)] = 3
+    size_pressure: Amount = 0.0
+    pole_penalty: Amount = 0.0
+    restart_after: Count = 0
+    restart_gain: Share = 0.01
+    start: list[Any] = []
+    start_from: str | int | None = None
+
+
+class Evaluation(Struct):
+    workers: Annotated[int, Meta(ge=1, le=4096)] = 1
+    timeout: Duration | None = None
+    retries: Annotated[int, Meta(ge=0, le=1000)] = 0
+    pause_above: Share = 0.5
+    dask: str | None = None
+
+
+class Stop(Struct):
+    generations: Count | None = None
+    evaluations: Positive | None = None
+    max_seconds: Duration | None = None
+    cpu_seconds: Duration | None = None
+    target_fitness: Number | None = None
+    stall: Positive | None = None
+    epsilon: Amount = 0.0
+    diversity: Share | None = None
+    perfect: bool = True
+    stop_when: str | None = None
+    callback: str | None = None
+
+
+BUDGETS = ("generations", "evaluations", "max_seconds", "cpu_seconds")
+
+
+class Settings(Struct):
+    seed: Annotated[int, Meta(ge=0, le=2**63 - 1)] = 0
+    name: Annotated[str, Meta(min_length=1, max_length=200)] | None = None
+    problem: Problem = field(default_factory=Problem)
+    genome: Tree = {}
+    evolution: Evolution = field(default_factory=Evolution)
+    operators: Tree | None = None
+    evaluation: Evaluation = field(default_factory=Evaluation)
+    stop: Stop = field(default_factory=Stop)
+
+
+SECTIONS: dict[str, type[Struct]] = {
+    "problem": Problem,
+    "evolution": Evolution,
+    "evaluation": Evaluation,
+    "stop": Stop,
+}
+
+# Each key's name is unique across the sections, so Python takes it as a keyword.
+KEYS = {
+    name: f"{section}.{name}"
+    for section, kind in SECTIONS.items()
+    for name in kind.__struct_fields__
+} | {name: name for name in ("seed", "name", "operators")}
+
+
+def parse(tree: Mapping[str, Any], kind: type[Parsed], where: str) -> Parsed:
+    """Check `tree` against `kind`. An error names the key, under the prefix `where`."""
+    for name in tree:
+        if name not in kind.__struct_fields__:
+            if kind in SECTIONS.values() and name in KEYS:
+                raise EvodbError(f"unknown key '{where}{name}'; the nearest is {KEYS[name]!r}")
+            raise unknown("key", where + name, [where + known for known in kind.__struct_fields__])
+    try:
+        return msgspec.convert(tree, kind)
+    except msgspec.ValidationError as error:
+        reason, _, path = str(error).partition(" - at `$.")
+        reason = re.sub(r" \| null|`", "", reason[0].lower() + reason[1:])
+        raise EvodbError(f"{(where + path.rstrip('`')).rstrip('.')}: {reason}") from None
+
+
+def parse_settings(tree: Mapping[str, Any]) -> Settings:
+    for section, kind in SECTIONS.items():
+        if isinstance(tree.get(section), dict):
+            parse(tree[section], kind, f"{section}.")
+    return parse(tree, Settings, "")
+
+
+def parse_named(named: Named, kinds: Mapping[str, type[Parsed]], key: str) -> Parsed:
+    """One of `kinds`, chosen by name, with its parameters."""
+    parameters = {"name": named} if isinstance(named, str) else dict(named)
+    name = str(parameters.pop("name", ""))
+    if name not in kinds:
+        raise unknown(key, name, kinds)
+    return parse(parameters, kinds[name], f"{key}.")
+
+
+def plain(value: Any) -> Any:
+    """A value as JSON would hold it; NumPy's numbers become Python's and paths become text."""
+    simple = msgspec.to_builtins(
+        value, enc_hook=lambda odd: odd.tolist() if hasattr(odd, "tolist") else str(odd)
+    )
+    return json.loads(json.dumps(simple))  # tuples become lists
+
+
+def overridden(tree: Mapping[str, Any], overrides: Mapping[str, Any]) -> Tree:
+    """A copy of `tree` with each dotted key set. None removes a key."""
+    result = copy.deepcopy(dict(tree))
+    for key, value in overrides.items():
+        *sections, name = key.split(".")
+        table = result
+        for section in sections:
+            found = table.get(section)
+            if not isinstance(found, dict):
+                # A bare name or rate is short for a table that holds just that.
+                short = "name" if isinstance(found, str) else "rate"
+                table[section] = {} if found is None else {short: found}
+            table = table[section]
+        if value is None:
+            table.pop(name, None)
+        else:
+            table[name] = value
+    return result
+
+
+def flattened(tree: Mapping[str, Any]) -> Iterator[tuple[str, Any]]:
+    """Each setting under its dotted key."""
+    for section, table in tree.items():
+        if isinstance(table, dict):
+            yield from ((f"{section}.{name}", value) for name, value in table.items())
+        else:
+            yield section, table
+
+
+def differences(old: Mapping[str, Any], new: Mapping[str, Any]) -> Tree:
+    """The overrides that turn `old` into `new`. The operators count as one, having an order."""
+    before, after = (
+        dict(flattened({key: value for key, value in tree.items() if key != "operators"}))
+        for tree in (old, new)
+    )
+    changed = {key: after.get(key) for key in before | after if before.get(key) != after.get(key)}
+    if list((old.get("operators") or {}).items()) != list((new.get("operators") or {}).items()):
+        changed["operators"] = new.get("operators")
+    return changed

@@ -1,0 +1,95 @@
+"""What the events of a run add up to. A state is never changed; the fold makes the next one."""
+
+import io
+from collections.abc import Callable
+from dataclasses import dataclass, field, fields
+
+import numpy as np
+
+from evodb.arrays import NO_INTS, Array, Floats, Ints
+
+
+@dataclass(slots=True)
+class Cohort:
+    """Some individuals, with a row each in every array.
+
+    For GEP, `tags` marks each locus that holds a copy of a mutation that was never yet expressed.
+    """
+
+    ids: Ints
+    entered: Ints
+    scores: Floats
+    tags: Ints
+    genomes: Array
+
+    def __len__(self) -> int:
+        return len(self.ids)
+
+    def __getitem__(self, rows: Array | slice) -> "Cohort":
+        return Cohort(
+            self.ids[rows],
+            self.entered[rows],
+            self.scores[rows],
+            self.tags[rows],
+            self.genomes[rows],
+        )
+
+    def __add__(self, other: "Cohort") -> "Cohort":
+        if not len(self):
+            return other
+        join = np.concatenate
+        return Cohort(
+            join((self.ids, other.ids)),
+            join((self.entered, other.entered)),
+            join((self.scores, other.scores)),
+            join((self.tags, other.tags)),
+            join((self.genomes, other.genomes)),
+        )
+
+
+def nobody() -> Cohort:
+    return Cohort(NO_INTS, NO_INTS, np.empty((0, 0)), np.empty((0, 0), np.int64), np.empty((0, 0)))
+
+
+@dataclass(slots=True)
+class State:
+    generation: int = -1  # the last that was closed
+    draws: int = 0  # of founders that were not viable
+    next_id: int = 1
+    evaluations: int = 0
+    failure_streak: int = 0  # individuals without a score since the last generation that had one
+    epoch_loss: float = np.inf  # the best since the last restart, and when it last improved
+    epoch_generation: int = 0
+    population: Cohort = field(default_factory=nobody)  # in the order of ids
+    archive: Cohort = field(default_factory=nobody)  # the best ever, best first
+    front: Floats = field(default_factory=lambda: np.empty((0, 2)))  # by size: best loss and id
+
+    def arrays(self) -> dict[str, Array]:
+        """Everything but the genomes, which the births hold."""
+        arrays: dict[str, Array] = {}
+        for name in (each.name for each in fields(self)):
+            value = getattr(self, name)
+            if isinstance(value, Cohort):
+                arrays |= {f"{name}.{part}": getattr(value, part) for part in _PARTS}
+            else:
+                arrays[name] = np.asarray(value)
+        return arrays
+
+    def dump(self) -> bytes:
+        stream = io.BytesIO()
+        np.savez(stream, allow_pickle=False, **self.arrays())
+        return stream.getvalue()
+
+    @classmethod
+    def load(cls, dumped: bytes, genomes: Callable[[Ints], Array]) -> "State":
+        arrays, state = np.load(io.BytesIO(dumped), allow_pickle=False), cls()
+        for name in (each.name for each in fields(cls)):
+            if name in arrays:
+                setattr(state, name, arrays[name] if arrays[name].ndim else arrays[name].item())
+            else:
+                ids, entered, scores, tags = (arrays[f"{name}.{part}"] for part in _PARTS)
+                setattr(state, name, Cohort(ids, entered, scores, tags, genomes(ids)))
+        return state
+
+
+_PARTS = ("ids", "entered", "scores", "tags")
