@@ -1,0 +1,101 @@
+"""Least-squares weights for the terms of many formulas at once, from sums over the table."""
+
+from functools import cache
+
+import numpy as np
+
+from evodb.arrays import Floats, Ints
+from evodb.gep import opcodes as op
+from evodb.gep.graph import Graph
+from evodb.gep.interpreter import Interpreter
+from evodb.jit import helper, kernel
+
+_COLLINEAR = 1e-9  # a term is left out when others explain all but this share of it
+_FLAT = 1e-20  # or when its variance is this share of its squared mean, which is rounding noise
+
+
+@cache
+def _pairs(count: int) -> tuple[Ints, Ints, Ints]:
+    """The unordered pairs of `count` terms, and the symmetric matrix of their numbers."""
+    left, right = np.triu_indices(count)
+    numbers = np.empty((count, count), np.int64)
+    numbers[left, right] = numbers[right, left] = np.arange(len(left))
+    return left, right, numbers
+
+
+def products(interpreter: Interpreter, graph: Graph, terms: Ints) -> tuple[Floats, Floats]:
+    """For each row of nodes, the mean product of each two; and the interpreter's shifts."""
+    left, right, numbers = _pairs(terms.shape[1])
+    sums, shifts = interpreter.sums(graph, graph.add(op.DOT, terms[:, left], terms[:, right]))
+    return sums.take(numbers, axis=1), shifts
+
+
+def covariances(interpreter: Interpreter, graph: Graph, terms: Ints) -> tuple[Floats, Floats]:
+    """For each row of nodes, their covariance matrix and their means."""
+    shifted = graph.add(op.SHIFT, terms)
+    ones = graph.constants(np.ones(1)).repeat(len(terms))
+    moments, shifts = products(interpreter, graph, np.column_stack((shifted, ones)))
+    offsets = moments[:, -1, :-1]
+    centred = moments[:, :-1, :-1] - offsets[:, :, None] * offsets[:, None, :]
+    return centred, offsets + shifts[shifted]
+
+
+@helper
+def _sweep(matrix: Floats, pivot: int, sign: float) -> None:
+    """Take a term into the regression (sign 1), or out of it again (sign -1)."""
+    inverse = 1 / matrix[pivot, pivot]
+    for i in range(len(matrix)):
+        for j in range(len(matrix)):
+            if pivot not in (i, j):
+                matrix[i, j] -= matrix[i, pivot] * matrix[pivot, j] * inverse
+    for i in range(len(matrix)):
+        matrix[i, pivot] = matrix[pivot, i] = matrix[i, pivot] * inverse * sign
+    matrix[pivot, pivot] = -inverse
+
+
+@kernel
+def regress(covariance: Floats, means: Floats, prices: Floats) -> tuple[Floats, Floats]:
+    """Regress the last column on the others: the intercept and weights, and the squared error.
+
+    A term gets the weight 0 if it is not finite, adds nothing, or lowers the error by a smaller
+    share than its price.
+    """
+    count, terms = prices.shape
+    weights, errors = np.empty((count, terms + 1)), np.empty(count)
+    matrix = np.empty((terms + 1, terms + 1))
+    state = np.empty(terms + 1, np.int64)  # 0: left out, 1: waiting, 2: taken in
+    for k in range(count):
+        for i in range(terms + 1):
+            state[i] = (
+                i == terms or max(_FLAT * means[k, i] ** 2, 1e-290) < covariance[k, i, i] < 1e290
+            )
+        for i in range(terms + 1):
+            for j in range(terms + 1):
+                matrix[i, j] = covariance[k, i, j] if state[i] and state[j] else 0.0
+        for _ in range(terms):  # cheapest first, so that of two alike the smaller stays
+            best = -1
+            for i in range(terms):
+                if state[i] == 1 and (best < 0 or prices[k, i] < prices[k, best]):
+                    best = i
+            if best >= 0:
+                state[best] = (
+                    2 if matrix[best, best] > _COLLINEAR * covariance[k, best, best] else 0
+                )
+                if state[best]:
+                    _sweep(matrix, best, 1.0)
+        while True:
+            error = max(matrix[terms, terms], 0.0) + 1e-12 * covariance[k, terms, terms]
+            worst, least = -1, 1.0
+            for i in range(terms):
+                if state[i]:
+                    worth = -(matrix[i, terms] ** 2) / matrix[i, i] / (prices[k, i] * error)
+                    worst, least = (i, worth) if worth < least else (worst, least)
+            if worst < 0:
+                break
+            _sweep(matrix, worst, -1.0)
+            state[worst] = 0
+        weights[k, 0], errors[k] = means[k, terms], matrix[terms, terms]
+        for i in range(terms):
+            weights[k, i + 1] = matrix[i, terms] if state[i] else 0.0
+            weights[k, 0] -= weights[k, i + 1] * means[k, i] if state[i] else 0.0
+    return weights, errors
