@@ -1,0 +1,102 @@
+"""What differs between a stored run and what the user has now, and whether that may be."""
+
+from typing import Any
+
+from evodb.engine.experiment import Experiment
+from evodb.engine.request import Request
+from evodb.engine.tabular import TABLE_KEYS, Table, is_own
+from evodb.errors import EvodbError
+from evodb.settings import BUDGETS, Tree, differences, overridden, parse_settings, plain
+from evodb.store.reader import Reader
+from evodb.store.runs import RunRecord
+
+# Where things are, not what they are: fingerprints stand for these.
+_PLACES = ("data", "test", "function", "command", "depends_on", "repair", "primitives")
+_FREE = (
+    "name",
+    "evaluation.",
+    "stop.callback",
+    "stop.stop_when",
+    *(f"problem.{key}" for key in _PLACES),
+)
+
+
+def changed_settings(old: Tree, new: Tree) -> list[str]:
+    """The keys in which two complete settings would make different searches, or stop apart."""
+
+    def placeless(tree: Tree) -> Tree:
+        own = (
+            name
+            for name, entry in tree["operators"].items()
+            if isinstance(entry, dict) and "use" in entry
+        )
+        blanks: Tree = {f"operators.{name}.use": None for name in own}
+        if is_own(tree["problem"].get("fitness")):
+            blanks["problem.fitness"] = None
+        return overridden(plain(parse_settings(tree)), blanks)
+
+    return [key for key in differences(placeless(old), placeless(new)) if not key.startswith(_FREE)]
+
+
+def changed_code(record: RunRecord, experiment: Experiment) -> list[str]:
+    """The labels of the code and data that are not as the run knew them."""
+    old, new = record.fingerprint, experiment.fingerprint
+    return [label for label in {**old, **new} if new.get(label, "") not in old.get(label, [None])]
+
+
+def listing(names: list[str]) -> str:
+    return ", ".join(names[:5]) + (f" and {len(names) - 5} more" if len(names) > 5 else "")
+
+
+def continued(reader: Reader, request: Request, seconds: float, ended_by: str | None) -> Experiment:
+    """The stored run, with this request's code, options and edits to the experiment file."""
+    record = reader.record
+    edits = differences(record.file_settings, request.file) if request.file else {}
+    edits.pop("name", None)
+    if "operators" in edits and edits["operators"] is None:
+        edits["operators"] = reader.genome.default_operators()
+    asked = edits | request.overrides
+    tree = overridden(record.settings, _stale_rules(asked, ended_by) | edits)
+    # A hook that is not given again is gone, and a time limit counts from now.
+    tree = overridden(
+        tree, {key: request.given(key) for key in ("stop.stop_when", "stop.callback")}
+    )
+    if request.given("problem.function") or request.given("problem.command"):
+        tree = overridden(
+            tree,
+            {
+                f"problem.{key}": request.given(f"problem.{key}")
+                for key in ("data", "function", "command")
+            },
+        )
+    overrides = dict(request.overrides)
+    if isinstance(limit := overrides.get("stop.max_seconds"), int | float) and limit > 0:
+        overrides["stop.max_seconds"] = limit + seconds
+    request = Request(request.file, request.folder, overrides, request.objects)
+    train = reader.dataset()
+    reread = any(key in asked or request.given(key) for key in TABLE_KEYS) or not tree[
+        "problem"
+    ].get("data")
+    return Experiment(
+        tree, request, None if reread or not train else Table(train, reader.dataset("test"))
+    )
+
+
+def _stale_rules(asked: Tree, ended_by: str | None) -> dict[str, Any]:
+    """A new stop rule replaces the budgets, and the rule that has been met."""
+    rules = [key for key, value in asked.items() if key.startswith("stop.") and value is not None]
+    if not set(rules) - {"stop.callback"}:
+        return {}
+    stale: dict[str, Any] = {}
+    if any(f"stop.{budget}" in rules for budget in BUDGETS):
+        stale = {f"stop.{budget}": None for budget in BUDGETS}
+    if ended_by in (*BUDGETS, "target_fitness", "stall", "diversity"):
+        stale[f"stop.{ended_by}"] = None
+    return stale
+
+
+def refuse_changes(record: RunRecord, what: list[str], remedy: str = "") -> EvodbError:
+    return EvodbError(
+        f"run {record.name!r} was made with other {'code or data' if remedy else 'settings'} "
+        f"({listing(what)}); use `fork` to go on with the change{remedy}"
+    )

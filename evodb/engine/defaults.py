@@ -1,0 +1,82 @@
+"""The settings that a user leaves out. A run stores them all, spelled out."""
+
+from evodb.genomes.base import Genome
+from evodb.gep.chromosome import GEP
+from evodb.gep.primitives import PRIMITIVES
+from evodb.settings import BUDGETS, Settings, Tree, flattened, overridden
+from evodb.tables.dataset import Dataset
+
+GENERATIONS = 100
+TUNING_RATE = 0.05
+
+# What `fit` and the estimators add to the textbook; docs/formulas.md gives the reasons.
+_TUNED = {
+    "problem.scaling": True,
+    "genome.functions": ["+", "-", "*", "/", "sqrt", "square", "exp", "log", "sin", "cos"],
+    "genome.head": 12,
+    "genome.genes": 6,
+    "genome.constants": 4,
+    "evolution.population": 300,
+    "evolution.selection": {"name": "tournament", "size": 5},
+    "evolution.pole_penalty": 1.0,
+    "evolution.restart_after": 100,
+}
+_TUNED_WEIGHTS = {"+": 2, "-": 2, "*": 4, "/": 3}
+_TUNED_OPERATORS = {
+    "mutation": 0.002,
+    "gene_transposition": 0.05,
+    "gene_recombination": 0.3,
+    "subtree_recombination": 0.3,
+    "subtree_mutation": 0.3,
+    "subtree_insertion": 0.3,
+    "subtree_transposition": 0.1,
+}
+
+
+def filled(tree: Tree, defaults: Tree) -> Tree:
+    """`tree`, with the dotted `defaults` wherever it is silent."""
+    given = dict(flattened(tree))
+    return overridden(tree, {key: value for key, value in defaults.items() if key not in given})
+
+
+def for_table(tree: Tree, dataset: Dataset, tuned: bool) -> Tree:
+    fitness = "balanced_mse" if dataset.columns.labels else "mse"
+    tree = filled(
+        tree, {"genome.kind": "gep", "problem.fitness": fitness, "evolution.redraws": 100}
+    )
+    if not tuned:
+        return tree
+    tree = filled(tree, _TUNED)
+    rows, inputs = dataset.inputs.shape
+    genome = tree["genome"]
+    names = [name for name in genome["functions"] if isinstance(name, str) and name in PRIMITIVES]
+    shares = {name: _TUNED_WEIGHTS.get(name, 1) for name in names}
+    # However wide the table, half of a head's symbols are functions and a fifth of leaves are `?`.
+    scale = 1.25 * inputs / (sum(shares.values()) or 1)
+    weights = {name: round(share * scale, 6) for name, share in shares.items()} | {"?": inputs / 4}
+    further = {
+        "genome.weights": weights,
+        "problem.tune_constants": bool(genome["constants"]),
+        "evolution.size_pressure": round(min(0.02, max(2.0 / rows, 0.001)), 6),
+    }
+    return filled(tree, further)
+
+
+def for_search(settings: Settings, tuned: bool) -> Tree:
+    """Dotted defaults that depend on the other settings."""
+    defaults: Tree = {}
+    if len(settings.problem.directions) > 1:  # NSGA-II
+        defaults["evolution.survivors"] = "plus"
+        defaults["evolution.selection"] = {"name": "tournament", "size": 2}
+    stop = settings.stop
+    others = ("target_fitness", "stall", "diversity", "stop_when")
+    if all(getattr(stop, rule) is None for rule in (*BUDGETS, *others)):
+        defaults |= {"stop.generations": 1000, "stop.max_seconds": 300} if tuned else {}
+        defaults.setdefault("stop.generations", GENERATIONS)
+    return defaults
+
+
+def operators(genome: Genome, tuned: bool) -> Tree:
+    if not (tuned and isinstance(genome, GEP)):
+        return genome.default_operators()
+    return _TUNED_OPERATORS | ({"constant_mutation": 0.005} if genome.constants else {})

@@ -1,0 +1,185 @@
+"""The loop: open a generation, score it, close it. One driver writes a run."""
+
+import logging
+import re
+import threading
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+
+from evodb.engine.experiment import SEARCH_CODE, Experiment
+from evodb.engine.fold import all_scores, fold
+from evodb.engine.generation import OpenGeneration
+from evodb.engine.guards import Signals, compiler_watch
+from evodb.engine.progress import Progress
+from evodb.engine.search import Search
+from evodb.engine.stopping import Stopper
+from evodb.events import Results
+from evodb.store.reader import Reader
+from evodb.store.writer import Writer
+
+Observer = Callable[[Progress], None]
+
+
+@dataclass
+class Ending(Exception):
+    """Why a driver stopped. `detail` is the user's traceback, or the like."""
+
+    status: str
+    reason: str
+    detail: str = ""
+    signal: int | None = None
+
+
+class Driver:
+    """Continues the run of `reader`, which this process has claimed, from wherever it stands."""
+
+    def __init__(self, experiment: Experiment, reader: Reader, observer: Observer | None) -> None:
+        self.experiment, self.reader, self.record = experiment, reader, reader.record
+        self.observer, self.regime, self.signals = observer, reader.regime(), Signals()
+        self.evaluation, self.state = experiment.settings.evaluation, reader.state()
+        self.stopper = Stopper(reader, experiment.ranking)
+        steps = list(reader.steps.values())[len(reader.steps) - len(experiment.operators) :]
+        self.pipeline = list(zip(steps, experiment.operators.values(), strict=True))
+        name = re.sub(r"[^\w.-]", "_", self.record.name).lstrip(".")
+        self.executor, self.width = experiment.executor(
+            experiment.request.folder / "attempts" / name
+        )
+        self.open = OpenGeneration.stored(self._search(), reader, self.width)
+        if self.open and self.open.outage(self.evaluation.pause_above):
+            self.open.forgiven = self.open.attempts.copy()
+        self.ending = Ending("waiting", "for scores")
+        self.own_rule_met = False
+        self._main = threading.get_ident()
+
+    def _search(self) -> Search:
+        return Search(self.experiment, self.regime, self.state)
+
+    @contextmanager
+    def running(self) -> Iterator[None]:
+        """Commit whatever happens inside. An `Ending` is caught, and kept as `ending`."""
+        experiment, record = self.experiment, self.record
+        record.status, record.reason = "running", None
+        background = bool(experiment.table) and self.evaluation.workers > 1
+        objectives = len(experiment.ranking.signs)
+        with self.signals:
+            self.writer = Writer(
+                self.reader.database, record, experiment.genome, objectives, background
+            )
+            try:
+                self.writer.commit()
+                with compiler_watch(self.writer.discount):
+                    yield
+            except Ending as ending:
+                self.ending = ending
+            except KeyboardInterrupt:
+                self.ending = Ending("interrupted", "a signal", signal=self.signals.received or 2)
+            except BaseException as error:
+                self.ending = Ending("failed", f"{type(error).__name__}: {error}"[:1000])
+                raise
+            finally:
+                self._shut_down()
+
+    def _shut_down(self) -> None:
+        record, ending = self.record, self.ending
+        self.signals.exposed = False
+        record.status, record.reason = ending.status, ending.reason
+        record.cpu_seconds = self.stopper.cpu_seconds()
+        if self.executor:
+            self.executor.close()
+        # A function may fill a list or a cache of its own, which is no change to its meaning.
+        if self.experiment.function or self.experiment.search_code:
+            for label, digest in self.experiment.code_fingerprint().items():
+                if label.removeprefix(SEARCH_CODE).startswith("value "):
+                    record.fingerprint[label] = [*record.fingerprint.get(label, [""])[:1], digest]
+        self.writer.close((ending.status, ending.reason))
+
+    def run(self) -> Ending:
+        evolution, workers = self.experiment.settings.evolution, self.evaluation.workers
+        children = evolution.children or 2
+        if (
+            evolution.survivors == "steady_state"
+            and children < workers
+            and not self.experiment.table
+        ):
+            notice = "Each step has %d children, so %d workers stay idle; see evolution.children."
+            logging.getLogger("evodb").warning(notice, children, workers - children)
+        with self.running():
+            while True:
+                opened = self.open or self.begin()
+                if self.executor:
+                    self._score(opened)
+                elif opened.unscored.any():
+                    break
+                self.close(opened)
+        return self.ending
+
+    def check(self) -> None:
+        """End the run if a stop rule says so."""
+        if self.own_rule_met:
+            raise Ending("finished", "stop_when")
+        if rule := self.stopper.reached(self.state, self.writer.seconds):
+            raise Ending("finished", rule)
+
+    def begin(self) -> OpenGeneration:
+        self.check()
+        if self.signals.received:
+            raise KeyboardInterrupt
+        if (
+            self.state.draws > self.experiment.settings.evolution.redraws
+            and self.state.generation < 0
+        ):
+            raise Ending("failed", f"no founder was viable in {self.state.draws} draws")
+        search = self._search()
+        nursery = search.breed(self.pipeline)
+        self.writer.add_brood(nursery.brood)
+        self.open = OpenGeneration(search, nursery, self.width)
+        return self.open
+
+    def report(self, results: Results) -> None:
+        assert self.open
+        # A signal must not come between the generation's books and the writer's.
+        shielded = threading.get_ident() == self._main and self.signals.exposed
+        if shielded:
+            self.signals.exposed = False
+        self.writer.add_results(self.open.task.generation, *self.open.enter(results))
+        if self.writer.short_of_room:
+            raise Ending("paused", "the database's disk is nearly full; make room, then resume")
+        if shielded:
+            self.signals.expose()
+
+    def _score(self, opened: OpenGeneration) -> None:
+        assert self.executor
+        while (due := opened.due(self.evaluation.retries)).any():
+            opened.awaited = due
+            task = opened.task if due.all() else opened.task[due]
+            self.signals.expose()
+            self.executor.score(task, self.report)
+            self.signals.exposed = False
+        if failed := opened.outage(self.evaluation.pause_above):
+            if opened.task.generation == 0:
+                raise Ending("failed", "every founder failed", opened.message)
+            count = f"{failed} of {len(opened.task)} evaluations"
+            reason = (
+                f"{count} failed in generation {opened.task.generation}; resume tries them again"
+            )
+            raise Ending("paused", reason, opened.message)
+
+    def close(self, opened: OpenGeneration) -> None:
+        experiment, search, ids = self.experiment, opened.search, opened.task.ids
+        stay = search.survivors(all_scores(self.state, ids, opened.scores))
+        events = (opened.nursery, ids, opened.scores, stay, search.returns)
+        self.state, closing = fold(experiment.genome, self.regime, *events)
+        self.writer.add_closing(closing, self.state)
+        self.open = None
+        if not closing.round.kept:
+            return
+        self.stopper.recent.append(closing.round)
+        if self.observer or experiment.callback or experiment.stop_when:
+            seconds, written = self.writer.seconds, self.writer.size - self.writer.initial_size
+            done = max(self.stopper.spent(self.state, seconds).values(), default=None)
+            facts = (closing.round, self.state, experiment.genome)
+            progress = Progress(self.record.name, seconds, done, written, *facts)
+            for listener in filter(None, (self.observer, experiment.callback)):
+                listener(progress)
+            self.own_rule_met = bool(experiment.stop_when and experiment.stop_when(progress))

@@ -1,0 +1,87 @@
+"""A generation that is born but not yet closed, and the scores that it has so far."""
+
+import numpy as np
+
+from evodb.arrays import Flags, Ints
+from evodb.engine.nursery import Nursery
+from evodb.engine.search import Search
+from evodb.events import Results, Status, Task
+from evodb.store import history
+from evodb.store.reader import Reader
+
+_UNSCORED = -1
+_STREAK = 10  # in steady state, this many failures in a row are an outage
+
+
+class OpenGeneration:
+    def __init__(self, search: Search, nursery: Nursery, width: int) -> None:
+        self.search, self.nursery, brood = search, nursery, nursery.brood
+        ids, genomes = brood.ids, brood.genomes
+        if len(search.rescored):
+            elders = search.state.population[search.rescored]
+            ids, genomes = (
+                np.concatenate((elders.ids, ids)),
+                np.concatenate((elders.genomes, genomes)),
+            )
+        self.task = Task(brood.generation, ids, genomes)
+        self.scores = np.empty((len(ids), width))
+        self.statuses = np.full(len(ids), _UNSCORED)
+        self.attempts = np.zeros(len(ids), np.int64)
+        self.forgiven: int | Ints = 0  # attempts that an outage used up
+        self.awaited = np.zeros(len(ids), bool)
+        self.message = ""  # of the first failure
+
+    @classmethod
+    def stored(cls, search: Search, reader: Reader, width: int) -> "OpenGeneration | None":
+        """The generation that was open when the run last stopped, if one was."""
+        state, generation = search.state, search.generation
+        last = reader.rows("select max(id) from births where run_id = ?")[0][0] or 0
+        size = last + 1 - state.next_id
+        if not size and not search.catching_up:
+            return None
+        (brood,) = history.broods(reader, [(generation, state.next_id, size)])
+        opened = cls(search, Nursery.regrown(reader.genome, state, brood, reader.steps), width)
+        ids = opened.task.ids
+        for part in np.split(ids, (np.diff(ids) > 1000).nonzero()[0] + 1):
+            if found := history.verdicts(reader, int(part[0]), int(part[-1])).get(generation):
+                rows = ids.searchsorted(found.ids)
+                opened.scores[rows], opened.statuses[rows] = found.scores, found.statuses
+                opened.attempts[rows] = found.attempts
+        return opened
+
+    @property
+    def unscored(self) -> Flags:
+        return np.asarray(self.statuses == _UNSCORED)
+
+    def due(self, retries: int) -> Flags:
+        """Who is still to be scored, or to be tried again."""
+        again = (self.statuses >= Status.ERROR) & (self.attempts <= self.forgiven + retries)
+        return np.asarray(self.unscored | again)
+
+    def enter(self, results: Results) -> tuple[Ints, Results]:
+        """Take in results, less any that were not awaited. Returns them, and their numbers."""
+        rows = self.task.ids.searchsorted(results.ids)
+        if not (wanted := self.awaited[rows]).all():
+            rows, results = rows[wanted], results[wanted]
+        self.attempts[rows] = numbers = self.attempts[rows] + 1
+        self.scores[rows], self.statuses[rows], self.awaited[rows] = (
+            results.scores,
+            results.statuses,
+            False,
+        )
+        if results.messages and not self.message:
+            failed = results.ids[results.statuses >= Status.ERROR].tolist()
+            self.message = results.messages.get(failed[0], "") if failed else ""
+        return numbers, results
+
+    def outage(self, pause_above: float) -> int:
+        """How many failed, if that is too many to choose survivors from; otherwise 0."""
+        failed, search = int(np.count_nonzero(self.statuses >= Status.ERROR)), self.search
+        everyone = failed == len(self.statuses)
+        if search.generation == 0:
+            return failed * everyone
+        if search.evolution.survivors == "steady_state" and len(self.statuses) < _STREAK:
+            return failed * (
+                everyone and pause_above < 1 and search.state.failure_streak + failed >= _STREAK
+            )
+        return failed * (failed > pause_above * len(self.statuses))
