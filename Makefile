@@ -1,0 +1,29 @@
+PYTHON ?= python3
+BIN := .venv/bin
+
+.PHONY: demo test lint benchmarks
+
+.venv/base: pyproject.toml
+	$(PYTHON) -m venv .venv
+	$(BIN)/pip install --quiet --editable .
+	touch $@
+
+.venv/dev .venv/benchmarks: .venv/base
+	$(BIN)/pip install --quiet --editable '.[$(@F)]'
+	touch $@
+
+demo: .venv/base
+	$(BIN)/evodb run examples/kepler/kepler.toml --db demo.sqlite
+	$(BIN)/evodb lineage best --db demo.sqlite
+
+test: .venv/dev
+	$(BIN)/pytest --numprocesses 2
+
+lint: .venv/dev
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy --strict evodb cli migrations
+	$(BIN)/lint-imports
+
+benchmarks: .venv/benchmarks
+	$(BIN)/python -m benchmarks $(ARGS)

@@ -1,0 +1,88 @@
+"""`evodb db`: upgrade a database, and copy or delete a run."""
+
+import sys
+
+import click
+
+from . import options
+from .output import document, progress_bar, say
+
+
+@click.group("db")
+def group() -> None:
+    """Upgrade a database, and copy or delete a run."""
+
+
+def _done(as_json: bool, text: str, **facts: object) -> None:
+    if as_json:
+        document(facts)
+    else:
+        say(text)
+
+
+@group.command()
+@options.database
+@options.json_flag
+def upgrade(db: str, as_json: bool) -> None:
+    """Bring a database from an older evodb up to date."""
+    from evodb.store.database import connect
+
+    with connect(db, "upgrade") as database:
+        revision = database.revision()
+        _done(as_json, f"{database.label} is up to date (revision {revision}).", revision=revision)
+
+
+@group.command()
+@click.argument("destination", required=False, metavar="[PATH|URL]")
+@click.option("--to", metavar="PATH|URL", help="The destination, if it is not the argument.")
+@click.option("--name", help="The copy's name.  [default: the same]")
+@options.which_run
+@options.database
+@options.json_flag
+def copy(
+    destination: str | None,
+    to: str | None,
+    name: str | None,
+    run_name: str | None,
+    db: str,
+    as_json: bool,
+) -> None:
+    """Copy a run to another database, which is made if need be. A live run may be copied."""
+    from evodb.store.database import connect
+    from evodb.store.runs import find_run
+    from evodb.store.transfer import copy_run
+
+    if not (place := destination or to):
+        raise click.UsageError("Say where to copy the run to.")
+    with connect(db) as source, source.snapshot(), progress_bar("copying") as progress:
+        record = find_run(source, run_name)
+        with connect(place, "create") as target:
+            made = copy_run(source, record, target, name or record.name, progress)
+    _done(
+        as_json,
+        f"Copied run {record.name} to {target.label} as {made.name}.",
+        run=made.name,
+        id=made.id,
+    )
+
+
+@group.command()
+@click.option(
+    "--run", "run_name", required=True, metavar="NAME|ID", help="The run; there is no default."
+)
+@click.option("--yes", is_flag=True, help="Do not ask first, as it does on a terminal.")
+@options.database
+@options.json_flag
+def delete(run_name: str, yes: bool, db: str, as_json: bool) -> None:
+    """Delete a run for good. Its forks keep the history that they inherited."""
+    from evodb.store.database import connect
+    from evodb.store.transfer import delete_run
+
+    if sys.stdin.isatty() and not yes:
+        click.confirm(f"Delete run {run_name} for good?", abort=True, err=True)
+    with connect(db, "write") as database, progress_bar("deleting") as progress:
+        record = delete_run(database, run_name, progress)
+    _done(as_json, f"Deleted run {record.name}.", run=record.name, deleted=True)
+
+
+commands = [group]

@@ -1,0 +1,156 @@
+"""Commands that evolve: fit, run, resume and fork."""
+
+import sys
+from functools import partial
+from typing import TYPE_CHECKING, Any
+
+import click
+
+from . import options
+from .driving import drive
+from .output import document, progress_bar, say, table
+
+if TYPE_CHECKING:
+    from evodb.engine.request import Request
+
+
+def _start(
+    request: "Request", db: str, as_json: bool, file: str | None, repeat: int | None
+) -> None:
+    from evodb.engine import lifecycle
+    from evodb.store.database import connect
+
+    first = lifecycle.plan(request)
+    summaries, code = [], 0
+    with connect(db, "create") as database:
+        for experiment in lifecycle.repeats(database, first, repeat) if repeat else [first]:
+            run, ended = drive(
+                partial(lifecycle.start, database, experiment), file, as_json or bool(repeat)
+            )
+            summaries.append(run.summary())
+            code = ended or code
+            if ended > 1:  # a signal
+                break
+    if as_json:
+        document(summaries if repeat else summaries[0])
+    elif repeat:
+        names = ("run", "seed", "status", "reason", "generations")
+        rows = (
+            [*map(each.get, names), each["best"] and each["best"]["fitness"]] for each in summaries
+        )
+        table((*names, "best"), rows)
+        say("", "Next: evodb compare")
+    sys.exit(code)
+
+
+def _names(context: click.Context, option: click.Parameter, given: tuple[str, ...]) -> list[str]:
+    return [name.strip() for each in given for name in each.split(",")]
+
+
+repeat_option = click.option(
+    "--repeat", type=click.IntRange(1, 100_000), help="Run this many seeds, one after another."
+)
+
+
+@click.command()
+@click.argument("data")
+@click.option(
+    "--target", required=True, metavar="COLUMN", help="A name, a position from 1, or `last`."
+)
+@click.option("--classify", is_flag=True, help="The target has two classes.")
+@click.option(
+    "--features", multiple=True, callback=_names, metavar="A,B", help="Use only these columns."
+)
+@click.option(
+    "--ignore", multiple=True, callback=_names, metavar="A,B", help="Leave these columns out."
+)
+@click.option(
+    "--test",
+    metavar="FILE|SHARE",
+    help="Rows to score on at the end, which never steer the search.",
+)
+@repeat_option
+@options.settings(new_run=True)
+def fit(
+    data: str,
+    test: str | None,
+    repeat: int | None,
+    db: str,
+    as_json: bool,
+    overrides: dict[str, Any],
+    **columns: Any,
+) -> None:
+    """Evolve a formula for a table."""
+    from evodb.engine.request import Request
+
+    held_out = float(test) if test and test.replace(".", "", 1).isdecimal() else test
+    problem = {"data": data, "test": held_out, **columns}
+    given = {f"problem.{key}": value for key, value in problem.items() if value}
+    _start(Request(overrides=given | overrides, tuned=True), db, as_json, None, repeat)
+
+
+@click.command()
+@click.argument("file", metavar="EXPERIMENT.toml")
+@repeat_option
+@options.settings(new_run=True)
+def run(file: str, repeat: int | None, db: str, as_json: bool, overrides: dict[str, Any]) -> None:
+    """Run the experiment in a file."""
+    from evodb.engine.request import Request
+
+    _start(Request.read(file, overrides), db, as_json, file, repeat)
+
+
+def _continue(
+    how: Any, file: str | None, db: str, as_json: bool, overrides: dict[str, Any]
+) -> None:
+    from evodb.engine.request import Request
+    from evodb.store.database import connect
+
+    request = Request.read(file, overrides)
+    with connect(db, "write") as database:
+        ended, code = drive(
+            lambda observer: how(database, request=request, observer=observer), file, as_json
+        )
+        if as_json:
+            document(ended.summary())
+    sys.exit(code)
+
+
+@click.command()
+@options.experiment_file
+@options.which_run
+@click.option(
+    "--accept-changes", is_flag=True, help="State that edits to the fitness were harmless."
+)
+@options.settings(new_run=False)
+def resume(run_name: str | None, accept_changes: bool, **rest: Any) -> None:
+    """Continue a run, or extend it under a new stop rule.
+
+    --generations is the new total; --max-seconds counts from now. A run that has code of yours
+    needs its experiment file.
+    """
+    from evodb.engine import lifecycle
+
+    _continue(partial(lifecycle.resume, run=run_name, accept_changes=accept_changes), **rest)
+
+
+@click.command()
+@options.experiment_file
+@click.option(
+    "--at",
+    type=click.IntRange(0),
+    required=True,
+    metavar="GEN",
+    help="The last generation to keep.",
+)
+@options.which_run
+@options.settings(new_run=True)
+def fork(at: int, run_name: str | None, **rest: Any) -> None:
+    """Start a new run from a generation of another, with changed settings or fitness."""
+    from evodb.engine import lifecycle
+
+    with progress_bar("copying") as progress:
+        _continue(partial(lifecycle.fork, run=run_name, generation=at, progress=progress), **rest)
+
+
+commands = [fit, run, resume, fork]

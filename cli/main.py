@@ -1,0 +1,54 @@
+"""The `evodb` command. Its modules import little until a command runs, to keep --help quick."""
+
+import logging
+import os
+import sys
+from typing import Any
+
+import click
+
+from evodb.errors import EvodbError
+
+from . import auditing, databases, evolving, exchanging, kinship, reading
+from .output import clean, notice
+
+
+class _Notices(logging.Handler):
+    def emit(self, record: logging.LogRecord) -> None:
+        notice(record.getMessage())
+
+
+class _Commands(click.Group):
+    def invoke(self, context: click.Context) -> Any:
+        log, handler = logging.getLogger("evodb"), _Notices()
+        log.addHandler(handler)
+        log.setLevel(logging.INFO)
+        try:
+            return super().invoke(context)
+        except EvodbError as error:
+            raise click.ClickException(clean(str(error))) from None
+        except BrokenPipeError:
+            os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())  # `| head` has enough
+            return None
+        except OSError as error:
+            raise click.ClickException(clean(str(error))) from None
+        except Exception as error:
+            if type(error).__module__.partition(".")[0] not in ("sqlite3", "psycopg"):
+                raise
+            raise click.ClickException(f"the database: {str(error).splitlines()[0]}") from None
+        finally:
+            log.removeHandler(handler)
+
+
+@click.group(cls=_Commands, context_settings={"help_option_names": ["-h", "--help"]})
+@click.version_option(package_name="evodb")
+def main() -> None:
+    """Genetic algorithms and gene expression programming, with every event recorded in SQL.
+
+    Start with `evodb fit data.csv --target y`, then `evodb lineage best`.
+    """
+
+
+for _module in (evolving, reading, auditing, kinship, exchanging, databases):
+    for _command in _module.commands:
+        main.add_command(_command)

@@ -1,0 +1,144 @@
+"""Printing: results on stdout, and notices and progress on stderr."""
+
+import json
+import re
+import sys
+import time
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from itertools import islice
+from typing import Any
+
+_CONTROL = re.compile(r"[\x00-\x1f\x7f-\x9f]")
+_live: list["Bar"] = []
+
+
+def clean(text: str) -> str:
+    """Users' text on one line, with nothing in it that a terminal would obey."""
+    return _CONTROL.sub(lambda found: repr(found[0])[1:-1], text)
+
+
+def say(*lines: str) -> None:
+    clear_bars()
+    print(*map(clean, lines), sep="\n")
+
+
+def notice(text: str) -> None:
+    clear_bars()
+    print(*map(clean, text.splitlines()), sep="\n", file=sys.stderr)
+
+
+def shown(value: Any, width: int = 0) -> str:
+    """A value for people: six digits, lists without brackets, and cut to `width` if given."""
+    if isinstance(value, float):
+        text = f"{value:.6g}"
+    elif isinstance(value, list | tuple):
+        text = ", ".join(map(shown, value))
+    elif isinstance(value, dict):
+        text = ", ".join(f"{name} = {shown(each)}" for name, each in value.items())
+    elif hasattr(value, "expression"):
+        text = value.text(4 if width else 6)
+    else:
+        text = "" if value is None else value.hex() if isinstance(value, bytes) else str(value)
+    return text[: width - 1] + "…" if 0 < width < len(text) else text
+
+
+def table(names: Sequence[str], rows: Iterable[Sequence[Any]]) -> None:
+    """Aligned columns, with numbers to the right. Long output is aligned a page at a time."""
+    remaining, widths, header = iter(rows), list(map(len, names)), [list(names)]
+    while (page := list(islice(remaining, 1000))) or header:
+        right = [any(isinstance(row[k], int | float) for row in page) for k in range(len(names))]
+        cells = header + [[clean(shown(value)) for value in row] for row in page]
+        widths = [max(width, *(len(row[k]) for row in cells)) for k, width in enumerate(widths)]
+        for row in cells:
+            parts = zip(row, widths, right, strict=True)
+            say("  ".join(c.rjust(w) if r else c.ljust(w) for c, w, r in parts).rstrip())
+        header = []
+
+
+def records(rows: Iterable[Any], names: Sequence[str], limit: int = 0) -> None:
+    """A table of some attributes of each row, and a line that says if rows were left out."""
+    remaining = iter(rows)
+    table(
+        names, ([getattr(row, name) for name in names] for row in islice(remaining, limit or None))
+    )
+    if next(remaining, None) is not None:
+        say("… and more; --limit 0 prints all")
+
+
+def document(fields: Mapping[str, Any] | Iterable[Any]) -> None:
+    """One JSON document. Iterators are written as they come."""
+    from evodb.audit.answers import as_json
+
+    def write(value: Any) -> None:
+        if isinstance(value, Iterator):
+            sys.stdout.write("[")
+            for number, row in enumerate(value):
+                sys.stdout.write(",\n" * bool(number) + json.dumps(as_json(row)))
+            sys.stdout.write("]")
+        elif isinstance(value, Mapping):
+            sys.stdout.write("{")
+            for number, (name, each) in enumerate(value.items()):
+                sys.stdout.write(f"{', ' * bool(number)}{json.dumps(name)}: ")
+                write(each)
+            sys.stdout.write("}")
+        else:
+            sys.stdout.write(json.dumps(as_json(value)))
+
+    if sys.stdout.isatty():
+        clear_bars()
+    write(fields)
+    print()
+
+
+class Bar:
+    """A progress bar that appears on a terminal once the work has taken a moment."""
+
+    def __init__(self, title: str, delay: float) -> None:
+        self.title, self.due = title, time.monotonic() + delay
+        self.wanted = sys.stderr.isatty()
+        self.rich: Any = None
+
+    @property
+    def ready(self) -> bool:
+        return self.wanted and time.monotonic() >= self.due
+
+    def __call__(self, done: float | None, text: str = "") -> None:
+        if not self.ready:
+            return
+        self.due = time.monotonic() + 0.1
+        if self.rich is None:
+            from rich import console, progress
+
+            self.rich = progress.Progress(
+                progress.TextColumn("{task.description}", markup=False),
+                progress.BarColumn(20),
+                progress.TextColumn("{task.fields[text]}", markup=False),
+                progress.TimeRemainingColumn(),
+                console=console.Console(stderr=True),
+                transient=True,
+                auto_refresh=False,
+                redirect_stdout=False,
+            )
+            self.rich.add_task(clean(self.title), total=None if done is None else 1, text="")
+            self.rich.start()
+        self.rich.update(self.rich.task_ids[0], completed=done or 0, text=text, refresh=True)
+
+    def clear(self) -> None:
+        if self.rich:
+            self.rich.stop()
+        self.rich, self.due = None, time.monotonic() + 0.5
+
+
+def clear_bars() -> None:
+    for bar in _live:
+        bar.clear()
+
+
+@contextmanager
+def progress_bar(title: str, delay: float = 1.0) -> Iterator[Bar]:
+    _live.append(Bar(title, delay))
+    try:
+        yield _live[-1]
+    finally:
+        _live.pop().clear()

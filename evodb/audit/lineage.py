@@ -1,0 +1,94 @@
+"""The main line of descent: from each individual to the one that it was copied from."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from typing import Any
+
+from evodb.audit import pedigree
+from evodb.audit.answers import Rows
+from evodb.audit.individuals import Individual, load
+from evodb.gep.formula import Formula
+from evodb.store.reader import Reader
+
+_BATCH = 2000
+
+
+@dataclass
+class Descent:
+    """A birth that changed the phenotype, with the copies after it that did not.
+
+    `operators` changed what is expressed, and `silent` ones did not. `change` is in the first
+    objective, since the step before.
+    """
+
+    id: int
+    generation: int
+    origin: str
+    operators: list[str]
+    silent: list[str]
+    other_parents: list[int]
+    fitness: Any
+    change: float | None
+    formula: Formula | None
+    changed_loci: int
+    copies: list[int] = field(default_factory=list)
+
+
+def main_line(reader: Reader, individual: int) -> list[int]:
+    """Ids from a founder down to `individual`."""
+    sql = """with recursive line (run_id, id) as (
+        select run_id, id from births where run_id = ? and id = ?
+        union all
+        select b.run_id, b.parent_id from line
+        join births b on b.run_id = line.run_id and b.id = line.id
+        where b.parent_id > 0 and b.parent_id < b.id) select id from line order by id"""
+    return [each for (each,) in reader.rows(sql, individual)]
+
+
+def loaded(reader: Reader, ids: list[int]) -> Iterator[Individual]:
+    for start in range(0, len(ids), _BATCH):
+        reader.progress(start / len(ids))
+        yield from load(reader, ids[start : start + _BATCH])
+
+
+def lineage(reader: Reader, individual: int) -> Rows[Descent]:
+    steps: Rows[Descent] = Rows()
+    last: Individual | None = None
+    for each in loaded(reader, main_line(reader, individual)):
+        expressed = [operation.operator for operation in each.operations if operation.expressed]
+        if last and (not expressed or each.identity == last.identity):
+            steps[-1].copies.append(each.id)
+        else:
+            silent = [
+                operation.operator for operation in each.operations if not operation.expressed
+            ]
+            before, after = last.first_objective if last else None, each.first_objective
+            change = None if before is None or after is None else after - before
+            loci = int((each._row != last._row).sum()) if last else 0
+            who = (each.id, each.generation, each.origin)
+            steps.append(
+                Descent(
+                    *who,
+                    expressed,
+                    silent,
+                    each.parents[1:],
+                    each.fitness,
+                    change,
+                    each.formula,
+                    loci,
+                )
+            )
+        last = each
+    return steps
+
+
+def ancestors(reader: Reader, individual: int) -> Iterator[Individual]:
+    """Every ancestor through any parent, oldest first, and last the individual itself."""
+    return loaded(reader, pedigree.ancestry(reader, individual).nonzero()[0].tolist())
+
+
+def champions(reader: Reader) -> list[int]:
+    """Each individual that was the best of the run when it was scored, in order."""
+    sql = """select champion_id from rounds where run_id = ? and generation <= ? and champion_id > 0
+        group by champion_id order by min(generation)"""
+    return [each for (each,) in reader.rows(sql, reader.record.generation)]

@@ -1,0 +1,132 @@
+"""Which operation produced an individual's phenotype."""
+
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager, nullcontext
+from dataclasses import dataclass
+from itertools import pairwise
+from typing import Any
+
+import numpy as np
+
+from evodb.arrays import Array, Floats
+from evodb.audit.answers import Rows, as_json
+from evodb.audit.birth import regrow
+from evodb.audit.individuals import Individual, load
+from evodb.engine.request import Request
+from evodb.errors import EvodbError
+from evodb.events import FITNESS, Task
+from evodb.gep.chromosome import GEP
+from evodb.gep.formula import Formula
+from evodb.store.reader import Reader
+
+Rescorer = Callable[[Individual, Array], Floats]  # the fitness of genomes, in this one's place
+
+
+@dataclass
+class Act:
+    """One operation of a birth. `before` and `after` are GEP formulas without fitted weights, or
+    the values at `loci`. With ablation, `fitness` is that of the genome after the operation, and
+    `share` is its part in the whole change from the parent."""
+
+    operator: str
+    expressed: bool
+    partner_id: int | None
+    loci: list[int]
+    before: Any
+    after: Any
+    fitness: float | None = None
+    share: float | None = None
+
+
+@dataclass
+class Origin:
+    """`birth` is where the phenotype of `individual` first arose on its line, `copies` births ago;
+    `operators` are those that changed what is expressed there, and none for a founder."""
+
+    individual: Individual
+    birth: Individual
+    parent: Individual | None
+    copies: int
+    operators: list[str]
+    acts: Rows[Act]
+
+    def to_pandas(self) -> Any:
+        return self.acts.to_pandas()
+
+
+def origin(reader: Reader, individual: int, rescore: Rescorer | None = None) -> Origin:
+    elite = birth = load(reader, [individual])[0]
+    copies = 0
+    while True:
+        # Recombination may hand over a whole phenotype, so any parent that has it is followed.
+        parents = load(reader, birth.parents)
+        alike = next((parent for parent in parents if parent.identity == birth.identity), None)
+        if alike is None:
+            break
+        birth, copies = alike, copies + 1
+    acts = _acts(reader, birth, rescore) if parents else Rows()
+    operators = [act.operator for act in acts if act.expressed]
+    return Origin(elite, birth, parents[0] if parents else None, copies, operators, acts)
+
+
+def _acts(reader: Reader, child: Individual, rescore: Rescorer | None) -> Rows[Act]:
+    genome, birth, acts = reader.genome, regrow(reader, child.id), Rows[Act]()
+
+    def shown(row: Array, loci: list[int]) -> Any:
+        if isinstance(genome, GEP):
+            return Formula(genome.expression(row), genome.terminals)
+        listed = genome.listed(row)
+        return [listed[locus] for locus in loci]
+
+    for each, (old, new) in zip(birth.operations, pairwise(birth.genomes), strict=True):
+        loci = np.flatnonzero(old != new).tolist()
+        acts.append(
+            Act(
+                each.operator,
+                each.expressed,
+                each.partner_id,
+                loci,
+                shown(old, loci),
+                shown(new, loci),
+            )
+        )
+    if rescore:
+        fitness = rescore(child, np.array(birth.genomes))
+        # An unviable stage has no score; the act that ends it gets the change across it.
+        known = fitness[
+            np.maximum.accumulate(np.where(np.isnan(fitness), 0, np.arange(len(fitness))))
+        ]
+        with np.errstate(all="ignore"):
+            shares = np.diff(known) / (known[-1] - known[0]) + 0.0
+        for act, value, share in zip(acts, as_json(fitness[1:]), as_json(shares), strict=True):
+            act.fitness, act.share = value, share
+    return acts
+
+
+def origins(reader: Reader, ids: Sequence[int], ablate: Request | None = None) -> Rows[Origin]:
+    """The origin of each of `ids`. Ablation needs the request that has the run's own code."""
+    found = Rows[Origin]()
+    with _rescorer(reader, ablate) if ablate else nullcontext() as rescore:
+        for individual in ids:
+            reader.progress(len(found) / len(ids))
+            found.append(origin(reader, individual, rescore))
+    return found
+
+
+@contextmanager
+def _rescorer(reader: Reader, request: Request) -> Iterator[Rescorer]:
+    from evodb.engine import changes  # without ablation, the whole engine need not load
+
+    experiment = changes.continued(reader, request, 0, None)
+    if edited := changes.changed_code(reader.record, experiment):
+        raise EvodbError(
+            f"ablation needs the run's own fitness, but {changes.listing(edited)} changed"
+        )
+    with experiment.scorer() as score:
+
+        def rescore(child: Individual, genomes: Array) -> Floats:
+            # Each stage stands in the child's place, so a noisy fitness draws the same noise.
+            tasks = (Task(child.generation, np.array([child.id]), row[None]) for row in genomes)
+            return np.array([score(task)[0, FITNESS] for task in tasks])
+
+        yield rescore

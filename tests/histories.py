@@ -1,0 +1,24 @@
+"""A run's history through the public SQL names, without timings, attempts or cache hits."""
+
+import evodb
+
+_QUERIES = {
+    "individuals": "id, generation, genome, fitness",
+    "parents": "child_id, parent_id",
+    "operations": "individual_id, step, operator, partner_id, start, stop, target, data",
+    "population": "generation, individual_id",
+    "generations": "generation, best_id, best_fitness, mean_fitness, diversity",
+    "mutations": "individual_id, locus, coding",
+    "activations": "mutated_id, locus, expressed_id, expressed_locus, operator",
+}
+
+
+def history(db, run=None):
+    with evodb.open(db) as store:
+        run_id = store.run(run).id
+        return {
+            view: store.database.rows(
+                f"select {columns} from {view} where run_id = ? order by 1, 2", run_id
+            )
+            for view, columns in _QUERIES.items()
+        }
