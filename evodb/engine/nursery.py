@@ -66,10 +66,12 @@ class Nursery:
             raise DamageError(state.generation + 1, None, "its record is missing")
         founders = stored.genomes.copy() if size and parent_ids[0] <= 0 else None
         nursery = cls(genome, state, parent_ids, size, founders)
-        if founders is None:
-            strangers = state.population.ids.take(nursery.parent_rows, mode="clip") != parent_ids
-            for row in strangers.nonzero()[0]:
-                raise damage(row, f"its parent {parent_ids[row]} was not in the population")
+        if founders is not None:  # they are stored as repair left them
+            nursery.finish().operations = stored.operations
+            return nursery
+        strangers = state.population.ids.take(nursery.parent_rows, mode="clip") != parent_ids
+        for row in strangers.nonzero()[0]:
+            raise damage(row, f"its parent {parent_ids[row]} was not in the population")
         stated = [operations.sites[:, EXPRESSED].tobytes() for operations in stored.operations]
         try:
             for operations in stored.operations:
