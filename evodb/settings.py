@@ -129,7 +129,7 @@ def parse(tree: Mapping[str, Any], kind: type[Parsed], where: str) -> Parsed:
     """Check `tree` against `kind`. An error names the key, under the prefix `where`."""
     for name in tree:
         if name not in kind.__struct_fields__:
-            if kind in SECTIONS.values() and name in KEYS:
+            if kind in (Settings, *SECTIONS.values()) and name in KEYS:
                 raise EvodbError(f"unknown key '{where}{name}'; the nearest is {KEYS[name]!r}")
             raise unknown("key", where + name, [where + known for known in kind.__struct_fields__])
     try:

@@ -49,7 +49,8 @@ def for_table(tree: Tree, dataset: Dataset, tuned: bool) -> Tree:
     tree = filled(tree, _TUNED)
     rows, inputs = dataset.inputs.shape
     genome = tree["genome"]
-    names = [name for name in genome["functions"] if isinstance(name, str) and name in PRIMITIVES]
+    listed = genome["functions"] if isinstance(genome["functions"], list) else []  # refused later
+    names = [name for name in listed if isinstance(name, str) and name in PRIMITIVES]
     shares = {name: _TUNED_WEIGHTS.get(name, 1) for name in names}
     # However wide the table, half of a head's symbols are functions and a fifth of leaves are `?`.
     scale = 1.25 * inputs / (sum(shares.values()) or 1)
