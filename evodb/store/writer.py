@@ -60,7 +60,7 @@ class Writer:
         self.short_of_room = False
         self.initial_size = self.size = database.size()
         self._group, self._committed = _Group(), time.monotonic()
-        self._started = self._committed - record.seconds
+        self._prompted, self._started = self._committed, self._committed - record.seconds
         self._adding, self._committing = threading.Lock(), threading.Lock()
         self._wake, self._closed = threading.Event(), False
         self._error: BaseException | None = None
@@ -96,7 +96,9 @@ class Writer:
         if self._error:
             raise self._error
         waiting = self._group.bytes / _GROUP_BYTES
-        if waiting > 1 or time.monotonic() - self._committed > _INTERVAL:
+        # Not by the thread's commits: the next evaluation may let no other thread run for hours.
+        if waiting > 1 or time.monotonic() - self._prompted > _INTERVAL:
+            self._prompted = time.monotonic()
             if self.background and waiting < 2:
                 self._wake.set()
             else:
