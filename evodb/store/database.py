@@ -192,6 +192,8 @@ def connect(location: Location, mode: Mode = "read") -> Database:
     text = re.sub(r"^sqlite:///", "", str(location))
     scheme = re.match(r"([\w+]+)://", text)
     database: Database
+    if not scheme and re.search(r"^postgres\S*:|(^|\s)(password|dbname)\s*=", text):
+        raise EvodbError("give Postgres as a URL, in a string: postgresql://user@host/database")
     if not scheme:
         from evodb.store.sqlite import SQLite
 
