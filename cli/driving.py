@@ -1,5 +1,6 @@
 """Runs a driver under a progress bar, and says how it ended."""
 
+import json
 import shlex
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
@@ -10,6 +11,17 @@ if TYPE_CHECKING:
     from evodb.engine.driver import Driver, Observer
     from evodb.engine.progress import Progress
     from evodb.run import Run
+
+_NOT_STORED = (
+    "function",
+    "command",
+    "repair",
+    "primitives",
+    "use",
+    "stop_when",
+    "callback",
+    "dask",
+)
 
 
 def _observer(bar: Bar) -> "Observer | None":
@@ -26,11 +38,22 @@ def _observer(bar: Bar) -> "Observer | None":
     return observe if bar.wanted else None
 
 
-def command(name: str, run: "Run", file: str | None = None) -> str:
+def command(name: str, run: "Run", *arguments: str) -> str:
     """A command about this run, ready to paste."""
     label = run.reader.database.label
-    words = [*([file] if file else []), *(["--db", label] if label != "evodb.sqlite" else [])]
+    words = [*arguments, *(["--db", label] if label != "evodb.sqlite" else [])]
     return f"evodb {name} {shlex.join([*words, '--run', run.name])}"
+
+
+def _resume_command(run: "Run", file: str | None, overrides: dict[str, Any]) -> str:
+    """Code and clusters are not taken from the database, so options that named them recur."""
+    from evodb.engine.tabular import is_own
+
+    words = [file] if file else []
+    for key, value in overrides.items():
+        if key.rpartition(".")[2] in _NOT_STORED or (key == "problem.fitness" and is_own(value)):
+            words += ["--set", f"{key}={json.dumps(value, ensure_ascii=False)}"]
+    return command("resume", run, *words)
 
 
 def drive(
@@ -51,7 +74,7 @@ def drive(
         notice(f"{run.failures:,} attempts failed; the `evaluations` view has their messages.")
     if ending.status not in ("finished", "waiting"):
         notice(f"{ending.detail}\nRun {run.name} {run.status}: {run.reason}.".strip())
-        notice(f"Go on with: {command('resume', run, file)}")
+        notice(f"Go on with: {_resume_command(run, file, driver.experiment.request.overrides)}")
         return run, 128 + ending.signal if ending.signal else 1
     if not quiet:
         _conclude(run, driver.writer.size - driver.writer.initial_size)

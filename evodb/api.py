@@ -118,7 +118,7 @@ def ask(
 ) -> list[Candidate]:
     """Those of the open generation that have no score yet; none once the run has finished."""
     with connect(db or default_location(), "write") as database:
-        driver = lifecycle.resume(database, run, keywords.request(code))
+        driver = external.take_up(database, run, keywords.request(code))
         task = external.ask(driver)
     if task is None:
         return []
@@ -138,7 +138,7 @@ def tell(
 ) -> Run:
     """Hand back scores by id, in any order and in any number of parts. All are taken, or none."""
     with connect(db or default_location(), "write") as database:
-        driver = lifecycle.resume(database, run, keywords.request(code))
+        driver = external.take_up(database, run, keywords.request(code))
         external.tell(driver, scores.items() if isinstance(scores, Mapping) else scores)
     return _outcome(driver, db)
 

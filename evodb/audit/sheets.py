@@ -17,6 +17,7 @@ from evodb.tables.numeric import is_numeric, read_numbers
 from evodb.tables.read import read
 
 _RESERVED = ("id", "generation", "violation", "fitness")
+_ASKED = ("id", "generation", "genome")
 
 
 def _score_columns(objectives: int) -> list[str]:
@@ -61,20 +62,25 @@ def read_scores(path: Path, genome: Genome, objectives: int) -> list[tuple[Any, 
     return _from_json(path) if start in (b"[", b"{") else _from_table(path, genome, objectives)
 
 
+def _unrepeated(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+    """JSON itself would keep the last of two values."""
+    found = dict(pairs)
+    for key in (key for key, value in pairs if repr(value) != repr(found[key])):
+        raise ValueError(f"{key!r} has two values")
+    return found
+
+
 def _from_json(path: Path) -> list[tuple[Any, Any]]:
     if path.stat().st_size > MAX_BYTES:
         raise EvodbError(f"{path} has more than {MAX_BYTES:,} bytes")
     try:
-        entries = json.loads(path.read_bytes())
+        entries = json.loads(path.read_bytes(), object_pairs_hook=_unrepeated)
         if isinstance(entries, dict) and "individuals" not in entries:
             return [(int(id), score) for id, score in entries.items()]
         return [
-            (
-                entry["id"],
-                {k: v for k, v in entry.items() if k not in ("id", "generation", "genome")},
-            )
+            (entry["id"], score)
             for entry in (entries["individuals"] if isinstance(entries, dict) else entries)
-            if entry.keys() & {"fitness"}
+            if (score := {k: v for k, v in entry.items() if k not in _ASKED})
         ]
     except (ValueError, KeyError, TypeError, AttributeError, RecursionError) as error:
         raise EvodbError(

@@ -12,6 +12,7 @@ from evodb.store.runs import RunRecord
 
 # Where things are, not what they are: fingerprints stand for these.
 _PLACES = ("data", "test", "function", "command", "depends_on", "repair", "primitives")
+SOURCES = ("problem.data", "problem.function", "problem.command")
 _FREE = (
     "name",
     "evaluation.",
@@ -56,36 +57,30 @@ def continued(reader: Reader, request: Request, seconds: float, ended_by: str | 
     if "operators" in edits and edits["operators"] is None:
         edits["operators"] = reader.genome.default_operators()
     asked = edits | request.overrides
-    tree = overridden(record.settings, _stale_rules(asked, ended_by) | edits)
+    if any(key.startswith("stop.") for key in edits):  # an edited section holds as it is written
+        edits = {key: value for key, value in edits.items() if not key.startswith("stop.")}
+        edits["stop"] = request.file.get("stop", {})
+    tree = overridden(record.settings, edits | _stale_rules(request.overrides, ended_by))
     # A hook that is not given again is gone, and a time limit counts from now.
     tree = overridden(
         tree, {key: request.given(key) for key in ("stop.stop_when", "stop.callback")}
     )
-    if request.given("problem.function") or request.given("problem.command"):
-        tree = overridden(
-            tree,
-            {
-                f"problem.{key}": request.given(f"problem.{key}")
-                for key in ("data", "function", "command")
-            },
-        )
+    sources = {key: request.given(key) for key in SOURCES}
+    if any(sources.values()):  # a problem has only one
+        tree = overridden(tree, sources)
     overrides = dict(request.overrides)
     if isinstance(limit := overrides.get("stop.max_seconds"), int | float) and limit > 0:
         overrides["stop.max_seconds"] = limit + seconds
     request = Request(request.file, request.folder, overrides, request.objects)
-    train = reader.dataset()
-    reread = any(key in asked or request.given(key) for key in TABLE_KEYS) or not tree[
-        "problem"
-    ].get("data")
-    return Experiment(
-        tree, request, None if reread or not train else Table(train, reader.dataset("test"))
-    )
+    reread = any(key in asked or request.given(key) for key in TABLE_KEYS)
+    train = reader.dataset() if tree["problem"].get("data") and not reread else None
+    return Experiment(tree, request, Table(train, reader.dataset("test")) if train else None)
 
 
 def _stale_rules(asked: Tree, ended_by: str | None) -> dict[str, Any]:
     """A new stop rule replaces the budgets, and the rule that has been met."""
     rules = [key for key, value in asked.items() if key.startswith("stop.") and value is not None]
-    if not set(rules) - {"stop.callback"}:
+    if not set(rules) - {"stop.callback", "stop.epsilon", "stop.perfect"}:
         return {}
     stale: dict[str, Any] = {}
     if any(f"stop.{budget}" in rules for budget in BUDGETS):
@@ -95,8 +90,8 @@ def _stale_rules(asked: Tree, ended_by: str | None) -> dict[str, Any]:
     return stale
 
 
-def refuse_changes(record: RunRecord, what: list[str], remedy: str = "") -> EvodbError:
+def refuse_changes(record: RunRecord, kind: str, what: list[str], remedy: str = "") -> EvodbError:
     return EvodbError(
-        f"run {record.name!r} was made with other {'code or data' if remedy else 'settings'} "
+        f"run {record.name!r} was made with other {kind} "
         f"({listing(what)}); use `fork` to go on with the change{remedy}"
     )

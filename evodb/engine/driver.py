@@ -3,11 +3,12 @@
 import logging
 import re
 import threading
+import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 
-from evodb.engine.experiment import SEARCH_CODE, Experiment
+from evodb.engine.experiment import Experiment
 from evodb.engine.fold import all_scores, fold
 from evodb.engine.generation import OpenGeneration
 from evodb.engine.guards import Signals, compiler_watch
@@ -46,8 +47,7 @@ class Driver:
             experiment.request.folder / "attempts" / name
         )
         self.open = OpenGeneration.stored(self._search(), reader, self.width)
-        if self.open and self.open.outage(self.evaluation.pause_above):
-            self.open.forgiven = self.open.attempts.copy()
+        self.notes: list[tuple[str, str]] = []  # to log, once the run does go on
         self.ending = Ending("waiting", "for scores")
         self.own_rule_met = False
         self._main = threading.get_ident()
@@ -63,11 +63,11 @@ class Driver:
         background = bool(experiment.table) and self.evaluation.workers > 1
         objectives = len(experiment.ranking.signs)
         with self.signals:
+            self.reader.database.transact(self._announce)
             self.writer = Writer(
                 self.reader.database, record, experiment.genome, objectives, background
             )
             try:
-                self.writer.commit()
                 with compiler_watch(self.writer.discount):
                     yield
             except Ending as ending:
@@ -80,6 +80,12 @@ class Driver:
             finally:
                 self._shut_down()
 
+    def _announce(self) -> None:
+        self.record.heartbeat = time.time()
+        self.record.save(self.reader.database)
+        for note in self.notes:
+            self.record.note(self.reader.database, *note)
+
     def _shut_down(self) -> None:
         record, ending = self.record, self.ending
         self.signals.exposed = False
@@ -88,10 +94,9 @@ class Driver:
         if self.executor:
             self.executor.close()
         # A function may fill a list or a cache of its own, which is no change to its meaning.
-        if self.experiment.function or self.experiment.search_code:
-            for label, digest in self.experiment.code_fingerprint().items():
-                if label.removeprefix(SEARCH_CODE).startswith("value "):
-                    record.fingerprint[label] = [*record.fingerprint.get(label, [""])[:1], digest]
+        for label, digest in self.experiment.code_fingerprint().items():
+            if digest not in (known := record.fingerprint.get(label, [""])):
+                record.fingerprint[label] = [known[0], digest]
         self.writer.close((ending.status, ending.reason))
 
     def run(self) -> Ending:
@@ -105,6 +110,8 @@ class Driver:
             notice = "Each step has %d children, so %d workers stay idle; see evolution.children."
             logging.getLogger("evodb").warning(notice, children, workers - children)
         with self.running():
+            if self.experiment.stop_when and self.stopper.recent and not self.open:
+                self.own_rule_met = bool(self.experiment.stop_when(self._progress()))
             while True:
                 opened = self.open or self.begin()
                 if self.executor:
@@ -125,11 +132,6 @@ class Driver:
         self.check()
         if self.signals.received:
             raise KeyboardInterrupt
-        if (
-            self.state.draws > self.experiment.settings.evolution.redraws
-            and self.state.generation < 0
-        ):
-            raise Ending("failed", f"no founder was viable in {self.state.draws} draws")
         search = self._search()
         nursery = search.breed(self.pipeline)
         self.writer.add_brood(nursery.brood)
@@ -159,9 +161,10 @@ class Driver:
         if failed := opened.outage(self.evaluation.pause_above):
             if opened.task.generation == 0:
                 raise Ending("failed", "every founder failed", opened.message)
-            count = f"{failed} of {len(opened.task)} evaluations"
             reason = (
-                f"{count} failed in generation {opened.task.generation}; resume tries them again"
+                f"{failed} of {len(opened.task)} evaluations failed in generation "
+                f"{opened.task.generation}; resume tries them again, and with "
+                "evaluation.pause_above = 1 goes on without them"
             )
             raise Ending("paused", reason, opened.message)
 
@@ -173,13 +176,19 @@ class Driver:
         self.writer.add_closing(closing, self.state)
         self.open = None
         if not closing.round.kept:
+            if self.state.draws > experiment.settings.evolution.redraws:
+                reason = f"no founder was viable in {self.state.draws} draws"
+                raise Ending("failed", f"{reason} (None, NaN and infinity are not scores)")
             return
         self.stopper.recent.append(closing.round)
         if self.observer or experiment.callback or experiment.stop_when:
-            seconds, written = self.writer.seconds, self.writer.size - self.writer.initial_size
-            done = max(self.stopper.spent(self.state, seconds).values(), default=None)
-            facts = (closing.round, self.state, experiment.genome)
-            progress = Progress(self.record.name, seconds, done, written, *facts)
+            progress = self._progress()
             for listener in filter(None, (self.observer, experiment.callback)):
                 listener(progress)
             self.own_rule_met = bool(experiment.stop_when and experiment.stop_when(progress))
+
+    def _progress(self) -> Progress:
+        seconds, written = self.writer.seconds, self.writer.size - self.writer.initial_size
+        done = max(self.stopper.spent(self.state, seconds).values(), default=None)
+        facts = (self.stopper.recent[-1], self.state, self.experiment.genome)
+        return Progress(self.record.name, seconds, done, written, *facts)

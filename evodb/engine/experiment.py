@@ -12,13 +12,14 @@ from evodb.arrays import Array, Floats
 from evodb.encodings import genome_table, parse_genome
 from evodb.engine import defaults
 from evodb.engine.request import Request
-from evodb.engine.tabular import Table, is_own, load_table, parse_metric
+from evodb.engine.tabular import Table, load_table, parse_metric
 from evodb.errors import EvodbError
 from evodb.evaluation.cache import Cached, TableExecutor
 from evodb.evaluation.executors import Executor, make_executor
 from evodb.events import FITNESS, Results, Task
 from evodb.gep.chromosome import GEP
 from evodb.gep.encoding import encode
+from evodb.gep.primitives import Primitive
 from evodb.operators.base import Variation
 from evodb.operators.catalogue import parse_operators
 from evodb.operators.custom import Repair
@@ -36,6 +37,7 @@ from evodb.settings import Tree, overridden, parse_named, parse_settings, plain
 MAX_LOCI = 100_000_000  # in one population
 MAX_OPERATORS = 100
 SEARCH_CODE = "search: "  # begins the labels of fingerprints that are not of the fitness
+TABLE_LABEL = "the training table"
 
 
 class Experiment:
@@ -57,6 +59,8 @@ class Experiment:
         elif not problem.direction:
             raise EvodbError('direction is missing: "minimize" or "maximize"')
         own = request.code("problem.primitives") if problem.primitives else ()
+        if not all(isinstance(each, Primitive) for each in own):
+            raise EvodbError("each of problem.primitives must name an evodb.Primitive")
         self.genome = parse_genome(tree.get("genome", {}), own)
         if tree.get("operators") is None:
             tree["operators"] = defaults.operators(self.genome, request.tuned)
@@ -142,15 +146,13 @@ class Experiment:
             raise EvodbError("tune_constants is for a table")
         self.search_code: dict[str, Any] = own
         if problem.repair:
-            self.search_code["repair"] = repair = request.code("problem.repair")
+            self.search_code["repair"] = repair = request.function("problem.repair")
             self.operators["repair"] = Repair(1.0, repair, problem.batch)
-        self.function = request.code("problem.function") if problem.function else None
-        if problem.function and not callable(self.function):
-            raise EvodbError("the fitness function is not callable")
+        self.function = request.function("problem.function") if problem.function else None
         self.command: list[str] = request.require("problem.command") if problem.command else []
         hooks = ("stop.stop_when", "stop.callback")
         self.stop_when, self.callback = (
-            request.code(key) if request.given(key) else None for key in hooks
+            request.function(key) if request.given(key) else None for key in hooks
         )
 
     def _seeds(self) -> Array:
@@ -158,11 +160,8 @@ class Experiment:
         for number, given in enumerate(self.settings.evolution.start, 1):
             try:
                 if isinstance(genome, GEP) and isinstance(given, str):
-                    seeds.append(
-                        encode(
-                            given, genome, breeding_stream(self.settings.seed, 0, -number % 2**32)
-                        )
-                    )
+                    rng = breeding_stream(self.settings.seed, 0, -number % 2**32)
+                    seeds.append(encode(given, genome, rng, self.settings.problem.scaling))
                 else:
                     seeds.append(genome.parse(given))
             except EvodbError as error:
@@ -172,18 +171,18 @@ class Experiment:
     def _data_fingerprint(self) -> dict[str, str]:
         digests = fingerprint.of_files(self.settings.problem.depends_on)
         if self.table:
-            digests["the training table"] = self.table.digest()
+            digests[TABLE_LABEL] = self.table.digest()
         if self.command:
             digests |= fingerprint.of_command(self.command, self.request.base("problem.command"))
         return digests
 
     def code_fingerprint(self) -> dict[str, str]:
-        """Digests of the user's Python as it is now, by what they are of."""
+        """Digests of the user's Python as it now is in memory, by what they are of."""
         problem = self.settings.problem
         digests: dict[str, str] = {}
         code = [self.function] if self.function else []
-        if self.table and is_own(problem.fitness):
-            code.append(self.request.code("problem.fitness").function)
+        if self.table and isinstance(self.metric, OwnMetric):
+            code.append(self.metric.metric.function)
         if isinstance(self.genome, GEP) and problem.primitives:
             code += [each.function for each in self.genome.functions if not isinstance(each, str)]
         if code:

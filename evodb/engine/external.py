@@ -5,22 +5,28 @@ from typing import Any
 
 import numpy as np
 
+from evodb.engine import changes, lifecycle
 from evodb.engine.driver import Driver
+from evodb.engine.request import Request
 from evodb.errors import EvodbError
 from evodb.events import Results, Status, Task
 from evodb.problems.returns import interpret
 from evodb.store import history
+from evodb.store.database import Database
+from evodb.store.runs import find_run
 
 
-def _require_external(driver: Driver) -> None:
-    if driver.executor:
-        driver.executor.close()
-        raise EvodbError(f"run {driver.record.name!r} has a fitness of its own; use `resume`")
+def take_up(database: Database, run: str | int | None, request: Request) -> Driver:
+    """The driver of a run whose scores come from outside."""
+    record = find_run(database, run)
+    stored = Request(record.settings)
+    if any(each.given(key) for each in (stored, request) for key in changes.SOURCES):
+        raise EvodbError(f"run {record.name!r} has a fitness of its own; use `resume`")
+    return lifecycle.resume(database, record.id, request)
 
 
 def ask(driver: Driver) -> Task | None:
     """The individuals that still need a score, breeding them if need be; None once it is over."""
-    _require_external(driver)
     driver.run()
     return driver.open.task[driver.open.unscored] if driver.open else None
 
@@ -28,7 +34,6 @@ def ask(driver: Driver) -> Task | None:
 def tell(driver: Driver, scores: Iterable[tuple[int, Any]]) -> int:
     """Record scores, all or none, and go on if they complete the generation. Returns how many
     were new; a score that was told before may be told again."""
-    _require_external(driver)
     pairs = list(scores)
     for individual, _ in pairs:
         if not isinstance(individual, int | np.integer) or not 0 < individual < 2**62:

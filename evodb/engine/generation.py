@@ -5,12 +5,21 @@ import numpy as np
 from evodb.arrays import Flags, Ints
 from evodb.engine.nursery import Nursery
 from evodb.engine.search import Search
-from evodb.events import Results, Status, Task
+from evodb.events import Brood, Results, Status, Task
+from evodb.settings import MAX_POPULATION
+from evodb.state import State
 from evodb.store import history
 from evodb.store.reader import Reader
 
 _UNSCORED = -1
 _STREAK = 10  # in steady state, this many failures in a row are an outage
+
+
+def stored_brood(reader: Reader, state: State) -> Brood:
+    """Those who were born after `state`, who may be none."""
+    last = reader.rows("select max(id) from births where run_id = ?")[0][0] or 0
+    size = min(max(last + 1 - state.next_id, 0), MAX_POPULATION)
+    return history.broods(reader, [(state.generation + 1, state.next_id, size)])[0]
 
 
 class OpenGeneration:
@@ -35,11 +44,9 @@ class OpenGeneration:
     def stored(cls, search: Search, reader: Reader, width: int) -> "OpenGeneration | None":
         """The generation that was open when the run last stopped, if one was."""
         state, generation = search.state, search.generation
-        last = reader.rows("select max(id) from births where run_id = ?")[0][0] or 0
-        size = last + 1 - state.next_id
-        if not size and not search.catching_up:
+        brood = stored_brood(reader, state)
+        if not brood.ids.size and not search.catching_up:
             return None
-        (brood,) = history.broods(reader, [(generation, state.next_id, size)])
         opened = cls(search, Nursery.regrown(reader.genome, state, brood, reader.steps), width)
         ids = opened.task.ids
         for part in np.split(ids, (np.diff(ids) > 1000).nonzero()[0] + 1):
@@ -47,6 +54,11 @@ class OpenGeneration:
                 rows = ids.searchsorted(found.ids)
                 opened.scores[rows], opened.statuses[rows] = found.scores, found.statuses
                 opened.attempts[rows] = found.attempts
+        evaluation = search.experiment.settings.evaluation
+        if opened.outage(evaluation.pause_above):
+            opened.forgiven = opened.attempts.copy()
+        else:  # the run may have stopped while it was making up for an outage
+            opened.forgiven = max(0, int(opened.attempts.max()) - 1 - evaluation.retries)
         return opened
 
     @property

@@ -8,7 +8,7 @@ from functools import partial
 
 from evodb.engine import changes
 from evodb.engine.driver import Driver, Observer
-from evodb.engine.experiment import SEARCH_CODE, Experiment
+from evodb.engine.experiment import SEARCH_CODE, TABLE_LABEL, Experiment
 from evodb.engine.registry import adopt, register, versions
 from evodb.engine.replay import replay
 from evodb.engine.request import Request
@@ -20,7 +20,7 @@ from evodb.settings import Tree, differences, plain
 from evodb.store import transfer
 from evodb.store.database import Database
 from evodb.store.reader import Reader
-from evodb.store.runs import HIDDEN, RunRecord, claim, find_run, list_runs
+from evodb.store.runs import HIDDEN, RunRecord, check_name, claim, find_run, list_runs
 from evodb.store.writer import state_rows, summarise
 
 log = logging.getLogger("evodb")
@@ -33,6 +33,7 @@ _NOT_SCORING = ("problem.tune_constants", "problem.batch", "problem.deterministi
 def plan(request: Request) -> Experiment:
     """Check everything that can be checked before a database is touched."""
     experiment = Experiment({"seed": secrets.randbits(31)} | request.file, request)
+    check_name(experiment.settings.name or "")
     if table := experiment.table:
         for note in table.train.notes + (table.test.notes if table.test else []):
             log.info("%s", note)
@@ -122,20 +123,24 @@ def resume(
     experiment = changes.continued(reader, request, record.seconds, ended_by)
     changed = changes.changed_settings(record.settings, experiment.tree)
     if changed := [key for key in changed if not key.startswith("stop.")]:
-        raise changes.refuse_changes(record, changed)
+        raise changes.refuse_changes(record, "settings", changed)
     return _carry_on(reader, experiment, accept_changes, observer)
 
 
 def _carry_on(
     reader: Reader, experiment: Experiment, accept: bool, observer: Observer | None
 ) -> Driver:
-    database, record = reader.database, reader.record
+    record = reader.record
     notes = [("resumed", versions())]
     if edited := changes.changed_code(record, experiment):
+        if TABLE_LABEL in edited:  # the run keeps its rows, and they must stay true
+            raise changes.refuse_changes(record, "data", [TABLE_LABEL])
         # Until something has a score, a mended function spoils nothing.
-        sql = f"select 1 from attempts where run_id = ? and status < {Status.ERROR:d} limit 1"
+        sql = f"select 1 from attempts where run_id = ? and status < {Status.INVALID:d} limit 1"
         if not accept and reader.rows(sql):
-            raise changes.refuse_changes(record, edited, ", or --accept-changes if it is harmless")
+            raise changes.refuse_changes(
+                record, "code or data", edited, ", or --accept-changes if it is harmless"
+            )
         notes.append(("edit accepted", ", ".join(edited)))
     stops = ({"stop": tree["stop"]} for tree in (record.settings, experiment.tree))
     if rules := differences(*stops):
@@ -144,13 +149,7 @@ def _carry_on(
     adopt(record, experiment)
     record.fingerprint = record.fingerprint if edited else known
     driver = Driver(experiment, reader, observer)
-
-    def write() -> None:
-        record.save(database)
-        for note in notes:
-            record.note(database, *note)
-
-    database.transact(write)
+    driver.notes = notes
     return driver
 
 
@@ -196,6 +195,7 @@ def fork(
         transfer.copy_rows(database, source.record.id, database, record.id, conditions, progress)
 
         def finish() -> None:
+            find_run(database, source.record.id)  # it must not have been deleted meanwhile
             database.append(record.id, state_rows(state))
             register(database, record, experiment, rescore)
             record.status = "interrupted"

@@ -4,14 +4,19 @@ from collections.abc import Callable
 from contextlib import nullcontext
 from dataclasses import dataclass, field, replace
 from typing import Any
+from zipfile import BadZipFile
 
 import numpy as np
 
 from evodb.arrays import Floats, Ints
-from evodb.engine.experiment import Experiment
+from evodb.engine.experiment import TABLE_LABEL, Experiment
 from evodb.engine.fold import CHECKED, fold
+from evodb.engine.generation import stored_brood
 from evodb.engine.nursery import Nursery
-from evodb.events import FITNESS, Brood, Closing, Round, Status, Task
+from evodb.engine.tabular import Table
+from evodb.events import FITNESS, SIZE, Brood, Closing, Round, Status, Task
+from evodb.gep.chromosome import GEP
+from evodb.settings import MAX_POPULATION
 from evodb.state import State
 from evodb.store import history, rows
 from evodb.store.reader import DamageError, Reader
@@ -34,7 +39,16 @@ def replay(
     if to is not None:
         reader.members(to)  # refuses a generation that the run has not
     with experiment.scorer() if experiment else nullcontext() as score:
-        return _Replay(reader, score).run(to)
+        replaying = _Replay(reader, score)
+        try:
+            return replaying.run(to)
+        except DamageError:
+            raise
+        except (ValueError, TypeError, AttributeError, LookupError, BadZipFile) as error:
+            # Rows can be malformed in more ways than are worth a message each.
+            generation = min(replaying.result.state.generation + 1, reader.record.generation)
+            problem = f"a row here or later cannot be read ({type(error).__name__}: {error})"
+            raise DamageError(generation, None, problem) from error
 
 
 class _Replay:
@@ -50,20 +64,25 @@ class _Replay:
             reader.progress((result.state.generation + 1) / (last + 1))
         if result.state.generation != last:
             raise DamageError(result.state.generation + 1, None, "its record is missing")
-        if to is None and last >= 0:
-            self._check_present()
+        if to is None:
+            self._check_open()
+            self._check_description()
+            if last >= 0:
+                self._check_present()
         return result
 
     def _stretch(self, stretch: list[Round]) -> None:
         reader, first, last = self.reader, stretch[0], stretch[-1]
         try:
+            self._check_sequence(stretch)
             broods = history.broods(
                 reader, [(each.generation, each.first_id, each.births) for each in stretch]
             )
             verdicts = history.verdicts(reader, first.first_id, last.first_id + last.births - 1)
         except DamageError as error:
             # Something earlier in the stretch may disagree too, and the first is to be named.
-            if earlier := [each for each in stretch if each.generation < (error.generation or 0)]:
+            blamed = min(error.generation or 0, last.generation)
+            if earlier := [each for each in stretch if each.generation < blamed]:
                 self._stretch(earlier)
             raise
         for generation, found in verdicts.items():
@@ -80,6 +99,15 @@ class _Replay:
         finally:
             if closings and closings[-1].round.kept:
                 self._check_derived(closings)
+
+    def _check_sequence(self, stretch: list[Round]) -> None:
+        """Ids are read by the ranges that rounds give, so these are checked first."""
+        generation, next_id = self.result.state.generation + 1, self.result.state.next_id
+        for stored in stretch:
+            follows = (stored.generation, stored.first_id) == (generation, next_id)
+            if not (follows and 0 <= stored.births <= MAX_POPULATION):
+                raise DamageError(generation, None, "its record is missing, or has the wrong ids")
+            generation, next_id = generation + bool(stored.kept), next_id + stored.births
 
     def _round(self, stored: Round, brood: Brood, exits: Ints, returns: Ints) -> Closing:
         reader, state, generation = self.reader, self.result.state, stored.generation
@@ -119,6 +147,11 @@ class _Replay:
             raise DamageError(
                 generation, int(missing[0]) if len(missing) else None, "its evaluation is missing"
             )
+        sizes = found.scores[:, SIZE]  # the fold makes room for the largest
+        odd = (sizes < 0) | (sizes > 100 * self.reader.genome.length)
+        odd |= np.isnan(found.scores[:, FITNESS]) != (found.statuses > Status.CACHED)
+        for row in odd.nonzero()[0]:
+            raise DamageError(generation, int(found.ids[row]), "its evaluation is impossible")
         return found
 
     def _rescore(self, state: State, brood: Brood, stored: history.Verdicts) -> None:
@@ -180,6 +213,24 @@ class _Replay:
         )
         row = int(differs.argmax()) if differs.any() else shared
         return min((int(side[row]) for side in (mine, theirs) if row < len(side)), default=None)
+
+    def _check_open(self) -> None:
+        """The generation that was born but not closed, if the run stopped within one."""
+        reader, state = self.reader, self.result.state
+        if (brood := stored_brood(reader, state)).ids.size:
+            Nursery.regrown(reader.genome, state, brood, reader.steps)
+
+    def _check_description(self) -> None:
+        reader, genome = self.reader, self.reader.genome
+        if isinstance(genome, GEP):
+            symbols = reader.rows("select code, name from symbols where run_id = ? order by code")
+            if symbols != list(enumerate(rows.symbol_names(genome))):
+                raise DamageError(0, None, "the stored symbols are not those of the genome")
+        if digests := reader.record.fingerprint.get(TABLE_LABEL):
+            train = reader.dataset()
+            if not train or Table(train, None).digest() not in digests:
+                problem = "the stored training table does not match its fingerprint"
+                raise DamageError(reader.scored_from(), None, problem)
 
     def _check_present(self) -> None:
         reader, state, record = self.reader, self.result.state, self.reader.record

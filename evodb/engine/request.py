@@ -79,3 +79,8 @@ class Request:
         if isinstance(reference, list):
             return [load_object(each, folder) for each in reference]
         return load_object(str(reference), folder)
+
+    def function(self, key: str) -> Any:
+        if not callable(found := self.code(key)):
+            raise EvodbError(f"{key} is not callable: it is of type {type(found).__name__}")
+        return found

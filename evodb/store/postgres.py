@@ -1,6 +1,7 @@
 """Postgres, through psycopg 3: binary COPY, advisory locks, and patience with a restart."""
 
 import logging
+import os
 import re
 import time
 import weakref
@@ -20,17 +21,30 @@ PATIENCE = 3600  # seconds that a run waits for its server to come back
 
 _TYPES = {"INTEGER": "int4", "BIGINT": "int8", "DOUBLE": "float8", "TEXT": "text", "BLOB": "bytea"}
 _LOCK_SPACE = "'run_records'::regclass::oid::int"  # so that schemas do not share locks
+_KEEPALIVE = 60  # seconds of silence before the server asks whether a client is still there
 _MIGRATION_LOCK = int.from_bytes(b"evodb")
 
 
 def _split_password(url: str) -> tuple[str, str | None]:
     """The URL without its password, and the password. Errors quote the first, so it goes apart."""
     url, password = "postgresql://" + url.partition("://")[2], None
-    if found := re.fullmatch(r"(postgresql://[^:/?]*):(.*)(@[^@]*)", url, re.DOTALL):
-        url, password = found[1] + found[3], unquote(found[2])
     if found := re.search(r"(?<=[?&])password=([^&]*)&?", url):
         url, password = url.replace(found[0], "").rstrip("?&"), unquote(found[1])
+    # It may hold any sign unescaped. But `host:5432/db?user=me@site` has a port, not a password.
+    if found := re.fullmatch(r"(?s)(postgresql://[^:/?]*):(?!\d+(?:/[^@]*)?\?)(.*)(@[^@]*)", url):
+        url, password = found[1] + found[3], unquote(found[2])
     return url, password
+
+
+def _drop_inherited() -> None:
+    """A forked worker must not keep a run locked after the driver's death."""
+    for database in _lockers:
+        with suppress(psycopg.Error), open(os.devnull, "rb") as nothing:  # noqa: PTH123
+            os.dup2(nothing.fileno(), database.connection.fileno(), inheritable=False)
+
+
+_lockers: "weakref.WeakSet[Postgres]" = weakref.WeakSet()
+os.register_at_fork(after_in_child=_drop_inherited)
 
 
 class Postgres(Database):
@@ -53,7 +67,8 @@ class Postgres(Database):
         )
         # Floats come back exactly, and a driver whose host died soon loses its lock.
         connection.execute(
-            "set extra_float_digits = 3; set tcp_keepalives_idle = 60; set jit = off"
+            "set extra_float_digits = 3; set jit = off; "
+            f"set tcp_keepalives_idle = {_KEEPALIVE}; set tcp_keepalives_interval = 5"
         )
         return connection
 
@@ -86,6 +101,8 @@ class Postgres(Database):
                 with self.transaction("begin"):
                     return work()
             except psycopg.Error as error:
+                if (error.sqlstate or "").startswith("57P"):  # the server is going down
+                    self.connection.close()
                 if not self.connection.closed or time.monotonic() - (lost or np.inf) > PATIENCE:
                     raise self.explained(error) from None
                 if lost is None:
@@ -95,11 +112,15 @@ class Postgres(Database):
 
     def _reconnect(self) -> None:
         self.connection = self.connect()
+        self._closer.detach()
         self._closer = weakref.finalize(self, self.connection.close)
         for run_id in self.held:
             # The server may not yet have noticed that the old connection is gone.
-            if not any(self.lock(run_id) or time.sleep(0.25) for _ in range(40)):  # type: ignore[func-returns-value]
-                raise EvodbError("another process took the run over while the server was away")
+            deadline = time.monotonic() + _KEEPALIVE * 2
+            while not self.lock(run_id):
+                if time.monotonic() > deadline:
+                    raise EvodbError("another process took the run over while the server was away")
+                time.sleep(0.25)
 
     def snapshot(self) -> Any:
         return self.transaction("begin isolation level repeatable read read only")
@@ -135,6 +156,7 @@ class Postgres(Database):
     def lock(self, run_id: int) -> bool:
         if taken := self.value(f"select pg_try_advisory_lock({_LOCK_SPACE}, ?::int)", run_id):
             self.held.add(run_id)
+            _lockers.add(self)
         return bool(taken)
 
     def unlock(self, run_id: int) -> None:

@@ -140,11 +140,13 @@ class Reader:
 
     def members(self, generation: int) -> Ints:
         """The ids of a generation's population."""
-        if not 0 <= generation <= self.record.generation:
-            last = self.record.generation
+        last = self.record.generation
+        if not (isinstance(generation, int | np.integer) and 0 <= generation <= last):
+            has = f"generations 0 to {last}, not {generation!r}"
             raise EvodbError(
-                f"run {self.record.name!r} has generations 0 to {last}, not {generation}"
+                f"run {self.record.name!r} has {has if last >= 0 else 'no scored generation yet'}"
             )
+        generation = int(generation)
         sql = """select first_id, last_id from stays
             where run_id = ? and exited > ? and entered <= ?
             union all select first_id, last_id from members where run_id = ? and entered <= ?"""

@@ -18,6 +18,11 @@ def now() -> str:
     return datetime.now(UTC).isoformat(timespec="seconds")
 
 
+def check_name(name: str) -> None:
+    if not name.isprintable():
+        raise EvodbError(f"a run's name is printable text on one line, not {name!r}")
+
+
 @dataclass
 class RunRecord:
     """A row of `run_records`."""
@@ -49,6 +54,7 @@ class RunRecord:
 
     def insert(self, database: Database) -> None:
         """Add the run and become its writer. Without a name, it is called after its id."""
+        check_name(self.name)
         if database.rows("select 1 from run_records where name = ?", self.name):
             raise EvodbError(f"{database.label} already has a run called {self.name!r}")
         stored = self._stored() | {"name": self.name or f"new run {time.time_ns()}"}
@@ -89,7 +95,9 @@ def list_runs(database: Database, where: str = "", *parameters: Any) -> list[Run
         values = dict(zip(_NAMES, row, strict=True))
         record = RunRecord(**values | {name: json.loads(values[name]) for name in _JSON})
         if record.status == "running" and not database.locked(record.id):
-            record.status, record.reason = "interrupted", "its process died"
+            sql = "select commits from run_records where id = ?"
+            if database.value(sql, record.id) == record.commits:  # it did not end just now
+                record.status, record.reason = "interrupted", "its process died"
         records.append(record)
     return records
 
@@ -111,7 +119,7 @@ def find_run(database: Database, run: str | int | None = None) -> RunRecord:
 def claim(database: Database, run: str | int | None) -> RunRecord:
     """Become a run's only writer, and read its record as the last writer left it."""
     record = find_run(database, run)
-    for _ in range(10):  # a reader may be testing the lock, or its holder may be dying
+    for _ in range(15):  # a reader may be testing the lock, or its holder may be dying
         if database.lock(record.id):
             return find_run(database, record.id)
         time.sleep(0.03)
