@@ -6,6 +6,8 @@ import socket
 import time
 
 import pytest
+from histories import history
+from small_runs import evolve, write_experiment
 from test_executors import eventually, executor_of, failures, gone, outcomes, scored, task_of
 
 from evodb.errors import EvodbError
@@ -86,3 +88,18 @@ def test_an_address_that_does_not_answer(monkeypatch):
         deaf.bind(("127.0.0.1", 0))
         with pytest.raises(EvodbError, match="no Dask scheduler answers"):
             executor_of(abs, dask=f"tcp://127.0.0.1:{deaf.getsockname()[1]}")
+
+
+def test_a_run_that_loses_a_worker_has_the_history_of_a_local_one(client, cli):
+    def lose_a_worker(progress):
+        if progress.generation == 2:
+            os.kill(next(iter(client.run(os.getpid).values())), signal.SIGKILL)
+
+    write_experiment()
+    client.wait_for_workers(2)
+    evolve(None, name="client", dask=client, callback=lose_a_worker)
+    cli("run", "it.toml", "--seed", 1, "--name", "address", "--dask", client.scheduler.address)
+    evolve(None, name="local", workers=2)
+    local = history("evodb.sqlite", "local")
+    assert history("evodb.sqlite", "client") == history("evodb.sqlite", "address") == local
+    client.wait_for_workers(2)
