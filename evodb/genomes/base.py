@@ -104,10 +104,11 @@ class Genome(Struct, tag_field="kind", dict=True, forbid_unknown_fields=True):
         if genome.shape != (self.length,):
             raise EvodbError(f"it has {genome.size} values, and the genome has {self.length}")
         if not self.valid(genome[None])[0]:
-            raise EvodbError(self._misfit(genome))
+            raise EvodbError(self.misfit(genome))
         return genome.astype(self.dtype)
 
-    def _misfit(self, genome: Array) -> str:
+    def misfit(self, genome: Array) -> str:
+        """Why a row is not valid."""
         low, high = self.bounds
         for locus in np.flatnonzero(~((genome >= low) & (genome <= high))):
             return f"{genome[locus]:g} at locus {locus} is outside {low[locus]} to {high[locus]}"

@@ -49,7 +49,7 @@ class Choice(Gene, tag="choice"):
     options: list[str | int | float | bool | None]
 
     def __post_init__(self) -> None:
-        self.options = list(self.options)
+        self.options = [it.item() if isinstance(it, np.generic) else it for it in self.options]
         simple = all(isinstance(option, str | int | float | None) for option in self.options)
         if not (simple and self.options):
             raise EvodbError("a choice needs options that are text, numbers, booleans or None")
@@ -66,8 +66,9 @@ class Mixed(Genome, tag="mixed"):
     dtype: ClassVar[type] = np.float64
 
     def __post_init__(self) -> None:
-        if not all(isinstance(gene, Gene) for gene in self.genes.values()):
-            raise EvodbError("each gene of a mixed genome is a Real, an Integer or a Choice")
+        named = isinstance(self.genes, Mapping)
+        if not (named and all(isinstance(gene, Gene) for gene in self.genes.values())):
+            raise EvodbError("a mixed genome is a dict of names, each of a Real, Integer or Choice")
         super().__post_init__()
 
     @property
@@ -134,8 +135,18 @@ class Mixed(Genome, tag="mixed"):
             listed = [listed[name] for name in self.genes]
         if len(listed) != self.length:
             return np.full(len(listed), math.nan)
-        pairs = zip(self.genes.values(), listed, strict=True)
-        return np.array(
-            [gene.options.index(it) if isinstance(gene, Choice) else it for gene, it in pairs],
-            float,
-        )
+        pairs = zip(self.genes.items(), listed, strict=True)
+        return np.array([_stored(name, gene, value) for (name, gene), value in pairs], float)
+
+
+def _stored(name: str, gene: Real | Integer | Choice, value: Any) -> Any:
+    """The number that stands for a gene's value."""
+    if isinstance(gene, Choice):
+        if value not in gene.options:
+            raise ValueError(f"{name} is one of {gene.options}, not {value!r}")
+        return gene.options.index(value)
+    whole = isinstance(gene, Integer)
+    if not gene.low <= value <= gene.high or (whole and value % 1):
+        kind = "a whole number" if whole else "a number"
+        raise ValueError(f"{name} is {kind} from {gene.low} to {gene.high}, not {value}")
+    return value

@@ -12,10 +12,16 @@ class Operator:
     labels in place of genomes, which is how evodb learns where each locus came from.
 
     With `parents = 2` they are `draw(rng, first, second)` and `apply(first, second, drawn)`,
-    which returns both new matrices.
+    which returns both new matrices. If it computes its values from both, as an average does,
+    set `blends = True`: labels cannot show that the partner is a parent then.
     """
 
     rate: float = 0.1
     parents: int = 1
+    blends: bool = False
     draw: Callable[..., Any]
     apply: Callable[..., Any]
+
+    def __init__(self, rate: float | None = None) -> None:
+        if rate is not None:
+            self.rate = rate

@@ -231,4 +231,7 @@ class OwnMetric(TableMetric):
         return None, 0.0
 
     def score(self, predictions: Floats, target: Floats) -> Floats:
-        return np.array([self.metric.function(row, target.copy()) for row in predictions], float)
+        scores = np.array([self.metric.function(row, target.copy()) for row in predictions], float)
+        if scores.ndim != 1:
+            raise EvodbError(f"a metric returns one number, not an array of {scores.shape[1:]}")
+        return scores
