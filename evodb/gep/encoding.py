@@ -1,5 +1,7 @@
 """From a formula in plain text to a chromosome."""
 
+from contextlib import suppress
+
 from numpy.random import Generator
 
 from evodb.arrays import Array
@@ -7,17 +9,61 @@ from evodb.errors import EvodbError
 from evodb.gep.chromosome import GEP
 from evodb.gep.expression import Call, Constant, Expression, Variable, nodes
 from evodb.gep.parsing import parse
+from evodb.gep.primitives import Primitive
 
 
-def encode(text: str, gep: GEP, rng: Generator) -> Array:
-    """A chromosome that expresses the formula. What does not code is random."""
+def encode(text: str, gep: GEP, rng: Generator, scaled: bool = False) -> Array:
+    """A chromosome that expresses the formula. What does not code is random.
+
+    If `scaled`, the intercept and the weight of each added gene are left to least squares.
+    """
     known = {primitive.name: primitive for primitive in gep.primitives}
     linked = known | ({gep.link.name: gep.link} if gep.genes > 1 else {})
-    genome = gep.random(rng, 1)[0]
-    terms = _terms(parse(text, gep.terminals, linked), gep)
+    expression, blank = parse(text, gep.terminals, linked), gep.random(rng, 1)[0]
+    if gep.link.name != "+":
+        return _chromosome(_terms(expression, gep), blank, gep)
+    if scaled and 0 < len(terms := _summands(expression)) <= gep.genes:
+        with suppress(EvodbError):  # a gene that repeats another gets no weight
+            return _chromosome(terms + terms[-1:] * (gep.genes - len(terms)), blank, gep)
+    with suppress(EvodbError):
+        return _chromosome(_terms(expression, gep), blank, gep)
+    return _chromosome(_terms(_as_sum(expression, gep), gep), blank, gep)
+
+
+def _chromosome(terms: list[Expression], blank: Array, gep: GEP) -> Array:
+    genome = blank.copy()
     for gene, term in zip(genome.reshape(gep.genes, -1), terms, strict=True):
         _write(term, gene, gep)
-    return genome  # type: ignore[no-any-return]
+    return genome
+
+
+def _summands(expression: Expression) -> list[Expression]:
+    """What is added or subtracted, less the constants and the leading weights."""
+    match expression:
+        case Call(Primitive("+" | "-" | "neg"), arguments):
+            return [term for argument in arguments for term in _summands(argument)]
+        case Constant():
+            return []
+    return [_unweighted(expression)]
+
+
+def _unweighted(term: Expression) -> Expression:
+    match term:
+        case Call(Primitive("*"), (Constant(), rest)):
+            return rest
+        case Call(Primitive("*" | "/") as product, (left, right)):
+            return Call(product, (_unweighted(left), right))
+    return term
+
+
+def _as_sum(expression: Expression, gep: GEP) -> Expression:
+    """`x - y` as `x + (0 - y)`, so that `y` can have a gene of its own."""
+    match expression:
+        case Call(Primitive("+"), (left, right)):
+            return Call(gep.link, (_as_sum(left, gep), right))
+        case Call(Primitive("-") as minus, (left, right)) if gep.genes > 1:
+            return Call(gep.link, (_as_sum(left, gep), Call(minus, (_neutral(left, gep), right))))
+    return expression
 
 
 def _terms(expression: Expression, gep: GEP) -> list[Expression]:
@@ -68,7 +114,7 @@ def _write(term: Expression, gene: Array, gep: GEP) -> None:
             if node.value not in values:
                 values.append(node.value)
             if len(values) > gep.constants:
-                raise EvodbError(f"it needs more than the {gep.constants} constants of a gene")
+                raise EvodbError(f"the number {node.value:g} needs more genome.constants")
             gene[position], gene[dc_start + read] = constant_code, values.index(node.value)
             read += 1
     gene[array : array + len(values)] = values
