@@ -1,0 +1,181 @@
+"""scikit-learn estimators over `evodb.fit`."""
+
+import shutil
+import tempfile
+import weakref
+from collections.abc import Mapping
+from numbers import Integral
+from pathlib import Path
+from typing import Any, Self
+
+import numpy as np
+
+from evodb import api
+from evodb.arrays import Array, Floats
+from evodb.audit.answers import Rows
+from evodb.audit.lineage import Descent
+from evodb.errors import EvodbError
+from evodb.run import Run, Store
+from evodb.store.database import Location
+from evodb.tables.dataset import from_arrays
+
+try:
+    from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin, is_classifier
+    from sklearn.utils import check_random_state
+    from sklearn.utils.multiclass import check_classification_targets
+    from sklearn.utils.validation import check_is_fitted, validate_data
+except ImportError as error:
+    raise ImportError("evodb.sklearn needs evodb's `sklearn` extra (scikit-learn)") from error
+
+__all__ = ["GEPClassifier", "GEPRegressor"]
+
+
+class _Record:
+    """Where a fit is recorded. It holds no connection, so that it can be pickled."""
+
+    run_id: int
+
+    def __init__(self, db: Location) -> None:
+        self.db = db if "://" in str(db) else Path(db).expanduser().absolute()
+
+    def run(self) -> Run:
+        return Store(self.db).run(self.run_id)
+
+    def lineage(self) -> Rows[Descent]:
+        with Store(self.db) as store:
+            return store.run(self.run_id).lineage()
+
+
+class _TemporaryRecord(_Record):
+    """A file that lasts as long as this object, and the runs opened from it."""
+
+    def __init__(self) -> None:
+        folder = tempfile.mkdtemp(prefix="evodb-")
+        weakref.finalize(self, shutil.rmtree, folder, ignore_errors=True)
+        super().__init__(Path(folder, "run.sqlite"))
+
+    def run(self) -> Run:
+        run = super().run()
+        weakref.finalize(run.reader, id, self)  # keeps the file for as long as it is read
+        return run
+
+    def __reduce__(self) -> tuple[type["_Summary"], tuple[Rows[Descent]]]:
+        # The whole history can take hundreds of megabytes, for a model of one line.
+        return _Summary, (self.lineage(),)
+
+
+class _Summary:
+    """What a pickle keeps of a temporary record."""
+
+    def __init__(self, lineage: Rows[Descent]) -> None:
+        self._lineage = lineage
+
+    def run(self) -> Run:
+        raise _NotKept("a pickled estimator keeps only its lineage(); for the whole run, give db=")
+
+    def lineage(self) -> Rows[Descent]:
+        return self._lineage
+
+
+class _NotKept(EvodbError, AttributeError):
+    """Also an AttributeError, since scikit-learn probes fitted attributes with `hasattr`."""
+
+
+class _Estimator(BaseEstimator):  # type: ignore[misc]
+    def __init__(
+        self,
+        *,
+        generations: int | None = None,
+        max_seconds: float | None = None,
+        population: int | None = None,
+        workers: int | None = None,
+        random_state: Any = None,
+        db: Location | None = None,
+        settings: Mapping[str, Any] | None = None,
+    ) -> None:
+        self.generations = generations
+        self.max_seconds = max_seconds
+        self.population = population
+        self.workers = workers
+        self.random_state = random_state
+        self.db = db
+        self.settings = settings
+
+    def _evolve(self, inputs: Floats, target: Array) -> Self:
+        seed = self.random_state
+        if not isinstance(seed, Integral):
+            seed = check_random_state(seed).randint(2**31 - 1)
+        names = ("generations", "max_seconds", "population", "workers")
+        given = {name: value for name in names if (value := getattr(self, name)) is not None}
+        settings = {"seed": seed, **given, **(self.settings or {})}
+        columns = getattr(self, "feature_names_in_", None)
+        dataset = from_arrays(inputs, target, columns, is_classifier(self))
+        record = _Record(self.db) if self.db else _TemporaryRecord()
+        run = api.fit(dataset, dataset.columns.target, db=record.db, **settings)
+        with run.reader.database:
+            record.run_id, self.model_, self.front_ = run.id, run.model(), run.front
+        self.formula_, self._record = self.model_.formula, record
+        return self
+
+    def _inputs(self, X: Any) -> Floats:
+        check_is_fitted(self)
+        return np.asarray(validate_data(self, X, dtype=np.float64, reset=False))
+
+    @property
+    def run_(self) -> Run:
+        """The recorded run, for any further question."""
+        check_is_fitted(self)
+        return self._record.run()
+
+    def lineage(self) -> Rows[Descent]:
+        """The formula's main line of descent."""
+        check_is_fitted(self)
+        return self._record.lineage()
+
+
+class GEPRegressor(RegressorMixin, _Estimator):  # type: ignore[misc]
+    """Evolves a formula with the defaults of `evodb.fit`; `settings` holds further keywords of it.
+
+    Once fitted it has `formula_`, `front_` (the best formula of each size), `run_` and
+    `lineage()`. Without `db` the run is in a temporary file, which goes with the estimator.
+    """
+
+    def fit(self, X: Any, y: Any) -> Self:
+        return self._evolve(*validate_data(self, X, y, dtype=np.float64, y_numeric=True))
+
+    def predict(self, X: Any) -> Array:
+        inputs = self._inputs(X)
+        return self.model_.predict(inputs)
+
+
+class GEPClassifier(ClassifierMixin, _Estimator):  # type: ignore[misc]
+    """As `GEPRegressor`, for two classes: the formula's value is compared with a threshold."""
+
+    def fit(self, X: Any, y: Any) -> Self:
+        inputs, target = validate_data(self, X, y, dtype=np.float64)
+        check_classification_targets(target)
+        if len(classes := np.unique(target)) > 2:
+            raise EvodbError(
+                f"Only binary classification is supported. For {len(classes)} classes, "
+                "wrap the estimator in sklearn.multiclass.OneVsRestClassifier."
+            )
+        self._evolve(inputs, target)
+        self.classes_ = classes
+        return self
+
+    def predict(self, X: Any) -> Array:
+        inputs = self._inputs(X)
+        return self.model_.predict(inputs).astype(self.classes_.dtype)
+
+    def decision_function(self, X: Any) -> Floats:
+        """How far the formula's value lies past the threshold, towards `classes_[1]`."""
+        inputs = self._inputs(X)
+        margins = self.model_.outputs(inputs) - self.model_.problem.threshold
+        # The formula's positive class is the rarer one, which need not sort last.
+        labels = self.model_.columns.labels
+        return margins if labels and labels[1] == self.classes_[1] else -margins
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.classifier_tags.multi_class = False
+        return tags

@@ -1,0 +1,140 @@
+import gc
+import pickle
+import subprocess
+import sys
+import tempfile
+import tracemalloc
+
+import numpy as np
+import pandas as pd
+import pytest
+from sklearn.base import clone
+from sklearn.exceptions import NotFittedError
+from sklearn.metrics import roc_auc_score
+from sklearn.model_selection import GridSearchCV
+from sklearn.multiclass import OneVsRestClassifier
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import StandardScaler
+from sklearn.utils.estimator_checks import check_estimator
+
+import evodb
+from evodb.sklearn import GEPClassifier, GEPRegressor
+
+X = pd.DataFrame(np.random.default_rng(0).uniform(1, 5, (120, 2)), columns=["mass", "flow rate"])
+Y = X["mass"] * X["flow rate"] + np.random.default_rng(1).normal(0, 0.01, 120)
+SMALL = {"generations": 10, "population": 60, "random_state": 1}
+
+
+@pytest.fixture
+def temporary(tmp_path, monkeypatch):
+    folder = tmp_path / "temporary"
+    folder.mkdir()
+    monkeypatch.setattr(tempfile, "tempdir", str(folder))
+    monkeypatch.setenv("TMPDIR", str(folder))
+    return folder
+
+
+@pytest.mark.parametrize("kind", [GEPRegressor, GEPClassifier])
+def test_scikit_learns_own_checks(kind):
+    estimator = kind(generations=1, population=60, db="shared.sqlite")
+    check_estimator(estimator, on_skip=None)
+
+
+def test_a_regressor_is_evodb_fit():
+    estimator = GEPRegressor(**SMALL, settings={"genes": 2}).fit(X, Y)
+    run = evodb.fit(X, Y, generations=10, population=60, seed=1, genes=2)
+    assert str(estimator.formula_) == str(run.best.formula)
+    assert "`flow rate`" in str(estimator.formula_)
+    assert np.array_equal(estimator.predict(X), run.predict(X))
+    assert estimator.score(X, Y) > 0.999
+    assert [each.id for each in estimator.front_] == [each.id for each in run.front]
+    assert estimator.run_.settings["genome"]["genes"] == 2
+
+
+@pytest.mark.parametrize(
+    ("rare", "common"), [("high", "low"), ("yes", "no"), (7, 3), (False, True)]
+)
+def test_a_classifier_returns_the_labels_it_was_given(rare, common):
+    labels = np.where(Y > 14, rare, common)
+    estimator = GEPClassifier(**SMALL).fit(X, labels)
+    predicted, margins = estimator.predict(X), estimator.decision_function(X)
+    assert predicted.dtype == labels.dtype
+    assert (predicted == labels).mean() > 0.8
+    assert np.array_equal(predicted, estimator.classes_[(margins > 0) * 1])
+    assert roc_auc_score(labels, margins) > 0.95
+
+
+def test_more_classes_need_one_against_the_rest():
+    labels = np.digitize(Y, [6, 12])
+    with pytest.raises(ValueError, match="OneVsRestClassifier"):
+        GEPClassifier(**SMALL).fit(X, labels)
+    assert OneVsRestClassifier(GEPClassifier(**SMALL)).fit(X, labels).score(X, labels) > 0.8
+
+
+def test_the_temporary_file_goes_with_its_last_user(temporary, tmp_path):
+    estimator = GEPRegressor(**SMALL).fit(X, Y).fit(X, Y)
+    assert len(list(temporary.iterdir())) == 1
+    run = estimator.run_
+    del estimator
+    assert len(run.history()) == 11
+    del run
+    gc.collect()
+    assert list(tmp_path.rglob("*")) == [temporary]
+
+
+@pytest.mark.parametrize("place", [None, "runs.sqlite"])
+def test_a_pickle_predicts_and_gives_its_lineage_in_another_process(place, temporary, tmp_path):
+    estimator = GEPRegressor(**SMALL, db=place).fit(X, Y)
+    lineage = [(step.id, str(step.formula)) for step in estimator.lineage()]
+    assert estimator.lineage()[0].origin == "drawn"
+    expected = str((lineage, estimator.predict(X).tolist()))
+    pickled = pickle.dumps((estimator, X))
+    del estimator
+    script = """if True:
+        import pickle, sys
+        estimator, X = pickle.load(sys.stdin.buffer)
+        lineage = [(step.id, str(step.formula)) for step in estimator.lineage()]
+        print((lineage, estimator.predict(X).tolist()))"""
+    command = [sys.executable, "-c", script]
+    printed = subprocess.check_output(command, input=pickled, cwd=temporary)
+    assert printed.decode().strip() == expected
+    assert not list(temporary.iterdir())
+
+
+def test_only_a_db_keeps_the_whole_run_through_a_pickle():
+    kept = pickle.loads(pickle.dumps(GEPRegressor(**SMALL, db="runs.sqlite").fit(X, Y)))
+    assert kept.run_.generations == 10
+    with pytest.raises(evodb.EvodbError, match="give db="):
+        pickle.loads(pickle.dumps(GEPRegressor(**SMALL).fit(X, Y))).run_  # noqa: B018
+    with pytest.raises(NotFittedError):
+        clone(kept).lineage()
+
+
+def test_a_fitted_estimator_holds_no_history_in_memory():
+    estimator = GEPRegressor(generations=1, population=200, random_state=1).fit(X, Y)
+    tracemalloc.start()
+    estimator.set_params(generations=40).fit(X, Y)
+    gc.collect()
+    held = tracemalloc.get_traced_memory()[0]
+    tracemalloc.stop()
+    assert held < estimator.run_.reader.database.size() / 5
+
+
+def test_parallel_grid_searches_share_a_db_or_leave_nothing(temporary):
+    script = """if True:
+        import pickle, sys
+        search, X, Y = pickle.load(sys.stdin.buffer)
+        search.fit(X, Y)
+        scores = search.cv_results_["mean_test_score"]
+        print(scores.min(), len(search.best_estimator_[-1].lineage()))"""
+    pipeline = make_pipeline(StandardScaler(), GEPRegressor(**SMALL))
+    grid = {"gepregressor__db": ["shared.sqlite", None], "gepregressor__population": [50, 60]}
+    search = GridSearchCV(pipeline, grid, cv=2, n_jobs=2, error_score="raise")
+    command = [sys.executable, "-c", script]
+    score, steps = subprocess.check_output(command, input=pickle.dumps((search, X, Y))).split()
+    assert float(score) > 0.99
+    assert int(steps) > 0
+    with evodb.open("shared.sqlite") as store:
+        # The refit is there too: each candidate ties with its twin, and the first wins.
+        assert [run.status for run in store.runs()] == ["finished"] * 5
+    assert not list(temporary.iterdir())
