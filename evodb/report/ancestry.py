@@ -1,0 +1,132 @@
+"""The winner's line of descent as a graph, with the mates that gave it material."""
+
+from collections import defaultdict
+from itertools import pairwise
+from typing import Any
+
+import numpy as np
+
+from evodb.audit.individuals import Individual, load
+from evodb.audit.lineage import Descent, lineage
+from evodb.report.charts import Chart, axis, chart, hovers, label, scatter
+from evodb.report.chromosomes import genes
+from evodb.report.search import fitness_title
+from evodb.report.style import GREY, INK, brief, scale, spread
+from evodb.store.reader import Reader
+
+_STEPS, _LATEST = 50, 10
+_MATE, _SEVERAL, _COPY = "other parent", "several operators", "neutral births"
+_STROKES = {
+    "line": {"color": GREY, "width": 2},
+    "skips": {"color": GREY, "width": 2, "dash": "dot"},
+    _MATE: {"color": "#cdd4dd", "width": 1},
+}
+
+Point = tuple[float, Individual]  # a place along the axis, and who stands there
+
+
+def _chosen(steps: list[Descent], sign: float) -> list[int]:
+    """The places of all steps or, of a long line, its founder, its records and its last steps."""
+    if len(steps) <= _STEPS:
+        return list(range(len(steps)))
+    scores = [step.fitness[0] if type(step.fitness) is list else step.fitness for step in steps]
+    losses = sign * np.array(scores, float)
+    records = np.flatnonzero(losses < np.fmin.accumulate(np.append(np.inf, losses))[:-1])
+    records = records[spread(len(records), _STEPS - _LATEST - 1)]
+    return sorted({0, *records.tolist(), *range(len(steps) - _LATEST, len(steps))})
+
+
+def _cause(individual: Individual) -> list[str]:
+    return individual.operators() if individual.parents else ["founder"]
+
+
+def ancestry(reader: Reader, best: Individual, colours: dict[str, str]) -> dict[str, Any]:
+    steps, sign = lineage(reader, best.id), reader.regime().ranking.signs[0]
+    places = _chosen(steps, sign)
+    line = load(reader, list(dict.fromkeys([*(steps[place].id for place in places), best.id])))
+    parents = {each.id: each for each in load(reader, [p for one in line for p in one.parents])}
+    points: list[Point] = list(enumerate(line))
+    edges: dict[str, list[tuple[Point, Point]]] = defaultdict(list)
+    kinds: dict[str, list[Point]] = defaultdict(list)
+    for number, pair in enumerate(pairwise(points)):
+        skips = number + 1 < len(places) and places[number + 1] > places[number] + 1
+        edges["skips" if skips else "line"].append(pair)
+    for number, each in enumerate(line):
+        first, *others = (_cause(each) if number < len(places) else []) or [_COPY]
+        kinds[_SEVERAL if others else first].append((number, each))
+        for mate in each.parents[1:]:
+            kinds[_MATE].append((number - 0.5, parents[mate]))
+            edges[_MATE].append((kinds[_MATE][-1], (number, each)))
+    shown = {each.id: each for some in kinds.values() for _, each in some}
+    firsts = load(reader, [each.parents[0] for each in shown.values() if each.parents])
+    copied = {each.id: each for each in firsts}
+    return {
+        "chart": _graph(reader, line, kinds, edges, colours),
+        "steps": len(steps) - 1,
+        "drawn": len(places) - 1,
+        "refitted": reader.scored_from(),
+        "individuals": [
+            (each, genes(reader, each, copied[each.parents[0]] if each.parents else None))
+            for each in shown.values()
+        ],
+    }
+
+
+def _graph(
+    reader: Reader,
+    line: list[Individual],
+    kinds: dict[str, list[Point]],
+    edges: dict[str, list[tuple[Point, Point]]],
+    colours: dict[str, str],
+) -> Chart:
+    sign = reader.regime().ranking.signs[0]
+    everyone = (each.first_objective for some in kinds.values() for _, each in some)
+    scores = [score for score in everyone if score is not None]
+    losses, scaled = [sign * score for score in scores], scale(scores)
+    edge = max(losses) if scaled == "log" else _edge(losses)
+
+    def beyond(individual: Individual) -> bool:
+        return individual.first_objective is None or sign * individual.first_objective > edge
+
+    def height(individual: Individual) -> float | None:
+        return sign * edge if beyond(individual) else individual.first_objective
+
+    def strokes(kind: str) -> Chart:
+        xs = [x for start, end in edges[kind] for x in (start[0], end[0], None)]
+        ys = [y for start, end in edges[kind] for y in (height(start[1]), height(end[1]), None)]
+        return scatter("", xs, ys, line=_STROKES[kind], hoverinfo="skip", showlegend=False)
+
+    def dots(kind: str, points: list[Point]) -> Chart:
+        xs, members = zip(*points, strict=True)
+        marker = {
+            "color": (colours | {_SEVERAL: INK, _MATE: "white"}).get(kind, GREY),
+            "line": {"color": GREY if kind == _MATE else "white", "width": 1.5},
+            "size": [8 if kind == _MATE else 18 if each is line[-1] else 12 for each in members],
+            "symbol": ["x" if beyond(each) else "circle" for each in members],
+            "opacity": 1,
+        }
+        ids, texts = [each.id for each in members], list(map(_hover, members))
+        ys = list(map(height, members))
+        return scatter(kind, xs, ys, "markers", marker=marker, customdata=ids, **hovers(texts))
+
+    traces = list(map(strokes, edges))
+    traces += [dots(kind, kinds[kind]) for kind in sorted(kinds, key=lambda kind: kind != _MATE)]
+    ticks = list(range(0, len(line), 1 + len(line) // 18))
+    generations = [str(line[tick].generation) for tick in ticks]
+    along = axis("born in generation", tickvals=ticks, ticktext=generations, showgrid=False)
+    return chart(traces, along, axis(fitness_title(reader), type=scaled), 360)
+
+
+def _edge(losses: list[float]) -> float:
+    """The worst loss that a linear axis has room for, so that one wild score cannot flatten it."""
+    usual = float(np.quantile(losses, 0.8))
+    return min(max(losses), usual + 6 * (usual - min(losses) or np.inf))
+
+
+def _hover(individual: Individual) -> str:
+    return label(
+        f"individual {individual.id}, generation {individual.generation}",
+        f"fitness {brief(individual.fitness)}",
+        " + ".join(_cause(individual)) or "a copy",
+        brief(individual.formula or individual.listed, 3, 70),
+    )

@@ -1,0 +1,85 @@
+"""The report: one HTML file that needs nothing else, and its light summary for a notebook."""
+
+from functools import cache
+from pathlib import Path
+from typing import Any
+
+from jinja2 import Environment, PackageLoader, StrictUndefined
+
+from evodb.audit.individuals import Individual, load
+from evodb.gep.chromosome import GEP
+from evodb.report import fits, search
+from evodb.report.files import MARK, Destination, writable
+from evodb.report.style import GREY, brief, colours
+from evodb.report.trees import tree
+from evodb.settings import flattened
+from evodb.store.reader import Reader
+
+
+@cache
+def _templates() -> Environment:
+    templates = Environment(
+        loader=PackageLoader("evodb.report", "assets"),
+        autoescape=True,
+        undefined=StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+    )
+    templates.filters |= {"brief": brief, "thousands": "{:,.0f}".format}
+    return templates
+
+
+def _facts(reader: Reader) -> dict[str, Any]:
+    record = reader.record
+    return {
+        "run": record,
+        "best": load(reader, [record.best_id])[0] if record.best_id else None,
+        "columns": reader.regime().recipe,
+        "threshold": reader.settings.problem.threshold,
+        "fitness_title": search.fitness_title(reader),
+    }
+
+
+def _winner(reader: Reader, best: Individual) -> dict[str, Any]:
+    # These load Numba, which a notebook's summary does without.
+    from evodb.audit.origin import origin
+    from evodb.report.ancestry import ancestry
+    from evodb.report.chromosomes import chromosome
+
+    palette = colours(step.operator for step in reader.steps.values())
+    palette |= {"founder": GREY, "seeded": "#66717f"}
+    table, several = reader.regime().recipe, isinstance(best.fitness, list)
+    return {
+        "palette": palette,
+        "origin": origin(reader, best.id),
+        "tree": best.formula and tree(best.formula),
+        "fit": table and fits.fit(reader, best),
+        "sizes": table and fits.sizes(reader, best),
+        "front": several and fits.objectives(reader),
+        "ancestry": ancestry(reader, best, palette),
+        "chromosome": chromosome(reader, best),
+        "operators": search.operators(reader),
+        "sleep": isinstance(reader.genome, GEP) and search.sleep(reader, palette),
+    }
+
+
+def write_report(reader: Reader, destination: Destination) -> Path:
+    from plotly.offline import get_plotlyjs
+
+    path, facts = writable(destination), _facts(reader)
+    settings = flattened(reader.record.settings)
+    facts |= {
+        "mark": MARK,
+        "plotly": get_plotlyjs(),
+        "length": reader.genome.length,
+        "progress": reader.record.generation >= 0 and search.progress(reader),
+        "failures": search.failures(reader),
+        "settings": {key: value for key, value in settings if value not in (None, [], {})},
+    }
+    facts |= _winner(reader, facts["best"]) if facts["best"] else {}
+    path.write_bytes(_templates().get_template("page.html").render(facts).encode(errors="replace"))
+    return path
+
+
+def notebook_summary(reader: Reader) -> str:
+    return _templates().get_template("summary.html").render(_facts(reader))

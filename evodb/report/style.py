@@ -1,0 +1,45 @@
+"""What the pictures share: colours, numbers as text, and the choice of a scale."""
+
+from collections.abc import Iterable
+from itertools import cycle
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from evodb.arrays import Ints
+
+BLUE, ORANGE, GREEN, RED = "#2f6fdb", "#e8842c", "#1f9e74", "#d9534f"
+GREY, INK = "#a3adba", "#1d2733"
+PALETTE = [BLUE, ORANGE, GREEN, "#9061d6", RED, "#1aa7c4", "#d45fa8", "#a98b12", "#8a5a44"]
+PALETTE += ["#31417f", "#6f9a1f", "#8c2450", "#4f6b72"]
+
+
+def colours(names: Iterable[str]) -> dict[str, str]:
+    return dict(zip(dict.fromkeys(names), cycle(PALETTE)))
+
+
+def brief(value: Any, digits: int = 6, width: int = 0) -> str:
+    """A value for people, cut to `width` if that is given."""
+    if isinstance(value, float):
+        text = f"{value:.{digits}g}"
+    elif isinstance(value, list):
+        text = ", ".join(brief(each, digits) for each in value)
+    elif isinstance(value, dict):
+        text = ", ".join(f"{name} = {brief(each, digits)}" for name, each in value.items())
+    elif hasattr(value, "expression"):
+        text = value.text(digits)
+    else:
+        text = "none" if value is None else str(value)
+    return text[: width - 1] + "…" if 0 < width < len(text) else text
+
+
+def scale(values: ArrayLike) -> str:
+    """Logarithmic for positive values that span orders of magnitude, or else linear."""
+    finite = np.ma.masked_invalid(np.asarray(values, float)).compressed()
+    return "log" if len(finite) and 0 < finite.min() < finite.max() / 30 else "linear"
+
+
+def spread(count: int, most: int) -> Ints:
+    """At most `most` of `count` places, evenly apart, with the first and the last."""
+    return np.linspace(0, count - 1, min(count, most)).round().astype(np.int64)
