@@ -334,3 +334,9 @@ def test_a_restart_of_postgres_is_ridden_out(postgres_server, caplog):
     evolve("unbroken.sqlite")
     assert history(db, "restarted") == history("unbroken.sqlite")
     assert "waiting for it" in caplog.text
+
+
+def test_threads_create_separate_databases_together():
+    with ThreadPoolExecutor(4) as pool:
+        runs = pool.map(evolve, [f"{number}.sqlite" for number in range(8)])
+        assert {run.status for run in runs} == {"finished"}

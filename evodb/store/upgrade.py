@@ -1,10 +1,14 @@
 """Creates or upgrades the schema, with Alembic, in one transaction."""
 
+import threading
+
 from alembic import command
 from alembic.config import Config
 from sqlalchemy import Engine, StaticPool, create_engine
 
 from evodb.store.database import REVISIONS, Database
+
+_alembic = threading.Lock()  # it keeps the migration under way in globals
 
 
 def engine(database: Database) -> Engine:
@@ -29,6 +33,7 @@ def upgrade(database: Database) -> None:
         def migrate() -> None:
             database.lock_schema()
             if database.revision() != REVISIONS[-1]:  # another process may have been first
-                command.upgrade(config, "head")
+                with _alembic:
+                    command.upgrade(config, "head")
 
         database.transact(migrate)
