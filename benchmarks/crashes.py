@@ -56,36 +56,36 @@ EXPERIMENTS = {
     "GEP, generational": """
         problem = { data = "table.csv", target = "y", scaling = true, tune_constants = true }
         genome = { head = 6, genes = 3, constants = 3 }
-        evolution = { population = 40, restart_after = 25 }
+        evolution = { population = 40, restart_after = 15 }
         evaluation.workers = 2
-        stop.generations = 150""",
+        stop.generations = 80""",
     "GEP, steady state": """
         problem = { data = "table.csv", target = "y" }
         genome = { head = 6, genes = 3 }
         evolution = { population = 30, survivors = "steady_state", children = 1 }
-        stop.generations = 600""",
+        stop.generations = 300""",
     "GA, generational": """
         problem = { function = "model.py:noisy", direction = "maximize" }
         genome = { kind = "bits", n = 40 }
         evolution = { population = 20, elites = 2, rescore = true }
-        stop.generations = 20""",
+        stop.generations = 12""",
     "GA, steady state": """
         problem = { function = "model.py:tour", direction = "minimize" }
         genome = { kind = "permutation", n = 15 }
         evolution = { population = 20, survivors = "steady_state" }
         evaluation = { workers = 2, retries = 1 }
-        stop.generations = 150""",
+        stop.generations = 80""",
     "two objectives": """
         problem = { function = "model.py:both", direction = ["minimize", "minimize"] }
         genome = { kind = "reals", n = 4, low = -2, high = 2 }
         evolution.population = 20
-        stop.generations = 20""",
+        stop.generations = 12""",
     "command": """
         problem = { command = ["sh", "score.sh"], direction = "maximize" }
         genome = { kind = "bits", n = 20 }
         evolution.population = 12
         evaluation.workers = 2
-        stop.generations = 8""",
+        stop.generations = 5""",
 }
 
 

@@ -32,7 +32,7 @@ class PostgresServer:
         subprocess.run(command, user=self.user, cwd=self.folder, check=True, capture_output=True)
 
     def control(self, action):
-        options = f"-p {self.port} -h 127.0.0.1 -k {self.folder}"
+        options = f"-p {self.port} -h 127.0.0.1 -k {self.folder} -c fsync=off"
         self._run("pg_ctl", "-w", "-m", "fast", "-l", self.folder / "log", "-o", options, action)
 
     def __enter__(self):
