@@ -19,6 +19,56 @@ _ALIVE = {
         and l.classid = 'run_records'::regclass::oid and l.objid = r.id::oid)""",
 }
 
+# A constant as the same text on both databases, whose own casts give different digits.
+_CONSTANT = {
+    "sqlite": "printf(case when abs({0}) between 0.001 and 1e6 then '%.6f' else '%.6e' end, {0})",
+    "postgresql": """case when abs({0}) between 0.001 and 1e6 then round({0}::numeric, 6)::text
+        else trim(to_char({0}, '9.999999EEEE')) end""",
+}
+
+# Postgres takes a run for smaller than it is, and may then compare every row of one table with
+# every row of another. A lateral subquery or a function leaves it no plan but to look each row up.
+_PARENTS = {
+    # Not a UNION of the tables, which SQLite would build whole inside a recursive query.
+    "sqlite": """
+        select b.run_id, b.id as child_id,
+            case k.place when 0 then b.parent_id when 1 then b.second_parent_id
+                else f.parent_id end as parent_id,
+            case k.place when 0 then 1 else 0 end as copied
+        from births b cross join (select 0 as place union all select 1 union all select 2) k
+        left join further_parents f on k.place = 2 and f.run_id = b.run_id and f.child_id = b.id
+        where case k.place when 0 then b.parent_id when 1 then b.second_parent_id
+            else f.parent_id end > 0""",
+    "postgresql": """
+        select b.run_id, b.id as child_id, p.parent_id, p.copied
+        from births b cross join lateral (
+            select b.parent_id, 1 as copied union all select b.second_parent_id, 0
+            union all select f.parent_id, 0 from further_parents f
+            where f.run_id = b.run_id and f.child_id = b.id and b.second_parent_id > 0) p
+        where p.parent_id > 0""",
+}
+
+_STAYS = """(select run_id, first_id, last_id, entered, exited from stays
+    union all select run_id, first_id, last_id, entered, 9223372036854775807 from members) s"""
+_DURING = """g.run_id = s.run_id and g.generation >= s.entered and g.generation < s.exited
+    and g.kept = 1"""
+_POPULATION = {
+    "sqlite": f"""
+        select s.run_id, g.generation, b.id as individual_id
+        from {_STAYS} cross join rounds g cross join births b
+        where {_DURING} and b.run_id = s.run_id and b.id between s.first_id and s.last_id""",
+    "postgresql": f"""
+        select s.run_id, g.generation, b.id as individual_id from {_STAYS}
+        cross join lateral (select distinct g.generation from rounds g where {_DURING}) g
+        cross join generate_series(s.first_id, s.last_id) b (id)""",
+}
+_LEAVERS = {
+    "sqlite": "births b where b.run_id = s.run_id and b.id between s.first_id and s.last_id",
+    "postgresql": "generate_series(s.first_id, s.last_id) b (id)",
+}
+
+_BORN = "(select generation from births b where b.run_id = w.run_id and b.id = w.{})"
+
 _VIEWS = {
     "runs": """
         select id, name,
@@ -37,24 +87,8 @@ _VIEWS = {
             case when parent_id > 0 then parent_id end as parent_id,
             case parent_id when 0 then 'drawn' when -1 then 'seeded' else 'bred' end as origin
         from births b""",
-    "population": """
-        select s.run_id, g.generation, b.id as individual_id
-        from (select run_id, first_id, last_id, entered, exited from stays
-            union all
-            select run_id, first_id, last_id, entered, 9223372036854775807 from members) s
-        cross join rounds g cross join births b
-        where g.run_id = s.run_id and g.generation >= s.entered and g.generation < s.exited
-            and g.kept = 1 and b.run_id = s.run_id and b.id between s.first_id and s.last_id""",
-    # Not a UNION, which SQLite would build whole inside a recursive query.
-    "parents": """
-        select b.run_id, b.id as child_id,
-            case k.place when 0 then b.parent_id when 1 then b.second_parent_id
-                else f.parent_id end as parent_id,
-            case k.place when 0 then 1 else 0 end as copied
-        from births b cross join (select 0 as place union all select 1 union all select 2) k
-        left join further_parents f on k.place = 2 and f.run_id = b.run_id and f.child_id = b.id
-        where case k.place when 0 then b.parent_id when 1 then b.second_parent_id
-            else f.parent_id end > 0""",
+    "population": "{population}",
+    "parents": "{parents}",
     "operations": """
         select e.run_id, e.individual_id, e.step, s.operator,
             case s.effect when 0 then 'reverse' when 1 then 'insert' when 2 then 'move'
@@ -83,19 +117,22 @@ _VIEWS = {
         select run_id, individual_id, generation, objective, value from further_objectives""",
     "mutations": """
         select m.run_id, m.individual_id, m.locus,
-            coalesce(o.name, cast(m.old_constant as text)) as old_value,
-            coalesce(n.name, cast(m.new_constant as text)) as new_value,
-            m.coding = 1 as coding, s.operator
+            coalesce(o.name, {old_constant}) as old_value,
+            coalesce(n.name, {new_constant}) as new_value,
+            m.coding = 1 as coding, s.operator,
+            case when m.old_code < 0 then m.old_constant end as old_constant,
+            case when m.new_code < 0 then m.new_constant end as new_constant
         from mutated_loci m
         left join steps s on s.run_id = m.run_id and s.step = m.step
         left join symbols o on o.run_id = m.run_id and o.code = m.old_code
         left join symbols n on n.run_id = m.run_id and n.code = m.new_code""",
-    "activations": """
-        select w.run_id, w.mutated_id, w.locus, w.expressed_id, w.expressed_locus, e.generation,
-            e.generation - m.generation as dormant_generations, s.operator
-        from woken_loci w cross join births e cross join births m cross join steps s
-        where e.run_id = w.run_id and e.id = w.expressed_id and m.run_id = w.run_id
-            and m.id = w.mutated_id and s.run_id = w.run_id and s.step = w.step""",
+    # Subqueries, since after joins Postgres would expect a single row.
+    "activations": f"""
+        select run_id, mutated_id, locus, expressed_id, expressed_locus,
+            {_BORN.format("expressed_id")} as generation,
+            {_BORN.format("expressed_id")} - {_BORN.format("mutated_id")} as dormant_generations,
+            (select operator from steps s where s.run_id = w.run_id and s.step = w.step) as operator
+        from woken_loci w""",
     "events": """
         select run_id, generation, 'birth' as kind, id as individual_id, 0 as phase, 0 as position
         from births
@@ -105,8 +142,7 @@ _VIEWS = {
         union all
         select run_id, generation, 'evaluation', individual_id, 2, attempt from attempts
         union all
-        select s.run_id, s.exited, 'exit', b.id, 3, 0 from stays s cross join births b
-        where b.run_id = s.run_id and b.id between s.first_id and s.last_id
+        select s.run_id, s.exited, 'exit', b.id, 3, 0 from stays s cross join {leavers}
         union all
         select run_id, generation, 'return', individual_id, 4, 0 from returns""",
 }
@@ -359,6 +395,14 @@ def upgrade() -> None:
         sa.PrimaryKeyConstraint("run_id"),
         sqlite_with_rowid=False,
     )
-    alive = _ALIVE[op.get_bind().dialect.name]
+    dialect = op.get_bind().dialect.name
+    parts = {name: _CONSTANT[dialect].format(name) for name in ("old_constant", "new_constant")}
+    choices = {"alive": _ALIVE, "parents": _PARENTS, "population": _POPULATION, "leavers": _LEAVERS}
+    parts |= {name: texts[dialect] for name, texts in choices.items()}
+    if dialect == "postgresql":
+        # By statistics that are older than a run it has no rows, and any plan looks cheap.
+        for table in sa.inspect(op.get_bind()).get_table_names():
+            if table not in ("run_records", "evodb_version"):
+                op.execute(f"alter table {table} alter column run_id set statistics 0")
     for name, query in _VIEWS.items():
-        op.get_bind().exec_driver_sql(f"create view {name} as {query.format(alive=alive)}")
+        op.get_bind().exec_driver_sql(f"create view {name} as {query.format(**parts)}")
