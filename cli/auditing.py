@@ -1,20 +1,23 @@
 """Commands that explain a result."""
 
-import heapq
+import math
 import shutil
 import sys
 from collections import Counter
-from itertools import islice
+from collections.abc import Iterator
+from itertools import chain, groupby
 from textwrap import wrap
 from typing import TYPE_CHECKING, Any
 
 import click
 
 from . import options
-from .output import document, records, say, shown, table
+from .output import counted, document, limited, say, shown, spans, table
 
 if TYPE_CHECKING:
+    from evodb.audit.blame import Blame
     from evodb.audit.lineage import Descent
+    from evodb.audit.mutations import Mutation
     from evodb.audit.origin import Origin
     from evodb.run import Run
 
@@ -36,7 +39,7 @@ def lineage(run: "Run", individual: Any, everyone: bool, limit: int, as_json: bo
     """Trace an individual's main line of descent.
 
     Copies whose phenotype did not change are folded together. A line of more steps than --limit
-    shows its ends and its largest changes in fitness.
+    shows its ends, and steps that were fitter than all before them.
     """
     from evodb.audit.lineage import ancestors
 
@@ -45,37 +48,40 @@ def lineage(run: "Run", individual: Any, everyone: bool, limit: int, as_json: bo
         document({"run": run.name, "id": id, "ancestors": ancestors(run.reader, id)})
     elif everyone:
         rows = (
-            (
-                a.id,
-                a.generation,
-                a.fitness,
-                a.parents or a.origin,
-                [op.operator for op in a.operations],
-            )
-            for a in ancestors(run.reader, id)
+            (each.id, each.generation, each.fitness, each.parents or each.origin, each.operators())
+            for each in ancestors(run.reader, id)
         )
-        table(("id", "generation", "fitness", "parents", "operators"), rows)
+        table(("id", "generation", "fitness", "parents", "changed by"), rows)
     elif as_json:
         document({"run": run.name, "id": id, "steps": run.lineage(id)})
     else:
-        steps = run.lineage(id)
-        say(
-            f"Individual {id} descends from founder {steps[0].id} "
-            f"by {len(steps) - 1} changes of phenotype.",
-            "",
-        )
-        places = range(1, len(steps) - 1)
-        largest = (
-            heapq.nlargest(max(limit - 2, 0), places, lambda k: abs(steps[k].change or 0))
-            if limit
-            else places
-        )
-        last = -1
-        for place in sorted({0, *largest, len(steps) - 1}):
-            if place > last + 1:
-                say(f"    … {place - last - 1} smaller changes; --limit 0 shows them")
-            _step(steps[place])
-            last = place
+        _main_line(id, run.lineage(id), run.reader.regime().ranking.signs[0], limit)
+
+
+def _milestones(steps: "list[Descent]", sign: float, count: int) -> list[int]:
+    """The places of up to `count` steps, evenly spread, that were fitter than all before them."""
+    places, best = [], math.inf
+    for place, step in enumerate(steps):
+        level = step.fitness[0] if isinstance(step.fitness, list) else step.fitness
+        if level is not None and sign * level < best:
+            places.append(place)
+            best = sign * level
+    return [places[(k + 1) * len(places) // count - 1] for k in range(count) if places]
+
+
+def _main_line(id: int, steps: "list[Descent]", sign: float, limit: int) -> None:
+    changes = counted(len(steps) - 1, "change")
+    say(f"Individual {id} descends from founder {steps[0].id} by {changes} of phenotype.", "")
+    places, last = list(range(len(steps))), -1
+    if 0 < limit < len(steps):
+        places = sorted({0, *_milestones(steps, sign, limit - 2), len(steps) - 1})
+    for place in places:
+        if place > last + 1:
+            say(f"    … {counted(place - last - 1, 'other change')}")
+        _step(steps[place])
+        last = place
+    if len(places) < len(steps):
+        say("", "--limit 0 shows every change.")
 
 
 def _step(step: "Descent") -> None:
@@ -113,10 +119,16 @@ def origin(
         document({"run": run.name, **({"history": found} if history else vars(found[0]))})
     elif history:
         rows = (
-            (each.individual.id, each.birth.generation, each.individual.fitness, _causes(each))
+            (
+                each.individual.id,
+                each.individual.generation,
+                each.individual.fitness,
+                each.birth.id,
+                _causes(each),
+            )
             for each in found
         )
-        table(("best", "generation", "fitness", "produced by"), rows)
+        table(("best", "generation", "fitness", "arose in", "produced by"), rows)
     else:
         _origin(found[0], ablate)
 
@@ -129,32 +141,34 @@ def _causes(found: "Origin") -> str:
 
 def _origin(found: "Origin", ablated: bool) -> None:
     birth, parent, width = found.birth, found.parent, _width() - 6
-    since = f", {found.copies} neutral births before individual {found.individual.id}" * bool(
-        found.copies
-    )
+    births = counted(found.copies, "neutral birth")
+    since = f", {births} before individual {found.individual.id}" * bool(found.copies)
     say(
         f"Produced by: {_causes(found)}",
         f"The phenotype arose in individual {birth.id}, generation {birth.generation}{since}.",
     )
     if parent is None:
         return
+    if len(birth.parents) > 1:
+        say(f"It was copied from {parent.id}, and has loci of {shown(birth.parents[1:])}.")
     if len(found.operators) > 1:
         say(
             f"{len(found.operators)} operations acted together"
             + ("." if ablated else "; --ablate gives each its share.")
         )
     for title, each in (("Before", parent), ("After", birth)):
-        say("", f"{title}: individual {each.id}, fitness {shown(each.fitness) or 'none'}")
+        size = f", {counted(each.formula.size, 'node')}" if each.formula else ""
+        say("", f"{title}: individual {each.id}, fitness {shown(each.fitness) or 'none'}{size}")
         if each.formula:
             say(f"  {shown(each.formula, width)}")
     for act in found.acts:
-        partner = f" with {act.partner_id}" * bool(act.partner_id)
         if act.expressed:
             score = f"; fitness then {shown(act.fitness) or 'none'}" * ablated
-            say("", f"{act.operator}{partner} changed loci {shown(act.loci, 50)}{score}")
+            loci = f"{'loci' if len(act.loci) > 1 else 'locus'} {shown(spans(act.loci), 50)}"
+            say("", f"{act.operator} changed {loci}{score}")
             say(f"  from {shown(act.before, width)}", f"  to   {shown(act.after, width)}")
         else:
-            say("", f"{act.operator}{partner} changed nothing that is expressed")
+            say("", f"{act.operator} changed nothing that is expressed")
 
 
 @click.command()
@@ -163,32 +177,39 @@ def _origin(found: "Origin", ablated: bool) -> None:
 @options.reads_run
 def blame(run: "Run", individual: Any, as_json: bool) -> None:
     """Say who wrote each locus, what carried it here, and when a silent mutation woke."""
+    from evodb.gep.chromosome import GEP
+
     loci = run.blame(individual)
     if as_json:
         document({"run": run.name, "id": run.identify(individual), "loci": loci})
         return
+    names = ["loci", "values", "coding", "written by", "in id", "gen", "woke", "carried by"]
+    gep = isinstance(run.reader.genome, GEP)
+    kept = [place for place, name in enumerate(names) if gep or name not in ("coding", "woke")]
+    table([names[place] for place in kept], ([row[k] for k in kept] for row in _blamed(loci)))
 
-    def row(each: Any) -> tuple[Any, ...]:
-        woke = (
-            f"gen {each.woke_generation}, id {each.woke_id}, by {each.woke_operator}"
-            if each.woke_id
-            else "not yet"
-        )
-        carriers = Counter(carrier.operator for carrier in each.carriers).most_common()
-        carried = [name + f" ×{count}" * (count > 1) for name, count in carriers]
-        where = (each.locus, shown(each.value), "yes" if each.coding else "")
-        return (
-            *where,
-            each.writer,
-            each.written_id,
-            each.written_generation,
-            woke * each.born_silent,
-            shown(carried, 60),
-        )
 
-    table(
-        ("locus", "value", "coding", "written by", "in id", "gen", "woke", "carried by"),
-        map(row, loci),
+def _blamed(loci: "list[Blame]") -> Iterator[tuple[Any, ...]]:
+    """A row for each short run of neighbours that have the same story."""
+    for story, alike in groupby(loci, _story):
+        rows: list[dict[int, str]] = [{}]
+        for each in alike:
+            if rows[-1] and len(" ".join((*rows[-1].values(), shown(each.value)))) > 24:
+                rows.append({})
+            rows[-1][each.locus] = shown(each.value)
+        yield from ((spans(row), " ".join(row.values()), *story) for row in rows)
+
+
+def _story(locus: "Blame") -> tuple[Any, ...]:
+    woke = f"gen {locus.woke_generation}, id {locus.woke_id}, by {locus.woke_operator}"
+    carriers = Counter(carrier.operator for carrier in locus.carriers).most_common()
+    return (
+        "yes" * locus.coding,
+        locus.writer,
+        locus.written_id,
+        locus.written_generation,
+        (woke if locus.woke_id else "not yet") * locus.born_silent,
+        shown([name + f" ×{count}" * (count > 1) for name, count in carriers], 60),
     )
 
 
@@ -199,54 +220,70 @@ def blame(run: "Run", individual: Any, as_json: bool) -> None:
 @click.option(
     "--fate", type=click.Choice(["expressed", "dormant", "lost"]), help="Only those with this fate."
 )
-@options.limit(30)
+@options.limit(20)
 @options.json_flag
 @options.reads_run
 def mutations(run: "Run", individual: Any, fate: str | None, limit: int, as_json: bool) -> None:
-    """List non-coding mutations, and when each became expressed."""
-    from evodb.audit.mutations import fate_counts
+    """Say what became of non-coding mutations, and when they were expressed.
+
+    With no option, this sums up what woke them, and lists those that woke in the fittest children.
+    --in, --fate and --json list mutations in the order of their births.
+    """
+    from evodb.audit.mutations import fate_counts, wakings
 
     counts = fate_counts(run.reader)
-    found = (each for each in run.stream_mutations(individual) if fate in (None, each.fate))
     if as_json:
+        found = run.stream_mutations(individual, fate)
         document({"run": run.name, "counts": counts, "mutations": found})
         return
-    fates = ", ".join(f"{count:,} are {name}" for name, count in counts.items())
-    say(f"Of the run's non-coding mutations, {fates}.", "")
+    fates = ", ".join(f"{count:,} {name}" for name, count in counts.items())
+    say(f"The run has {counted(sum(counts.values()), 'non-coding mutation')}: {fates}.", "")
+    if individual or fate:
+        _mutations(run.stream_mutations(individual, fate), limit)
+        if individual:
+            say("", "Each woke first as shown; `evodb blame` says when it did on this line.")
+    elif counts["expressed"]:
+        wakers, fittest = wakings(run.reader, limit)
+        rows = (
+            (
+                each.operator,
+                each.woken,
+                each.improved,
+                round(each.mean_sleep, 1),
+                each.longest_sleep,
+            )
+            for each in wakers
+        )
+        table(("woken by", "mutations", "in a better child", "mean sleep", "longest"), rows)
+        say("", "Those that woke in the fittest of the children that beat their parents:", "")
+        _mutations(iter(fittest), limit)
+        say("", "See also --in best, and --fate expressed, dormant or lost.")
+
+
+def _mutations(found: "Iterator[Mutation]", limit: int) -> None:
+    """A table of mutations that were all expressed, or of which none was."""
+    if (first := next(found, None)) is None:
+        say("There are none.")
+        return
+    born = ("id", "gen", "locus", "change", "fate")
+    woken = ("woke in", "slept", "woken by", "fitness before", "after")
     rows = (
         (
-            m.individual_id,
-            m.generation,
-            m.locus,
-            f"{shown(m.old_value, 9)} → {shown(m.new_value, 9)}",
-            m.fate,
-            m.expressed_id,
-            m.expressed_generation,
-            m.operator,
-            m.dormant_generations,
-            m.fitness_before,
-            m.fitness_after,
+            each.individual_id,
+            each.generation,
+            each.locus,
+            f"{shown(each.old_value)} → {shown(each.new_value)}",
+            each.fate,
+            each.expressed_id,
+            each.dormant_generations,
+            each.operator,
+            each.fitness_before,
+            each.fitness_after,
         )
-        for m in islice(found, limit or None)
+        for each in chain([first], found)
     )
-    table(
-        (
-            "id",
-            "gen",
-            "locus",
-            "change",
-            "fate",
-            "woke in",
-            "gen",
-            "by",
-            "slept",
-            "before",
-            "after",
-        ),
-        rows,
-    )
-    if next(found, None):
-        say("… and more; try --in best, --fate expressed or --limit 0")
+    names = born + woken * (first.fate == "expressed")
+    limited(names, (row[: len(names)] for row in rows), limit)
 
 
 @click.command()
@@ -259,7 +296,8 @@ def operators(run: "Run", as_json: bool) -> None:
     if as_json:
         document({"run": run.name, "operators": run.operators(), "rule": RULE})
     else:
-        records(run.operators(), list(Credit.__annotations__))
+        rows = (vars(each) | {"credit": round(each.credit)} for each in run.operators())
+        table(list(Credit.__annotations__), (list(row.values()) for row in rows))
         say("", *wrap(RULE, 90))
 
 

@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from . import options
-from .output import document, records, say, shown
+from .output import counted, document, limited, records, say, shown, table
 
 if TYPE_CHECKING:
     from evodb.run import Run
@@ -31,8 +31,9 @@ def descendants(run: "Run", individual: str, limit: int, as_json: bool) -> None:
         document({"run": run.name, "id": id, "descendants": found})
     else:
         living = len(set(run.reader.members(run.generations).tolist()).intersection(ids))
-        say(f"Individual {id} has {len(ids):,} descendants; {living:,} are alive.")
-        records(found, ("id", "generation", "fitness", "parents"), limit)
+        say(f"Individual {id} has {counted(len(ids), 'descendant')}, {living:,} of them alive.")
+        if ids:
+            records(found, ("id", "generation", "fitness", "parents"), limit)
 
 
 @click.command()
@@ -44,13 +45,22 @@ def ancestor(
     run: "Run", individuals: tuple[Any, ...], generation: int | None, as_json: bool
 ) -> None:
     """Find the most recent common ancestor of some individuals, or of a generation."""
+    if individuals and generation is not None:
+        raise click.UsageError("give some ids or --generation, not both")
     found = run.common_ancestor(*individuals, generation=generation)
     if as_json:
         document({"run": run.name, "ancestor": found})
-    elif found:
-        say(f"Individual {found.id}, generation {found.generation}, fitness {shown(found.fitness)}")
+        return
+    whose = (
+        shown(individuals) or f"generation {run.generations if generation is None else generation}"
+    )
+    if found:
+        say(
+            f"The most recent common ancestor of {whose} is individual {found.id} "
+            f"(generation {found.generation}, fitness {shown(found.fitness) or 'none'})."
+        )
     else:
-        say("They have no common ancestor.")
+        say(f"There is no common ancestor of {whose}.")
 
 
 @click.command()
@@ -66,31 +76,41 @@ def founders(run: "Run", generation: int | None, limit: int, as_json: bool) -> N
     if as_json:
         document({"run": run.name, "founders": run.founders(generation)})
     else:
-        records(run.founders(generation), ("id", "share", "main_line"), limit)
+        rows = (
+            (each.id, f"{each.share:7.2%}", f"{each.main_line:9.2%}")
+            for each in run.founders(generation)
+        )
+        limited(("founder", "  share", "main_line"), rows, limit)
 
 
 @click.command()
 @click.argument("first", metavar="ID")
 @click.argument("second", metavar="ID")
+@click.option("--all", "everything", is_flag=True, help="Also list loci that code in neither.")
 @options.json_flag
 @options.reads_run
-def diff(run: "Run", first: Any, second: Any, as_json: bool) -> None:
+def diff(run: "Run", first: Any, second: Any, everything: bool, as_json: bool) -> None:
     """Show where two individuals differ."""
     pair, loci = (run.individual(first), run.individual(second)), run.diff(first, second)
     if as_json:
         document({"run": run.name, "first": pair[0], "second": pair[1], "loci": loci})
         return
-    say(
-        *(
-            f"{each.id}: fitness {shown(each.fitness)}  {shown(each.formula)}".rstrip()
-            for each in pair
-        ),
-        "",
-    )
-    records(
-        loci,
-        ("locus", "first", "second", *("first_coding", "second_coding") * bool(pair[0].formula)),
-    )
+    for each in pair:
+        say(f"{each.id}: fitness {shown(each.fitness) or 'none'}  {shown(each.formula)}".rstrip())
+    listed = [each for each in loci if everything or each.first_coding or each.second_coding]
+    say("", f"They differ at {len(loci)} of {run.reader.genome.length} loci.")
+    if len(listed) < len(loci):
+        say(f"Of those, {len(loci) - len(listed)} code in neither; --all lists them too.")
+    rows = [
+        (each.locus, _value(each.first, each.first_coding), _value(each.second, each.second_coding))
+        for each in listed
+    ]
+    if rows:
+        table(("locus", *(f"in {each.id}" for each in pair)), rows)
+
+
+def _value(value: Any, coding: bool) -> str:
+    return shown(value) if coding else f"{shown(value)} (silent)"
 
 
 commands = [descendants, ancestor, founders, diff]

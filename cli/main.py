@@ -9,7 +9,7 @@ import click
 
 from evodb.errors import EvodbError
 
-from . import auditing, databases, evolving, exchanging, kinship, reading
+from . import auditing, databases, evolving, exchanging, exporting, kinship, reading, reporting
 from .output import clean, notice
 
 
@@ -49,6 +49,6 @@ def main() -> None:
     """
 
 
-for _module in (evolving, reading, auditing, kinship, exchanging, databases):
+for _module in (evolving, reading, auditing, kinship, reporting, exporting, exchanging, databases):
     for _command in _module.commands:
         main.add_command(_command)

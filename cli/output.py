@@ -6,7 +6,7 @@ import sys
 import time
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from itertools import islice
+from itertools import groupby, islice
 from typing import Any
 
 _CONTROL = re.compile(r"[\x00-\x1f\x7f-\x9f]")
@@ -43,6 +43,16 @@ def shown(value: Any, width: int = 0) -> str:
     return text[: width - 1] + "…" if 0 < width < len(text) else text
 
 
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'s' * (count != 1)}"
+
+
+def spans(numbers: Iterable[int]) -> str:
+    """Rising numbers, as in `0-4, 7`."""
+    runs = (list(run) for _, run in groupby(enumerate(numbers), lambda pair: pair[1] - pair[0]))
+    return ", ".join(str(run[0][1]) + f"-{run[-1][1]}" * (len(run) > 1) for run in runs)
+
+
 def table(names: Sequence[str], rows: Iterable[Sequence[Any]]) -> None:
     """Aligned columns, with numbers to the right. Long output is aligned a page at a time."""
     remaining, widths, header = iter(rows), list(map(len, names)), [list(names)]
@@ -56,14 +66,17 @@ def table(names: Sequence[str], rows: Iterable[Sequence[Any]]) -> None:
         header = []
 
 
-def records(rows: Iterable[Any], names: Sequence[str], limit: int = 0) -> None:
-    """A table of some attributes of each row, and a line that says if rows were left out."""
+def limited(names: Sequence[str], rows: Iterable[Sequence[Any]], limit: int) -> None:
+    """A table of the first rows, and a line that says if some were left out."""
     remaining = iter(rows)
-    table(
-        names, ([getattr(row, name) for name in names] for row in islice(remaining, limit or None))
-    )
+    table(names, islice(remaining, limit or None))
     if next(remaining, None) is not None:
         say("… and more; --limit 0 prints all")
+
+
+def records(rows: Iterable[Any], names: Sequence[str], limit: int = 0) -> None:
+    """The same, of some attributes of each row."""
+    limited(names, ([getattr(row, name) for name in names] for row in rows), limit)
 
 
 def document(fields: Mapping[str, Any] | Iterable[Any]) -> None:

@@ -11,6 +11,7 @@ from .output import document, say, shown, table
 
 if TYPE_CHECKING:
     from evodb.audit.individuals import Individual
+    from evodb.gep.chromosome import GEP
     from evodb.run import Run
 
 
@@ -86,7 +87,7 @@ def show(run: "Run", individual: Any, as_json: bool) -> None:
     if isinstance(genome, GEP):
         width, listed = genome.layout.gene_length, each.listed
         for gene, tree in enumerate(genome.trees(each._row)):
-            facts[f"gene {gene}"] = _gene(listed[gene * width : (gene + 1) * width], tree)
+            facts[f"gene {gene}"] = _gene(genome, listed[gene * width : (gene + 1) * width], tree)
     else:
         facts |= {
             "genome": each.listed,
@@ -100,12 +101,14 @@ def show(run: "Run", individual: Any, as_json: bool) -> None:
         say(*each.message.splitlines())
 
 
-def _gene(symbols: list[Any], tree: Any) -> str:
-    """The ORF, then what lies past it in brackets."""
+def _gene(gep: "GEP", gene: list[Any], tree: Any) -> str:
+    """The ORF, the symbols past it in brackets, and the constants that its `?`s read."""
     from evodb.gep.expression import nodes
 
-    words, length = list(map(shown, symbols)), sum(1 for _ in nodes(tree))
-    return " ".join(words[:length]) + (f" [{' '.join(words[length:])}]" if words[length:] else "")
+    length, (_, dc, array, *_) = sum(1 for _ in nodes(tree)), gep.layout
+    constants = [gene[array + index] for index in gene[dc : dc + gene[:length].count("?")]]
+    silent = f" [{' '.join(gene[length:dc])}]" * (length < dc)
+    return " ".join(gene[:length]) + silent + f"  ? = {shown(constants)}" * bool(constants)
 
 
 @click.command()

@@ -3,12 +3,14 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import TYPE_CHECKING, Any, Literal, Self
+from os import PathLike
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, Literal, Self, TextIO
 
 import numpy as np
 
 from evodb.arrays import Array
-from evodb.audit import fronts, lineage, pedigree
+from evodb.audit import export, fronts, lineage, pedigree
 from evodb.audit.answers import Rows, as_json
 from evodb.audit.credit import Credit, operator_credit
 from evodb.audit.individuals import Individual, load
@@ -25,6 +27,7 @@ from evodb.store.runs import RunRecord, find_run, list_runs
 # These need Numba, which the quick questions should not have to import.
 if TYPE_CHECKING:
     from evodb.audit.blame import Blame
+    from evodb.audit.compare import Comparison
     from evodb.audit.origin import Origin
     from evodb.engine.replay import Replayed
     from evodb.engine.request import Request
@@ -137,20 +140,22 @@ class Run:
         coding = genome.coding(rows) if isinstance(genome, GEP) else np.ones(rows.shape, bool)
         columns = (*map(genome.listed, rows), *coding.tolist())
         loci = np.flatnonzero(rows[0] != rows[1]).tolist()
-        return Rows(Difference(locus, *(column[locus] for column in columns)) for locus in loci)
+        found = (Difference(locus, *(column[locus] for column in columns)) for locus in loci)
+        return Rows(found, Difference)
 
     def origin(self, individual: Id = "best", ablate: bool = False, **code: Any) -> "Origin":
         """Where an individual's phenotype arose. `ablate` rescores the genome after each
         operation, and needs the run's own code, if it has any: `score=...` and so on."""
-        return self.origins([self.identify(individual)], _request(code) if ablate else None)[0]
+        return self.origins([individual], ablate, **code)[0]
 
     def origins(
-        self, ids: Sequence[int] | None = None, ablate: "Request | None" = None
+        self, ids: Sequence[Id] | None = None, ablate: "bool | Request | None" = False, **code: Any
     ) -> "Rows[Origin]":
         """The origin of each new best of the run, or of each of `ids`."""
         from evodb.audit.origin import origins
 
-        return origins(self.reader, lineage.champions(self.reader) if ids is None else ids, ablate)
+        found = lineage.champions(self.reader) if ids is None else list(map(self.identify, ids))
+        return origins(self.reader, found, _request(code) if ablate is True else ablate or None)
 
     def blame(self, individual: Id = "best") -> "Rows[Blame]":
         """For each locus: who wrote it, what carried it here, and when it woke."""
@@ -158,18 +163,41 @@ class Run:
 
         return blame(self.reader, self.identify(individual))
 
-    def mutations(self, expressed_in: Id | None = None) -> Rows[Mutation]:
-        """Each non-coding mutation's fate; or only those that code in one individual."""
-        return Rows(self.stream_mutations(expressed_in))
+    def mutations(self, expressed_in: Id | None = None, fate: str | None = None) -> Rows[Mutation]:
+        """Each non-coding mutation's fate; or only those that code in one individual, or those
+        whose fate is "expressed", "dormant" or "lost"."""
+        return Rows(self.stream_mutations(expressed_in, fate), Mutation)
 
-    def stream_mutations(self, expressed_in: Id | None = None) -> Iterator[Mutation]:
+    def stream_mutations(
+        self, expressed_in: Id | None = None, fate: str | None = None
+    ) -> Iterator[Mutation]:
         if expressed_in is None:
-            return mutations(self.reader)
+            return mutations(self.reader, None, fate)
         woken = (each for each in self.blame(expressed_in) if each.coding and each.born_silent)
-        return mutations(self.reader, {(each.written_id, each.written_locus) for each in woken})
+        places = {(each.written_id, each.written_locus) for each in woken}
+        return mutations(self.reader, places, fate)
 
     def operators(self) -> Rows[Credit]:
         return operator_credit(self.reader)
+
+    def export(
+        self,
+        format: str,
+        to: TextIO | str | PathLike[str],
+        individual: Id | None = None,
+        first_parent: bool = False,
+    ) -> None:
+        """Write to a stream or a file. "jsonl", "csv" and "alife" list everyone, or an individual
+        and its ancestors. "dot" draws an individual's lineage and "tree" its expression."""
+        if individual is None and format in export.DRAWINGS:
+            individual = "best"
+        id = 0 if individual is None else self.identify(individual)
+        write = export.exporter(self.reader, format, id, first_parent)
+        if isinstance(to, str | PathLike):
+            with Path(to).open("w", encoding="utf-8", newline="") as stream:
+                write(stream)
+        else:
+            write(to)
 
     def model(self, individual: Id = "best") -> Model:
         return Model(self.reader, self.individual(individual))
@@ -199,6 +227,17 @@ class Run:
             reader.progress = self.reader.progress
             request = _request(code) if recompute is True else recompute
             return replay(reader, to, continued(reader, request, 0, None) if request else None)
+
+    def report(self, path: str | PathLike[str] = "report.html") -> Path:
+        """Write one HTML page that works offline. Only an earlier report is ever replaced."""
+        from evodb.report.page import write_report
+
+        return write_report(self.reader, path)
+
+    def _repr_html_(self) -> str:
+        from evodb.report.page import notebook_summary
+
+        return notebook_summary(self.reader)
 
     def summary(self) -> dict[str, Any]:
         """What `--json` prints for a run."""
@@ -252,6 +291,20 @@ class Store:
     def sql(self, query: str) -> Rows[dict[str, Any]]:
         """The rows of a query, which cannot write."""
         return _queried(self.database, query)
+
+    def compare(
+        self, *runs: str | int, target: float | None = None, plot: str | PathLike[str] | None = None
+    ) -> "Comparison":
+        """Runs or groups of repeats side by side; by default all, grouped by their settings.
+        `target` is the fitness that is a success, and `plot` a PNG or SVG file to draw."""
+        from evodb.audit.compare import compare
+
+        comparison = compare(self.database, runs, target)
+        if plot:
+            from evodb.report.convergence import write_plot
+
+            write_plot(comparison, plot)
+        return comparison
 
     def close(self) -> None:
         self.database.close()

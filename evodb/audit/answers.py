@@ -1,5 +1,6 @@
 """Answers are plain dataclasses, and lists of them."""
 
+from collections.abc import Iterable
 from dataclasses import fields, is_dataclass
 from decimal import Decimal
 from typing import Any, Generic, TypeVar
@@ -34,9 +35,16 @@ def as_json(value: Any) -> Any:
 
 
 class Rows(list[Row], Generic[Row]):
-    """A list of rows."""
+    """A list of rows. Their dataclass, `kind`, names the columns even when there is no row."""
+
+    def __init__(self, rows: Iterable[Row] = (), kind: Any = None) -> None:
+        super().__init__(rows)
+        self.kind = kind
 
     def to_pandas(self) -> Any:
+        """A DataFrame, in which the parts of a nested answer are columns such as `birth.id`."""
         import pandas
 
-        return pandas.DataFrame(as_json(list(self)))
+        if not self and self.kind:
+            return pandas.DataFrame(columns=[field.name for field in fields(self.kind)])
+        return pandas.json_normalize(as_json(self), max_level=1)

@@ -49,13 +49,12 @@ class Birth:
 
     operations: list[Operation]
     genomes: list[Array]
-    _steps: list[Operations]
+    _operators: list[str]  # of each step in turn, whether it acted on the child or on a sibling
     _labels: Ints
 
     def waker(self, locus: int) -> str:
         """The operator since whose act a locus that codes has been coding."""
-        step = self._steps[labels.waker(int(self._labels[locus])) - 1].step
-        return next(each.operator for each in self.operations if each.step == step)
+        return self._operators[labels.waker(int(self._labels[locus])) - 1]
 
 
 def regrow(reader: Reader, child: int) -> Birth:
@@ -72,11 +71,12 @@ def regrow(reader: Reader, child: int) -> Birth:
     parents = Cohort(ids, ids, np.empty((0, 0)), np.empty((0, 0), np.int64), reader.genomes(ids))
     nursery = Nursery(reader.genome, State(population=parents), np.array(copied), len(family))
     places = {member: place for place, member in enumerate(family)}
-    birth = Birth([], [nursery.genomes[0].copy()], nursery.brood.operations, nursery.labels[0])
-    for step in sorted({row[7] for row in rows}):
-        now = [row for row in rows if row[7] == step]
-        nursery.apply(as_operations(reader, now, places), reader.steps[step])
+    operations, genomes = [], [nursery.genomes[0].copy()]
+    steps = [reader.steps[number] for number in sorted({row[7] for row in rows})]
+    for step in steps:
+        now = [row for row in rows if row[7] == step.number]
+        nursery.apply(as_operations(reader, now, places), step)
         if now[0][0] == child:
-            birth.operations.append(operation(reader, now[0]))
-            birth.genomes.append(nursery.genomes[0].copy())
-    return birth
+            operations.append(operation(reader, now[0]))
+            genomes.append(nursery.genomes[0].copy())
+    return Birth(operations, genomes, [step.operator for step in steps], nursery.labels[0])

@@ -1,14 +1,14 @@
 """What each operator did for a run."""
 
-from collections.abc import Iterator
 from dataclasses import dataclass
 
 import numpy as np
 
-from evodb.arrays import Ints
+from evodb.arrays import NO_FLOATS, NO_INTS, Ints
 from evodb.audit import pedigree
 from evodb.audit.answers import Rows
 from evodb.audit.lineage import champions
+from evodb.audit.scores import scorings
 from evodb.store.history import in_order, read
 from evodb.store.reader import Reader
 
@@ -36,32 +36,31 @@ class Credit:
     in_ancestry: int
 
 
-def _outcomes(reader: Reader) -> Iterator[tuple[int, int, Ints]]:
-    """For each stretch of ids, whether each is better (1) or worse (-1) than its first parent.
+class _Merits:
+    """Every score of a run, as a violation and a loss in the first objective."""
 
-    Feasibility counts first, then the first objective; each is judged by its first score.
-    """
-    last = reader.record.individuals
-    violation, loss = np.zeros(last + 1, np.float32), np.zeros(last + 1)
-    kinds = {"individual_id": int, "generation": int, "violation": float, "fitness": float}
-    starts = [regime.generation for regime in reader.regimes]
-    signs = np.array([regime.ranking.signs[0] for regime in reader.regimes])
-    for low, high in pedigree.stretches(reader, 1, last):
-        births = read(
-            reader, "births", dict.fromkeys(("id", "generation", "parent_id"), int), low, high
-        )
-        ids, generations, parents = in_order(births, "id").values()
-        scored, when, violations, fitness = read(reader, "attempts", kinds, low, high).values()
-        first = (when == generations[scored - low]) & ~np.isnan(fitness)
-        violation[ids], violation[scored[first]] = np.inf, violations[first]
-        loss[scored[first]] = (
-            fitness[first] * signs[np.searchsorted(starts, when[first], "right") - 1]
-        )
+    def __init__(self, reader: Reader) -> None:
+        self.span = reader.record.generation + 1
+        starts = [regime.generation for regime in reader.regimes]
+        signs = np.array([regime.ranking.signs[0] for regime in reader.regimes])
+        parts = [(NO_INTS, NO_FLOATS, NO_FLOATS)]
+        for low, high in pedigree.stretches(reader, 1, reader.record.individuals):
+            ids, when, _, fitness, violation = scorings(reader, low, high).values()
+            loss = fitness * signs[np.searchsorted(starts, when, "right") - 1]
+            parts.append(
+                (ids * self.span + when, np.where(np.isnan(loss), np.inf, violation), loss)
+            )
+        self.keys, self.violations, self.losses = map(np.concatenate, zip(*parts, strict=True))
+
+    def outcomes(self, ids: Ints, generations: Ints, parents: Ints) -> Ints:
+        """Whether each child was born better (1) or worse (-1) than its first parent then was."""
+        child = self.keys.searchsorted(ids * self.span + generations)
+        parent = self.keys.searchsorted(parents * self.span + generations) - 1
         feasibility, gain = (
-            1 * (merit[ids] < merit[parents]) - (merit[ids] > merit[parents])
-            for merit in (violation, loss)
+            1 * (merit[child] < merit[parent]) - (merit[child] > merit[parent])
+            for merit in (self.violations, self.losses)
         )
-        yield low, high, np.where(feasibility, feasibility, gain) * (parents > 0)
+        return np.asarray(np.where(feasibility, feasibility, gain) * (parents > 0))
 
 
 def operator_credit(reader: Reader) -> Rows[Credit]:
@@ -70,27 +69,20 @@ def operator_credit(reader: Reader) -> Rows[Credit]:
         ancestry[: best + 1], records[champions(reader)] = pedigree.ancestry(reader, best), True
     names = list(dict.fromkeys(step.operator for step in reader.steps.values()))
     operator = np.array([0, *(names.index(step.operator) for step in reader.steps.values())])
-    totals = np.zeros((7, len(names)))
-    for low, high, outcomes in _outcomes(reader):
+    merits, totals = _Merits(reader), np.zeros((7, len(names)))
+    for low, high in pedigree.stretches(reader, 1, reader.record.individuals):
+        kinds = dict.fromkeys(("id", "generation", "parent_id"), int)
+        births = in_order(read(reader, "births", kinds, low, high), "id")
         kinds = dict.fromkeys(("individual_id", "step", "expressed"), int)
         child, step, expressed = read(reader, "edits", kinds, low, high).values()
-        outcome = outcomes[child - low] * expressed
+        outcome = merits.outcomes(*births.values())[child - low] * expressed
         sharers = np.bincount(child - low, expressed)[child - low].clip(1)
-        counts = (None, outcome == 0, outcome > 0, outcome < 0, (outcome > 0) / sharers)
-        counts += (expressed * records[child], ancestry[child])  # type: ignore[assignment]
+        counts = [None, outcome == 0, outcome > 0, outcome < 0, (outcome > 0) / sharers]
+        counts += [expressed * records[child], ancestry[child]]
         totals += [np.bincount(operator[step], weights, len(names)) for weights in counts]
     return Rows(
-        Credit(
-            name,
-            int(applied),
-            int(neutral),
-            int(improved),
-            int(harmed),
-            credit,
-            int(new),
-            int(kept),
-        )
-        for name, (applied, neutral, improved, harmed, credit, new, kept) in zip(
+        Credit(name, int(applied), int(neutral), int(better), int(worse), part, int(new), int(kept))
+        for name, (applied, neutral, better, worse, part, new, kept) in zip(
             names, totals.T.tolist(), strict=True
         )
     )

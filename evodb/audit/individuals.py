@@ -47,6 +47,7 @@ class Individual:
     measurements: dict[str, float] = field(default_factory=dict, repr=False)
     weights: list[float] = field(default_factory=list, repr=False)
     message: str | None = field(default=None, repr=False)
+    scored_in: int = field(default=-1, repr=False)  # the generation of its latest score
 
     @property
     def genome(self) -> Any:
@@ -86,6 +87,15 @@ class Individual:
         if len(self.weights) == len(trees) + 1:
             trees = [tree for tree, weight in zip(trees, self.weights[1:], strict=True) if weight]
         return frozenset(Counter(trees).items()) if gep.commutes else tuple(trees)
+
+    def operators(self, expressed: bool = True) -> list[str]:
+        """Those that changed what is expressed at its birth, or else those that did not."""
+        return [each.operator for each in self.operations if each.expressed == expressed]
+
+    def repeats(self, parent: "Individual") -> bool:
+        """Whether it has a parent's phenotype. Weights alone may differ among equal genes."""
+        copied = parent.id == self.parents[0] and not self.operators()
+        return copied or self.identity == parent.identity
 
     def as_json(self) -> dict[str, Any]:
         document = {"id": self.id, "generation": self.generation, "parents": self.parents}
@@ -154,12 +164,9 @@ def load(
     ):
         if generation is None or scored <= generation:
             each, latest[id] = found[id], (scored, attempt)
-            each.status, each.fitness, each.violation = (
-                Status(status).name.lower(),
-                score[0],
-                score[1],
-            )
-            each.weights = np.frombuffer(score[2], "<f8").tolist() if score[0] is not None else []
+            each.status, each.scored_in = Status(status).name.lower(), scored
+            each.fitness, each.violation, weights = score
+            each.weights = [] if each.fitness is None else np.frombuffer(weights, "<f8").tolist()
     for id, scored, value in select(
         "individual_id, generation, value", "further_objectives", order=", objective"
     ):

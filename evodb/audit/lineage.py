@@ -18,7 +18,7 @@ class Descent:
     """A birth that changed the phenotype, with the copies after it that did not.
 
     `operators` changed what is expressed, and `silent` ones did not. `change` is in the first
-    objective, since the step before.
+    objective, since the step before; None if a fork changed the fitness between the two.
     """
 
     id: int
@@ -55,31 +55,33 @@ def lineage(reader: Reader, individual: int) -> Rows[Descent]:
     steps: Rows[Descent] = Rows()
     last: Individual | None = None
     for each in loaded(reader, main_line(reader, individual)):
-        expressed = [operation.operator for operation in each.operations if operation.expressed]
-        if last and (not expressed or each.identity == last.identity):
+        if last and each.repeats(last):
             steps[-1].copies.append(each.id)
         else:
-            silent = [
-                operation.operator for operation in each.operations if not operation.expressed
-            ]
-            before, after = last.first_objective if last else None, each.first_objective
-            change = None if before is None or after is None else after - before
-            loci = int((each._row != last._row).sum()) if last else 0
-            who = (each.id, each.generation, each.origin)
-            steps.append(
-                Descent(
-                    *who,
-                    expressed,
-                    silent,
-                    each.parents[1:],
-                    each.fitness,
-                    change,
-                    each.formula,
-                    loci,
-                )
-            )
+            steps.append(_descent(reader, each, last))
         last = each
     return steps
+
+
+def _descent(reader: Reader, child: Individual, parent: Individual | None) -> Descent:
+    return Descent(
+        child.id,
+        child.generation,
+        child.origin,
+        operators=child.operators(),
+        silent=child.operators(expressed=False),
+        other_parents=child.parents[1:],
+        fitness=child.fitness,
+        change=_change(reader, child, parent) if parent else None,
+        formula=child.formula,
+        changed_loci=int((child._row != parent._row).sum()) if parent else 0,
+    )
+
+
+def _change(reader: Reader, child: Individual, parent: Individual) -> float | None:
+    before, after = parent.first_objective, child.first_objective
+    alike = reader.scored_from(parent.scored_in) == reader.scored_from(child.scored_in)
+    return after - before if alike and before is not None and after is not None else None
 
 
 def ancestors(reader: Reader, individual: int) -> Iterator[Individual]:

@@ -60,17 +60,17 @@ def origin(reader: Reader, individual: int, rescore: Rescorer | None = None) -> 
     while True:
         # Recombination may hand over a whole phenotype, so any parent that has it is followed.
         parents = load(reader, birth.parents)
-        alike = next((parent for parent in parents if parent.identity == birth.identity), None)
+        alike = next((parent for parent in parents if birth.repeats(parent)), None)
         if alike is None:
             break
         birth, copies = alike, copies + 1
-    acts = _acts(reader, birth, rescore) if parents else Rows()
+    acts = _acts(reader, birth, rescore) if parents else Rows[Act]((), Act)
     operators = [act.operator for act in acts if act.expressed]
     return Origin(elite, birth, parents[0] if parents else None, copies, operators, acts)
 
 
 def _acts(reader: Reader, child: Individual, rescore: Rescorer | None) -> Rows[Act]:
-    genome, birth, acts = reader.genome, regrow(reader, child.id), Rows[Act]()
+    genome, birth, acts = reader.genome, regrow(reader, child.id), Rows[Act]((), Act)
 
     def shown(row: Array, loci: list[int]) -> Any:
         if isinstance(genome, GEP):
@@ -80,16 +80,8 @@ def _acts(reader: Reader, child: Individual, rescore: Rescorer | None) -> Rows[A
 
     for each, (old, new) in zip(birth.operations, pairwise(birth.genomes), strict=True):
         loci = np.flatnonzero(old != new).tolist()
-        acts.append(
-            Act(
-                each.operator,
-                each.expressed,
-                each.partner_id,
-                loci,
-                shown(old, loci),
-                shown(new, loci),
-            )
-        )
+        change = (loci, shown(old, loci), shown(new, loci))
+        acts.append(Act(each.operator, each.expressed, each.partner_id, *change))
     if rescore:
         fitness = rescore(child, np.array(birth.genomes))
         # An unviable stage has no score; the act that ends it gets the change across it.

@@ -1,7 +1,7 @@
 """Who descends from whom, through every parent. Each answer is one sweep over the births."""
 
 from collections import defaultdict
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -15,13 +15,14 @@ _STRETCH = 50_000
 
 
 def stretches(
-    reader: Reader, low: int, high: int, backwards: bool = False
+    reader: Reader, low: int, high: int, backwards: bool = False, size: int | None = None
 ) -> Iterator[tuple[int, int]]:
     """Ranges of ids that cover `low` to `high`. The reader is told of the progress."""
-    firsts = range(low, high + 1, _STRETCH)
+    size = min(size or _STRETCH, _STRETCH)
+    firsts = range(low, high + 1, size)
     for done, first in enumerate(reversed(firsts) if backwards else firsts):
         reader.progress(done / len(firsts))
-        yield first, min(first + _STRETCH - 1, high)
+        yield first, min(first + size - 1, high)
 
 
 def links(reader: Reader, low: int, high: int) -> tuple[Ints, Ints]:
@@ -39,12 +40,8 @@ def links(reader: Reader, low: int, high: int) -> tuple[Ints, Ints]:
     return children[order], parents[order]
 
 
-def _upwards(
-    reader: Reader, high: int, done: Callable[[], bool] = lambda: False
-) -> Iterator[tuple[int, int]]:
+def _upwards(reader: Reader, high: int) -> Iterator[tuple[int, int]]:
     for low, last in stretches(reader, 1, high, backwards=True):
-        if done():
-            return
         children, parents = links(reader, low, last)
         yield from zip(children[::-1].tolist(), parents[::-1].tolist(), strict=True)
 

@@ -1,0 +1,148 @@
+"""A run in other programs' formats, written a stretch of individuals at a time."""
+
+from collections.abc import Callable, Iterator
+from functools import partial
+from itertools import compress, pairwise
+from typing import Any, TextIO
+
+import msgspec
+import numpy as np
+
+from evodb.arrays import Array, Ints, ranges
+from evodb.audit import graphviz, pedigree, scores
+from evodb.audit.lineage import main_line
+from evodb.audit.spreadsheets import write_csv
+from evodb.errors import unknown
+from evodb.genomes.base import Genome
+from evodb.genomes.mixed import Mixed
+from evodb.gep.chromosome import GEP
+from evodb.store.history import in_order, read
+from evodb.store.reader import Reader
+
+_LOCI = 500_000  # in memory at a time
+
+Row = tuple[int, int, list[int], list[float | None], Any]
+
+
+class _Individuals:
+    """Those that are exported: one individual and its ancestors, or for 0 everyone."""
+
+    def __init__(self, reader: Reader, individual: int, first_parent: bool) -> None:
+        self.reader, self.first_parent = reader, first_parent
+        self.wanted = np.ones(reader.record.individuals + 1, bool)
+        if individual and first_parent:
+            self.wanted = np.isin(np.arange(individual + 1), main_line(reader, individual))
+        elif individual:
+            self.wanted = pedigree.ancestry(reader, individual)
+
+    def rows(self, genomes: bool = True) -> Iterator[Row]:
+        """The id, generation, parents, objectives and genome of each, in the order of ids."""
+        reader, last = self.reader, min(len(self.wanted) - 1, self.reader.record.individuals)
+        size = _LOCI // (reader.genome.length * genomes + 25) + 1
+        kinds = {"id": int, "generation": int} | ({"genome": bytes} if genomes else {})
+        for low, high in pedigree.stretches(reader, 1, last, size=size):
+            if not (wanted := self.wanted[low : high + 1]).any():
+                continue
+            births = in_order(read(reader, "births", kinds, low, high), "id")
+            ids, generations = (births[name][wanted].tolist() for name in ("id", "generation"))
+            values = scores.latest_objectives(reader, low, high)[wanted]
+            objectives = np.where(np.isnan(values), np.array(None), values).tolist()
+            listed = [None] * len(ids)
+            if genomes:
+                packed = births["genome"].flat().reshape(len(wanted), -1)[wanted]
+                listed = _listed(reader.genome, reader.genome.unpack(packed))
+            parents = compress(self._parents(low, high), wanted.tolist())
+            yield from zip(ids, generations, parents, objectives, listed, strict=True)
+
+    def _parents(self, low: int, high: int) -> list[list[int]]:
+        children, parents = pedigree.links(self.reader, low, high)
+        edges, listed = children.searchsorted(np.arange(low, high + 2)).tolist(), parents.tolist()
+        most = 1 if self.first_parent else None
+        return [listed[start:stop][:most] for start, stop in pairwise(edges)]
+
+
+def _listed(genome: Genome, rows: Array) -> list[Any]:
+    """`Genome.listed` for each row. For GEP, whole columns at a time are several times quicker."""
+    if not isinstance(genome, GEP):
+        return list(map(genome.listed, rows))
+    cells, loci = np.empty(rows.shape, object), genome.loci
+    cells[:, loci["symbols"]] = np.array(genome.symbols, object)[
+        rows[:, loci["symbols"]].astype(int)
+    ]
+    cells[:, loci["dc"]] = rows[:, loci["dc"]].astype(int)
+    cells[:, loci["constants"]] = rows[:, loci["constants"]]
+    return list(cells.tolist())
+
+
+def _json(value: Any) -> str:
+    return msgspec.json.encode(value).decode()
+
+
+def _jsonl(individuals: _Individuals, stream: TextIO) -> None:
+    for id, generation, parents, objectives, genome in individuals.rows():
+        known = [value for value in objectives if value is not None]
+        fitness = known if len(known) > 1 else objectives[0]
+        line = {"id": id, "generation": generation, "parents": parents, "genome": genome}
+        stream.write(_json(line | {"fitness": fitness}) + "\n")
+
+
+def _objective_names(reader: Reader) -> list[str]:
+    return ["fitness", *(f"objective_{k}" for k in range(1, scores.objective_count(reader)))]
+
+
+def _csv(individuals: _Individuals, stream: TextIO) -> None:
+    genome = individuals.reader.genome
+    genes = [f"genome.{name}" for name in genome.genes] if isinstance(genome, Mixed) else []
+    names = ["id", "generation", "parents", *_objective_names(individuals.reader)]
+    rows = (
+        (id, generation, _json(parents), *objectives, *(listed if genes else [_json(listed)]))
+        for id, generation, parents, objectives, listed in individuals.rows()
+    )
+    write_csv(stream, names + (genes or ["genome"]), rows)
+
+
+def _departures(reader: Reader) -> Ints:
+    """By id, the generation in which each last left the population; -1 for the living."""
+    left, last = np.full(reader.record.individuals + 1, -1), reader.record.generation
+    for low, high in pedigree.stretches(reader, 0, last):
+        kinds = dict.fromkeys(("exited", "first_id", "last_id"), int)
+        exited, first, final = read(reader, "stays", kinds, low, high).values()
+        np.maximum.at(left, ranges(first, final + 1 - first), exited.repeat(final + 1 - first))
+    if last >= 0:
+        left[reader.members(last)] = -1  # an elite may have come back from the archive
+    return left
+
+
+def _alife(individuals: _Individuals, stream: TextIO) -> None:
+    left = _departures(individuals.reader).tolist()
+    rows = (
+        (
+            id,
+            _json(parents) if parents else "[none]",
+            born,
+            "" if left[id] < 0 else left[id],
+            *values,
+        )
+        for id, born, parents, values, _ in individuals.rows(genomes=False)
+    )
+    names = ["id", "ancestor_list", "origin_time", "destruction_time"]
+    write_csv(stream, names + _objective_names(individuals.reader), rows)
+
+
+_TABLES = {"jsonl": _jsonl, "csv": _csv, "alife": _alife}
+DRAWINGS = ("dot", "tree")
+
+
+def exporter(
+    reader: Reader, format: str, individual: int, first_parent: bool
+) -> Callable[[TextIO], object]:
+    """What writes an export to a stream. A refusal comes here, before any file is opened."""
+    if format in _TABLES:
+        return partial(_TABLES[format], _Individuals(reader, individual, first_parent))
+    if format == "dot":
+        drawing = graphviz.lineage_graph(reader, individual, first_parent)
+    elif format == "tree":
+        drawing = graphviz.expression_graph(reader, individual)
+    else:
+        raise unknown("format", format, [*_TABLES, *DRAWINGS])
+    return lambda stream: stream.write(drawing)
