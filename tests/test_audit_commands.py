@@ -1,0 +1,107 @@
+"""The audit commands as people meet them. test_audit.py checks the answers themselves."""
+
+import re
+
+import numpy as np
+import pytest
+
+import evodb
+from evodb.audit.answers import as_json
+
+X = np.linspace(1, 3, 12)
+OPERATORS = {"mutation": 0.05, "is_transposition": 0.3, "one_point": 0.5, "constant_mutation": 0.1}
+
+
+def error(formula):
+    return np.mean((formula(X) - np.exp(X)) ** 2)
+
+
+@pytest.fixture
+def run():
+    genome = evodb.GEP(terminals=["x"], head=5, genes=2, constants=2)
+    settings = {"population": 30, "generations": 40, "seed": 2, "selection": "tournament"}
+    return evodb.evolve(error, genome, direction="minimize", operators=OPERATORS, **settings)
+
+
+def test_json_and_data_frames_hold_the_python_answers(cli, run):
+    for command, key, answer in (
+        ("lineage", "steps", run.lineage()),
+        ("lineage --all", "ancestors", run.ancestors()),
+        ("origin --history", "history", run.origins()),
+        ("blame", "loci", run.blame()),
+        ("mutations", "mutations", run.mutations()),
+        ("mutations --fate dormant", "mutations", run.mutations(fate="dormant")),
+        ("operators", "operators", run.operators()),
+        ("descendants 1000", "descendants", run.descendants(1000)),
+        ("founders", "founders", run.founders()),
+        ("diff 1 best", "loci", run.diff(1, "best")),
+    ):
+        assert cli(*command.split(), "--json")[key] == as_json(answer), command
+        assert len(answer.to_pandas()) == len(answer)
+        assert cli(*command.split()).strip()
+    assert run.origins().to_pandas()["birth.id"].iloc[-1] == cli("origin", "--json")["birth"]["id"]
+    assert run.mutations(1).to_pandas()["fate"].tolist() == []
+
+
+def test_mutations_lists_the_wakings_in_the_fittest_improved_children(cli, run):
+    woken, text = run.mutations(fate="expressed"), cli("mutations", "--limit", 3)
+    assert f"{len(woken)} expressed" in text
+    better = [
+        each
+        for each in woken
+        if each.fitness_after is not None and each.fitness_after < (each.fitness_before or np.inf)
+    ]
+    fittest = sorted(better, key=lambda each: each.fitness_after)[:3]
+    assert re.findall(r"  expressed +(\d+)", text) == [str(each.expressed_id) for each in fittest]
+    sleeps = [each.dormant_generations for each in woken if each.operator == "mutation"]
+    improved = sum(each.operator == "mutation" for each in better)
+    row = re.search("^mutation (.*)", text, re.MULTILINE)[1].split()
+    expected = [len(sleeps), improved, np.mean(sleeps), max(sleeps)]
+    assert list(map(float, row)) == pytest.approx(expected, abs=0.051)
+    assert "There are none" in cli("mutations", "--in", 1)
+
+
+def test_blame_prints_each_locus_once(cli, run):
+    spans = re.findall(r"^(\d+)-?(\d*) ", cli("blame"), re.MULTILINE)
+    loci = [locus for first, last in spans for locus in range(int(first), int(last or first) + 1)]
+    assert loci == list(range(len(run.best.genome)))
+
+
+def test_a_long_lineage_shows_its_ends_and_accounts_for_the_rest(cli, run):
+    steps, text = run.lineage(), cli("lineage", "--limit", 4)
+    ids = list(map(int, re.findall(r"^gen \d+ +id (\d+)", text, re.MULTILINE)))
+    assert len(ids) <= 4 < len(steps)
+    assert (ids[0], ids[-1]) == (steps[0].id, steps[-1].id)
+    assert len(ids) + sum(map(int, re.findall(r"(\d+) other change", text))) == len(steps)
+
+
+def test_ablation_rescores_each_stage_and_its_shares_add_up(run):
+    origins = [each for each in run.origins(ablate=True, score=error) if each.parent]
+    assert any(len(each.operators) > 1 for each in origins)
+    for origin in origins:
+        assert origin.acts[-1].fitness == origin.birth.fitness
+        assert sum(act.share for act in origin.acts) == pytest.approx(1)
+        for act in origin.acts:
+            assert act.fitness is None or act.fitness == pytest.approx(error(act.after))
+            assert act.expressed or act.share == 0
+
+
+def test_a_lineage_gives_no_change_across_a_change_of_fitness():
+    settings = {"population": 10, "generations": 9, "seed": 1, "elites": 0}
+    genome, operators = evodb.Reals(3, 0, 1), {"gaussian": 1}
+    evodb.evolve(np.sum, genome, direction="minimize", operators=operators, **settings)
+    fork = evodb.fork(lambda vector: 1000 + vector.sum(), at=4, generations=9)
+    changes = [step.change for step in fork.lineage()[1:]]
+    assert changes.count(None) == 1
+    assert all(abs(change or 0) < 3 for change in changes)
+
+
+def test_questions_that_have_no_answer_say_why(cli):
+    evodb.evolve(np.sum, evodb.Bits(9), direction="maximize", population=10, generations=2, seed=1)
+    assert "only a GEP genome" in cli("mutations", code=1)
+    assert "no individual 999" in cli("blame", 999, code=1)
+    assert "an id or `best`" in cli("lineage", "worst", code=1)
+    assert "generations 0 to 2" in cli("founders", "--generation", 3, code=1)
+    assert "not both" in cli("ancestor", 1, 2, "--generation", 1, code=2)
+    assert "no common ancestor" in cli("ancestor", 1, 2)
+    assert "Produced by: founder (drawn)" in cli("origin", 1)

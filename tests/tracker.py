@@ -1,0 +1,353 @@
+"""A slow, literal account of a run: tagged symbols, followed through Python lists.
+
+It reads the founders and the operations through SQL, decodes them as docs/data-model.md says, and
+imports nothing from evodb. `sql` takes a query and returns its rows as dicts.
+"""
+
+import json
+import struct
+from collections import Counter, defaultdict, namedtuple
+from fractions import Fraction
+
+ARITIES = {"+": 2, "-": 2, "*": 2, "/": 2, "sin": 1, "cos": 1}
+NOT_MUTATIONS = ("repair", "tune_constants")
+
+FIELDS = {
+    "writer": None,
+    "written": None,  # the individual, generation and locus where it was first born
+    "replaced": None,  # for a mutation, the value that it was written over
+    "silent": False,  # whether it is a mutation that did not code at birth
+    "woke": None,  # on this line: the individual, generation and operator that expressed it
+    "carriers": (),
+    "parent": None,  # within one birth: whose genome it came from
+    "coding_since": None,  # within one birth: the operator since which it has been coding
+}
+Symbol = namedtuple("Symbol", ["value", *FIELDS], defaults=FIELDS.values())
+
+
+class Vector:
+    """A genome in which every locus codes. `code` is how a value is stored, for `struct`."""
+
+    has_silent_loci = False
+
+    def __init__(self, code):
+        self.code = code
+
+    def unpack(self, packed):
+        return [value for (value,) in struct.iter_unpack(f"<{self.code}", packed)]
+
+    def named(self, locus, value):
+        return value
+
+    def coding(self, values):
+        return set(range(len(values)))
+
+    def phenotype(self, values, weights=()):
+        return tuple(values)
+
+
+class Bits(Vector):
+    def __init__(self, length):
+        self.code, self.length = "B", length
+
+    def unpack(self, packed):
+        return [int(bit) for byte in packed for bit in f"{byte:08b}"][: self.length]
+
+
+class Karva(Vector):
+    has_silent_loci = True
+
+    def __init__(self, genome):
+        self.genes, self.constants = genome["genes"], genome["constants"]
+        self.names = genome["functions"] + genome["terminals"] + ["?"]
+        self.commutes = genome["linker"] in "+*"
+        self.dc = 2 * genome["head"] + 1
+        self.array = self.dc + (genome["head"] + 1 if self.constants else 0)
+        self.width = self.array + self.constants
+        self.code = "d" if self.constants else "B"
+
+    def unpack(self, packed):
+        values = []
+        for gene in range(self.genes):
+            values += packed[gene * self.array : (gene + 1) * self.array]
+            at = self.genes * self.array + 8 * gene * self.constants
+            values += struct.unpack_from(f"<{self.constants}d", packed, at)
+        return values
+
+    def named(self, locus, value):
+        return self.names[int(value)] if locus % self.width < self.dc else value
+
+    def frames(self, values):
+        """For each gene: the loci of its ORF, of the Dc entries read, and of their constants."""
+        for start in range(0, len(values), self.width):
+            frame, wanted = [], 1
+            while wanted:
+                frame.append(start + len(frame))
+                wanted += ARITIES.get(self.names[int(values[frame[-1]])], 0) - 1
+            marks = [self.names[int(values[locus])] for locus in frame].count("?")
+            dc = [start + self.dc + index for index in range(marks)]
+            yield frame, dc, [start + self.array + int(values[locus]) for locus in dc]
+
+    def coding(self, values):
+        return {locus for parts in self.frames(values) for part in parts for locus in part}
+
+    def phenotype(self, values, weights=()):
+        genes = [
+            tuple(values[locus] for locus in frame + constants)
+            for frame, _, constants in self.frames(values)
+        ]
+        if weights:
+            genes = [gene for gene, weight in zip(genes, weights[1:], strict=True) if weight]
+        return sorted(genes) if self.commutes else genes
+
+
+def encoding(genome):
+    if genome["kind"] == "gep":
+        return Karva(genome)
+    if genome["kind"] == "bits":
+        return Bits(genome["n"])
+    return Vector("d" if genome["kind"] == "reals" else "B")
+
+
+def values_of(symbols):
+    return [symbol.value for symbol in symbols]
+
+
+class Tracker:
+    def __init__(self, sql, run_id):
+        def rows(source, order):
+            return sql(f"select * from {source} where run_id = {run_id} order by {order}")
+
+        (run,) = sql(f"select * from runs where id = {run_id}")
+        self.settings, self.best = json.loads(run["settings"]), run["best_id"]
+        genome = self.settings["genome"]
+        self.genome = encoding(genome)
+        self.sign = -1 if self.settings["problem"]["direction"] == "maximize" else 1
+        self.champions = [row["champion_id"] for row in rows("generations", "generation")]
+        self.populations, self.scores, self.weights = defaultdict(list), defaultdict(dict), {}
+        for row in rows("population", "generation, individual_id"):
+            self.populations[row["generation"]].append(row["individual_id"])
+        for row in rows("attempts", "generation, attempt"):
+            self.scores[row["individual_id"]][row["generation"]] = row["fitness"]
+            weights = Vector("d").unpack(row["weights"]) if row["fitness"] is not None else []
+            self.weights[row["individual_id"]] = weights
+
+        self.symbols, self.born, self.bred, self.parents = {}, {}, {}, {}
+        self.acts = defaultdict(list)  # by individual: operator, expressed, changed loci
+        self.mutations, self.activations = {}, {}  # by individual and locus
+        self.seen = Counter()  # of the rare cases, so that a test knows that it met them
+        broods, steps = defaultdict(list), defaultdict(lambda: defaultdict(list))
+        for row in rows("individuals", "id"):
+            broods[row["generation"]].append(row)
+            self.born[row["id"]], self.bred[row["id"]] = row["generation"], row["origin"] == "bred"
+        for row in rows("operations", "step, individual_id"):
+            steps[self.born[row["individual_id"]]][row["step"]].append(row)
+        for generation, brood in broods.items():
+            copies = {child["id"]: self.begun(child) for child in brood}
+            for operations in steps[generation].values():
+                before = dict(copies)
+                for operation in operations:
+                    copies[operation["individual_id"]] = self.operated(operation, before)
+            for child in brood:
+                self.finish(child, copies[child["id"]])
+
+    def copy_of(self, parent):
+        return [each._replace(parent=parent, coding_since=None) for each in self.symbols[parent]]
+
+    def begun(self, child):
+        if child["parent_id"]:
+            return self.copy_of(child["parent_id"])
+        writer = "seeded" if child["origin"] == "seeded" else "founder"
+        return [Symbol(value, writer) for value in self.genome.unpack(child["genome"])]
+
+    def operated(self, operation, copies):
+        child, partner, name = (
+            operation[key] for key in ("individual_id", "partner_id", "operator")
+        )
+        own = copies[child]
+        other = (copies.get(partner) or self.copy_of(partner)) if partner else []
+        self.seen["donor"] += bool(partner) and partner not in copies
+        places = self.places(operation, own, other)
+        new, carrier = [], (child, self.born[child], name)
+        for locus, place in enumerate(places):
+            if isinstance(place, Symbol):
+                new.append(place)
+            elif place == locus:
+                new.append(own[locus])
+            else:
+                symbol = (own + other)[place]
+                new.append(symbol._replace(carriers=(*symbol.carriers, carrier)))
+                self.seen["new mutation moved"] += symbol.written is None
+        for locus, symbol in enumerate(own):
+            if symbol.written is None:
+                self.seen["new mutation overwritten"] += locus not in places and not partner
+                self.seen["new mutation duplicated"] += places.count(locus) > 1
+        old_values, values = values_of(own), values_of(new)
+        expressed = self.genome.phenotype(old_values) != self.genome.phenotype(values)
+        expressed |= not self.bred[child]  # a founder is stored as its repair left it
+        changed = [locus for locus in range(len(own)) if old_values[locus] != values[locus]]
+        self.acts[child].append((name, expressed, changed))
+        coding = self.genome.coding(values)
+        return [
+            symbol._replace(coding_since=(symbol.coding_since or name) if locus in coding else None)
+            for locus, symbol in enumerate(new)
+        ]
+
+    def places(self, operation, own, other):
+        """For each locus, a new symbol or its old place in `own + other`."""
+        effect, data = operation["effect"], operation["data"]
+        start, stop, target = operation["start"], operation["stop"], operation["target"]
+        length = len(own)
+        places = list(range(length))
+        if effect == "reverse":
+            places[start:stop] = reversed(places[start:stop])
+        elif effect == "insert":
+            end = operation["boundary"]
+            places = (places[:target] + places[start:stop] + places[target:])[:end] + places[end:]
+        elif effect == "move":
+            span = places[start:stop]
+            del places[start:stop]
+            places[target:target] = span
+        elif effect == "exchange":
+            places[start:stop] = range(length + start, length + stop)
+        elif effect == "mask":
+            bits = int.from_bytes(data, "little")
+            places = [locus + length * (bits >> locus & 1) for locus in places]
+        else:
+            entry = ("<B" if length <= 256 else "<H") + self.genome.code
+            entry += ("B" if length < 128 else "H") if effect == "map" else ""
+            name = operation["operator"]
+            for locus, value, *source in struct.iter_unpack(entry, data):
+                if source and source[0]:
+                    places[locus] = source[0] - 1
+                else:
+                    replaced = None if name in NOT_MUTATIONS else own[locus].value
+                    parent = other[locus].parent if effect == "blend" else None
+                    places[locus] = Symbol(value, name, replaced=replaced, parent=parent)
+        return places
+
+    def finish(self, child, symbols):
+        id, generation, genome = child["id"], child["generation"], self.genome
+        assert values_of(symbols) == genome.unpack(child["genome"])
+        first = [child["parent_id"]] if child["parent_id"] else []
+        self.parents[id] = first + sorted({each.parent for each in symbols} - {None, *first})
+        self.seen["three parents"] += len(self.parents[id]) > 2
+        coding = genome.coding(values_of(symbols))
+        for locus, symbol in enumerate(symbols):
+            if symbol.written is None:
+                symbol = symbol._replace(written=(id, generation, locus))
+                if symbol.replaced is not None and genome.has_silent_loci:
+                    change = genome.named(locus, symbol.replaced), genome.named(locus, symbol.value)
+                    self.mutations[id, locus] = (*change, locus in coding, symbol.writer)
+                    symbol = symbol._replace(silent=locus not in coding)
+            elif symbol.silent and not symbol.woke and locus in coding:
+                symbol = symbol._replace(woke=(id, generation, symbol.coding_since))
+                mutated, then, place = symbol.written
+                waking = (id, locus, generation, generation - then, symbol.coding_since)
+                self.activations.setdefault((mutated, place), waking)
+                own = [name for name, *_ in self.acts[id]]
+                self.seen["woken in a sibling"] += symbol.coding_since not in own
+            symbols[locus] = symbol
+        self.symbols[id] = symbols
+
+    def listed(self, id):
+        return [self.genome.named(locus, each.value) for locus, each in enumerate(self.symbols[id])]
+
+    def coding(self, id):
+        return self.genome.coding(values_of(self.symbols[id]))
+
+    def fitness(self, id, generation=float("inf")):
+        """The latest score by a generation."""
+        return self.scores[id][max(when for when in self.scores[id] if when <= generation)]
+
+    def loss(self, id, generation=float("inf")):
+        fitness = self.fitness(id, generation)
+        return float("inf") if fitness is None else self.sign * fitness
+
+    def fates(self):
+        living, evolution = self.populations[max(self.populations)], self.settings["evolution"]
+        if evolution["elite_interval"] > 1:
+            living = living + sorted(self.born, key=self.loss)[: evolution["elites"]]
+        alive = {each.written[::2] for id in living for each in self.symbols[id]}
+        return {
+            key: "expressed" if key in self.activations else "dormant" if key in alive else "lost"
+            for key, (_, _, coding, _) in self.mutations.items()
+            if not coding
+        }
+
+    def alike(self, child, parent):
+        if parent == self.parents[child][0] and not self.operators(child):
+            return True
+        one, other = (
+            self.genome.phenotype(values_of(self.symbols[id]), self.weights[id])
+            for id in (child, parent)
+        )
+        return one == other
+
+    def operators(self, id, expressed=True):
+        return [name for name, changed, _ in self.acts[id] if changed == expressed]
+
+    def origin(self, id):
+        """The birth at which the phenotype arose, and how many births ago."""
+        for parent in self.parents[id]:
+            if self.alike(id, parent):
+                birth, copies = self.origin(parent)
+                return birth, copies + 1
+        return id, 0
+
+    def main_line(self, id):
+        return (self.main_line(self.parents[id][0]) if self.parents[id] else []) + [id]
+
+    def lineage(self, id):
+        """Groups of consecutive individuals with one phenotype."""
+        groups = []
+        for each in self.main_line(id):
+            if groups and self.alike(each, groups[-1][-1]):
+                groups[-1].append(each)
+            else:
+                groups.append([each])
+        return groups
+
+    def ancestry(self, id):
+        found = [id]
+        for each in found:
+            found += [parent for parent in self.parents[each] if parent not in found]
+        return set(found)
+
+    def descendants(self, id):
+        return [each for each in self.born if each != id and id in self.ancestry(each)]
+
+    def common_ancestor(self, ids):
+        return max(set.intersection(*map(self.ancestry, ids)), default=None)
+
+    def founders(self, generation):
+        """By founder: its share of a generation, and its share of the main lines."""
+        blood = {}
+        for id, parents in self.parents.items():
+            blood[id] = Counter() if parents else Counter({id: Fraction(1)})
+            for parent in parents:
+                blood[id].update({key: part / len(parents) for key, part in blood[parent].items()})
+        members = self.populations[generation]
+        shares = sum((blood[id] for id in members), Counter())
+        lines = Counter(self.main_line(id)[0] for id in members)
+        return {id: (shares[id] / len(members), lines[id] / len(members)) for id in shares}
+
+    def credit(self):
+        counts, ancestry = defaultdict(Counter), self.ancestry(self.best)
+        for id, generation in self.born.items():
+            loss = before = self.loss(id, generation)
+            if self.parents[id]:
+                before = self.loss(self.parents[id][0], generation - 1)
+            for name, expressed, _ in self.acts[id]:
+                count = counts[name]
+                count["applied"] += 1
+                count["in_ancestry"] += id in ancestry
+                count["new_best"] += expressed and id in self.champions
+                if not expressed or loss == before:
+                    count["neutral"] += 1
+                elif loss > before:
+                    count["harmed"] += 1
+                else:
+                    count["improved"] += 1
+                    count["credit"] += 1 / len(self.operators(id))
+        return counts
