@@ -10,7 +10,7 @@ import numpy as np
 from evodb.arrays import Array, Floats, Ints
 from evodb.events import EXPRESSED, PARTNER, ROW
 from evodb.gep.chromosome import Layout
-from evodb.gep.karva import chromosome_key, mark_coding
+from evodb.gep.karva import read_chromosome
 from evodb.jit import kernel
 
 _ROW_SHIFT, _WAKER_SHIFT = 32, 54
@@ -60,9 +60,8 @@ def mark_expression(
     coding = np.empty(genomes.shape[1], np.bool_)
     for k in range(len(sites)):
         child = sites[k, ROW]
-        key = chromosome_key(genomes[child], layout, arities, ordered)
+        key = read_chromosome(genomes[child], layout, arities, ordered, coding)
         sites[k, EXPRESSED], keys[child] = key != keys[child], key
-        mark_coding(genomes[child], layout, arities, coding)
         row = labels[child]
         for locus in range(len(row)):
             label = row[locus]

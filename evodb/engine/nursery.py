@@ -9,7 +9,6 @@ from evodb.engine import labels
 from evodb.events import EXPRESSED, ROW, Brood, Effect, Operations, Step
 from evodb.genomes.base import Genome
 from evodb.gep.chromosome import GEP
-from evodb.gep.karva import fingerprints
 from evodb.operators.effects import MisfitError, apply
 from evodb.state import State
 from evodb.store.reader import DamageError
@@ -38,7 +37,7 @@ class Nursery:
             self.genomes = founders
         self.labels = labels.fresh(*self.genomes.shape)
         if gep := self.gep:
-            self.keys = fingerprints(self.genomes, gep.layout, gep.arities, not gep.commutes)
+            self.keys = gep.fingerprints(self.genomes, ordered=not gep.commutes)
         self.writes, self.written = [_NO_WRITES], 0
         self.brood = Brood(
             state.generation + 1,

@@ -139,7 +139,7 @@ class Reals(Vector, tag="reals"):
         return "<f8"
 
     def default_operators(self) -> dict[str, Any]:
-        return {"sbx": 0.9, "polynomial": min(0.5, 1 / self.n)}
+        return {"sbx": 0.9, "polynomial": min(0.5, 0.7 / self.n)}
 
 
 class Permutation(Vector, tag="permutation"):
@@ -154,7 +154,7 @@ class Permutation(Vector, tag="permutation"):
         return narrowest(self.n - 1)
 
     def default_operators(self) -> dict[str, Any]:
-        return {"order": 0.1, "inversion": 0.5, "insertion": 0.3}
+        return {"order": 0.1, "inversion": 0.3, "insertion": 0.2}
 
     def random(self, rng: Generator, count: int) -> Array:
         return rng.permuted(np.tile(np.arange(self.n), (count, 1)), axis=1)

@@ -75,10 +75,12 @@ class GEP(Genome, tag="gep"):
             if not 1 <= function.arity <= MAX_ARITY:
                 raise EvodbError(f"a primitive takes 1 to {MAX_ARITY} arguments")
             return function
+        if not isinstance(function, str):
+            raise EvodbError("a function of your own is an evodb.Primitive(name, arity, function)")
         own = (self._primitive(other) for other in self.functions if not isinstance(other, str))
         known = PRIMITIVES | {primitive.name: primitive for primitive in own}
-        if not isinstance(function, str) or function not in known:
-            raise unknown("function", str(function), known)
+        if function not in known:
+            raise unknown("function", function, known)
         return known[PROTECTED.get(function, function) if self.protected else function]
 
     @cached_property
@@ -241,16 +243,16 @@ class GEP(Genome, tag="gep"):
     def decode(self, genomes: Array) -> list[Formula]:
         return [Formula(self.expression(genome), self.terminals) for genome in genomes]
 
-    def fingerprints(self, genomes: Array) -> Array:
-        from evodb.gep.karva import fingerprints  # Numba is slow to import
+    def fingerprints(self, genomes: Array, ordered: bool = True) -> Array:
+        from evodb.gep import karva  # Numba is slow to import
 
-        return fingerprints(genomes, self.layout, self.arities, True)
+        return karva.read(genomes, self.layout, self.arities, ordered, False)[0]
 
     def coding(self, genomes: Array) -> Array:
         """Whether each locus is in an ORF or, past the tail, is read by a `?`."""
-        from evodb.gep.karva import coding
+        from evodb.gep import karva
 
-        return coding(genomes, self.layout, self.arities)
+        return karva.read(genomes, self.layout, self.arities, True, True)[1]
 
     def listed(self, genome: Array) -> list[Any]:
         values = genome.tolist()

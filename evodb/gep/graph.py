@@ -17,22 +17,23 @@ class Graph:
         self.gep = gep
         names = [primitive.name for primitive in gep.primitives]
         codes = {name: op.CALL + index for index, name in enumerate(names)} | op.OPCODES
-        self.opcodes = np.array([codes[name] for name in names])
+        leaves = [LOAD] * len(gep.terminals) + [CONSTANT]
+        self.opcodes = np.array([codes[name] for name in names] + leaves)
         self.link = codes[gep.link.name]
         self.nodes = np.empty((0, 5), np.int64)
-        self.index = np.empty(0, np.int32)
+        self.index = np.empty((0, 2), np.uint64)
         self.count = 0
 
     def clear(self) -> None:
-        self.index.fill(-1)
+        self.index.fill(0)
         self.count = 0
 
     def _reserve(self, more: int) -> None:
-        if self.count + more > len(self.nodes):
+        if (self.count + more) * 5 // 4 >= len(self.nodes):
             nodes = self.nodes[: self.count]
-            capacity = 1 << (self.count + more).bit_length()
+            capacity = 1 << ((self.count + more) * 5 // 4).bit_length()
             self.nodes = np.empty((capacity, 5), np.int64)
-            self.index = np.full(2 * capacity, -1, np.int32)
+            self.index = np.zeros((capacity, 2), np.uint64)
             _, self.count = _add(self.nodes, self.index, 0, nodes)
 
     def genes(self, genomes: Floats) -> Ints:
@@ -78,21 +79,21 @@ class Graph:
 def _node(
     nodes: Ints, index: Array, count: int, opcode: int, a: int, b: int, c: int, literal: int
 ) -> int:
-    """The number of this node, which is `count` if it is new."""
-    if opcode in (op.ADD, op.MULTIPLY, DOT) and a > b:
-        a, b = b, a
-    key = mixed(np.uint64(literal), np.uint64(opcode + (a << 8) + (b << 28) + (c << 46)))
-    place = key & np.uint64(len(index) - 1)
-    while index[place] >= 0:
-        at = np.uint32(index[place])
-        same = nodes[at, 0] == opcode and nodes[at, 1] == a and nodes[at, 2] == b
-        if same and nodes[at, 3] == c and nodes[at, 4] == literal:
-            return int(at)
-        place = (place + np.uint64(1)) & np.uint64(len(index) - 1)
-    index[place] = count
+    """The number of this node, which is `count` if it is new. `index` holds hashes and numbers."""
+    swap = (opcode == op.ADD) | (opcode == op.MULTIPLY) | (opcode == DOT)
+    a, b = (min(a, b), max(a, b)) if swap else (a, b)
+    key = mixed(np.uint64(opcode + (c << 32)) * np.uint64(0xD6E8FEB86659FD93), np.uint64(literal))
+    key = mixed(mixed(key, np.uint64(a)), np.uint64(b)) | np.uint64(1 << 63)
+    last = np.uint64(len(index) - 1)
+    place = key & last
+    while min(index[place, 0], index[place, 0] ^ key):
+        place = (place + np.uint64(1)) & last
+    # Whether it is new cannot be predicted, so nothing branches on that.
+    index[place, 1] += np.uint64(count * (index[place, 0] != key))
+    index[place, 0] = key
     nodes[count, 0], nodes[count, 1], nodes[count, 2] = opcode, a, b
     nodes[count, 3], nodes[count, 4] = c, literal
-    return count
+    return int(index[place, 1])
 
 
 @kernel
@@ -109,29 +110,33 @@ def _add(nodes: Ints, index: Array, count: int, wanted: Ints) -> tuple[Ints, int
 def _parse(
     nodes: Ints, index: Array, count: int, genes: Floats, layout: Layout, arities: Ints, codes: Ints
 ) -> tuple[Ints, int]:
-    words = genes.view(np.int64)
-    roots, built = np.empty(len(genes), np.int64), np.empty(layout.dc_start, np.int64)
+    words, functions = genes.view(np.int64), 0
+    while arities[functions]:
+        functions += 1
+    roots, built = np.empty(len(genes), np.int64), np.empty(layout.dc_start + 3, np.int64)
+    seen = np.empty((1024, 2), np.uint64)  # the hashes and roots of some genes that were read
+    for place in range(len(seen)):
+        seen[place, 0] = 0
     for k in range(len(genes)):
+        length, constants, key = read_frame(genes[k], 0, layout, arities)
+        slot = key & np.uint64(len(seen) - 1)
         # Read backwards, each function's arguments are the last nodes that are still unused.
-        length, constants = read_frame(genes[k], 0, layout, arities)
         unused = length
-        for position in range(length - 1, -1, -1):
+        for position in range(-1 if seen[slot, 0] == key else length - 1, -1, -1):
             code = int(genes[k, position])
             arity = arities[code]
             unused -= arity
-            a = built[unused] if arity > 0 else -1
-            b = built[unused + 1] if arity > 1 else -1
-            c = built[unused + 2] if arity > 2 else -1
-            if arity:
-                opcode, literal = codes[code], 0
-            elif code == layout.constant_code:
+            a, b = built[unused] | -int(arity < 1), built[unused + 1] | -int(arity < 2)
+            c = built[unused + 2] | -int(arity < 3)
+            opcode, literal = codes[code], max(code - functions, 0)
+            if code == layout.constant_code:
                 constants -= 1
-                opcode, literal = CONSTANT, words[k, constant_locus(genes[k], 0, layout, constants)]
-            else:
-                opcode, literal = LOAD, code - len(codes)
+                literal = words[k, constant_locus(genes[k], 0, layout, constants)]
             built[position] = _node(nodes, index, count, opcode, a, b, c, literal)
             count += built[position] == count
-        roots[k] = built[0]
+        if seen[slot, 0] != key:
+            seen[slot, 0], seen[slot, 1] = key, built[0]
+        roots[k] = seen[slot, 1]
     return roots, count
 
 

@@ -166,3 +166,21 @@ class GeneTransposition(Variation):
         rows, length = self.chosen(rng, genomes), genome.layout.gene_length
         start = (1 + below(rng, genome.genes - 1, len(rows))) * length
         return Operations(self.effect, sites(rows, -1, start, start + length))
+
+
+class GeneDuplication(Variation):
+    """Copy one gene over another."""
+
+    name = "gene_duplication"
+    effect = Effect.INSERT
+    kinds = ("gep",)
+
+    def draw(self, rng: Generator, genome: Genome, genomes: Array) -> Operations | None:
+        assert isinstance(genome, GEP)
+        if genome.genes < 2:
+            return None
+        rows, length = self.chosen(rng, genomes), genome.layout.gene_length
+        source = below(rng, genome.genes, len(rows))
+        target = (source + 1 + below(rng, genome.genes - 1, len(rows))) % genome.genes
+        spans = (gene * length for gene in (source, source + 1, target, target + 1))
+        return Operations(self.effect, sites(rows, -1, *spans))

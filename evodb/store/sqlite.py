@@ -12,10 +12,10 @@ from typing import Any
 import numpy as np
 
 from evodb.errors import EvodbError
+from evodb.store import packing
 from evodb.store.database import Blobs, Columns, Database, Mode, Result
 from evodb.store.locks import RunLocks
 
-_ROWS_A_STATEMENT = (256, 16, 1)  # few sizes, so that prepared statements are used again
 _PAGE = 32768  # large pages make for fewer writes, and keep long genomes off overflow pages
 _LOG_BYTES = 32 << 20
 _NETWORK = re.compile(
@@ -127,23 +127,7 @@ class SQLite(Database):
         return self.transaction("begin")
 
     def insert(self, table: str, columns: Columns) -> None:
-        # Binding is half the cost, so a whole number that every row shares goes in the text.
-        literals = {name: _literal(column) for name, column in columns.items()}
-        bound = [column for name, column in columns.items() if literals[name] == "?"]
-        lists = [column.tolist() if hasattr(column, "tolist") else column for column in bound]
-        width = len(lists)
-        values: list[Any] = [None] * (width * len(lists[0]))
-        for place, column in enumerate(lists):
-            values[place::width] = column
-        # OR FAIL needs no statement journal; the transaction is rolled back in any case.
-        head = f"insert or fail into {table} ({', '.join(columns)}) values "
-        row, done = f"({','.join(literals.values())})", 0
-        for count in _ROWS_A_STATEMENT:
-            step = count * width
-            if firsts := range(done, len(values) - step + 1, step):
-                groups = (values[first : first + step] for first in firsts)
-                self.connection.executemany(head + ",".join([row] * count), groups)
-                done = firsts[-1] + step
+        packing.insert(self.connection, table, columns)
 
     def columns(self, kinds: Mapping[str, type], source: str, *parameters: Any) -> dict[str, Any]:
         # One string a column, parsed by NumPy, is several times quicker than a tuple a row.
@@ -192,16 +176,6 @@ class SQLite(Database):
 
     def room(self) -> float:
         return shutil.disk_usage(self.path.parent).free
-
-
-def _literal(column: Any) -> str:
-    if isinstance(column, int):
-        return str(column)
-    if isinstance(column, Blobs):
-        return "?" if column.lengths.any() else "x''"
-    if isinstance(column, np.ndarray) and len(column) > 1 and column[0] in (-1, 0, 1):
-        return str(int(column[0])) if (column == column[0]).all() else "?"
-    return "?"
 
 
 def _authorize(action: int, first: str | None, *_: str | None) -> int:
