@@ -132,6 +132,12 @@ def test_a_run_with_no_score_can_be_compared(cli):
     assert "waiting" in cli("compare", "--target", 1, "--plot", "curves.svg")
 
 
+def test_a_huge_penalty_does_not_break_the_plot():
+    repeat("penalised", 1, lambda x: ones(x) if ones(x) > 15 else -1.7e308)
+    evodb.open().compare(plot="curves.png")
+    assert Path("curves.png").stat().st_size
+
+
 def test_the_plot_is_a_picture_that_keeps_names_and_spares_other_files(cli):
     name = r"_$\oops$ <b>"
     repeat(name, 2)

@@ -7,6 +7,7 @@ from matplotlib import rc_context
 from matplotlib.figure import Figure
 from matplotlib.ticker import EngFormatter, PercentFormatter
 
+from evodb.arrays import Floats
 from evodb.audit.compare import Comparison, Group
 from evodb.errors import EvodbError
 from evodb.report.files import MARK, Destination, writable
@@ -31,6 +32,12 @@ def _caption(group: Group) -> str:
     return brief(name, width=30) + f" ({group.runs} runs)" * (group.runs > 1)
 
 
+def _drawable(group: Group) -> Floats:
+    """The quartiles, less any penalty so huge that it would overflow an axis."""
+    lines = np.array([group.curve.low, group.curve.median, group.curve.high])
+    return np.where(np.abs(lines) < 1e150, lines, np.nan)
+
+
 def _figure(comparison: Comparison) -> Figure:
     groups = comparison.groups
     judged = any(group.successes is not None for group in groups)
@@ -44,15 +51,13 @@ def _figure(comparison: Comparison) -> Figure:
         curve, colour = group.curve, palette[group.name]
         style = {"color": colour, "linestyle": _DASHES[number // len(PALETTE) % len(_DASHES)]}
         style |= {"drawstyle": "steps-post", "marker": "o" * (len(curve.evaluations) == 1)}
-        lines += fitness.plot(curve.evaluations, curve.median, **style)
-        fitness.fill_between(
-            curve.evaluations, curve.low, curve.high, color=colour, alpha=shade, lw=0, step="post"
-        )
+        low, median, high = _drawable(group)
+        lines += fitness.plot(curve.evaluations, median, **style)
+        band = {"color": colour, "alpha": shade, "linewidth": 0, "step": "post"}
+        fitness.fill_between(curve.evaluations, low, high, **band)
         if group.successes is not None:
             success.plot(curve.evaluations, curve.reached, **style)
-    curves = [group.curve for group in groups]
-    drawn = np.concatenate([line for each in curves for line in (each.low, each.median, each.high)])
-    fitness.set_yscale(scale(drawn))
+    fitness.set_yscale(scale(np.hstack(list(map(_drawable, groups)))))
     fitness.set_title("Best fitness: median and middle half of the runs", loc="left")
     if judged:
         goal = "their target" if comparison.target is None else brief(comparison.target)
