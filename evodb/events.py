@@ -14,8 +14,8 @@ VIOLATION, SIZE, POLE, FITNESS = range(4)
 # In place of a parent's id: a founder was drawn at random, or given by the user.
 DRAWN, SEEDED = 0, -1
 
-# Columns of `Operations.sites`. The last is derived: whether the phenotype changed.
-ROW, PARTNER, START, STOP, TARGET, END, EXPRESSED = range(7)
+# Columns of `Operations.sites`. EXPRESSED is derived: whether the phenotype changed.
+ROW, PARTNER, START, STOP, TARGET, END, EXPRESSED, SITE_COLUMNS = range(8)
 
 
 class Status(IntEnum):
@@ -135,7 +135,7 @@ class Results:
         """Results for a score matrix, which is changed: what is not finite is invalid."""
         scores += 0.0  # SQLite has no negative zero
         statuses = np.zeros(len(ids), np.int64)
-        if not np.isfinite(scores).all():
+        if np.count_nonzero(np.isfinite(scores)) < scores.size:
             invalid = ~np.isfinite(scores).all(axis=1)
             statuses[invalid] = Status.INVALID
             scores[invalid, :FITNESS] = 0.0

@@ -1,16 +1,31 @@
 """Randomness is addressed, not carried: no generator state is ever saved."""
 
+import struct
+from hashlib import blake2b
+from typing import Any
+
 import numpy as np
 from numpy.random import Generator
+from numpy.random.bit_generator import ISeedSequence
 
 from evodb.arrays import Ints
 
 _BREEDING, _SCORING = 1, 2
 
 
+class _Address(ISeedSequence):
+    """Seeds a generator from a hash, in a fifth of the time that `SeedSequence` takes."""
+
+    def __init__(self, *parts: int) -> None:
+        self.digest = blake2b(struct.pack(f"<{len(parts)}q", *parts)).digest()
+
+    def generate_state(self, n_words: int, dtype: Any = np.uint32) -> Any:
+        return np.frombuffer(self.digest, np.dtype(dtype).newbyteorder("<"), n_words).astype(dtype)
+
+
 def breeding_stream(seed: int, generation: int, draw: int = 0) -> Generator:
     """The stream that makes one brood. `draw` counts the redraws of an unviable start."""
-    return np.random.default_rng([_BREEDING, generation, draw, seed])
+    return Generator(np.random.PCG64(_Address(_BREEDING, generation, draw, seed)))
 
 
 def scoring_stream(seed: int, generation: int, individual_id: int) -> Generator:
@@ -21,16 +36,3 @@ def scoring_stream(seed: int, generation: int, individual_id: int) -> Generator:
 def below(rng: Generator, high: int | Ints, count: int) -> Ints:
     """Uniform integers in [0, high); several times quicker than `rng.integers` on few."""
     return (rng.random(count) * high).astype(np.int64)
-
-
-def successes(rng: Generator, trials: int, rate: float) -> Ints:
-    """Which of `trials` succeed, in order. At low rates the cost is that of the successes."""
-    if not 0 < rate < 0.1:
-        return (rng.random(trials) < rate).nonzero()[0]
-    expected = trials * rate
-    gaps = rng.standard_exponential(int(expected + 4 * expected**0.5) + 4) / -np.log1p(-rate)
-    found = (np.minimum(gaps, trials).astype(np.int64) + 1).cumsum() - 1
-    if found[-1] < trials:
-        done = int(found[-1]) + 1
-        return np.concatenate((found, done + successes(rng, trials - done, rate)))
-    return np.asarray(found[: found.searchsorted(trials)])

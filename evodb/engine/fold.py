@@ -2,9 +2,10 @@
 
 import math
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
-from xxhash import xxh3_64
+from xxhash import xxh3_64_digest
 
 from evodb.arrays import NO_INTS, Array, Flags, Floats, Ints
 from evodb.engine import labels
@@ -55,7 +56,9 @@ def fold(
     entered = np.full(nursery.size, generation)
     children = Cohort(brood.ids, entered, latest[count:], tags, brood.genomes)
     population = elders[stay[:count].nonzero()[0]]
-    population += children if stay[count:].all() else children[stay[count:]]
+    population += (
+        children if np.count_nonzero(stay[count:]) == nursery.size else children[stay[count:]]
+    )
     if len(returns):
         back = state.archive[np.isin(state.archive.ids, returns)]
         back.entered[:] = generation
@@ -69,11 +72,10 @@ def fold(
     )
     if kept:
         new.generation, new.population = generation, population
-        fresh = children if len(ids) == nursery.size else population + children[left[count:]]
-        new.archive = _archived(state.archive, fresh, ranking)
-        new.failure_streak = (
-            state.failure_streak + len(ids) if np.isnan(scores[:, FITNESS]).all() else 0
-        )
+        best = ranking.best(population.scores)
+        new.archive = _archived(state.archive, population, best, brood.first_id, ranking)
+        unscored = np.count_nonzero(np.isnan(scores[:, FITNESS])) == len(ids)
+        new.failure_streak = state.failure_streak + len(ids) if unscored else 0
         if regime.recipe:
             new.front = _front(state.front, ids, scores[:, SIZE], scores[:, FITNESS] * sign)
         if ranking.settings.evolution.restart_after:
@@ -90,7 +92,7 @@ def fold(
         brood.first_id,
         nursery.size,
     )
-    summary = _summary(new, genome, ranking) if kept else (0, *[None] * 6)
+    summary = _summary(new, genome, best) if kept else (0, *[None] * 6)
     closed = Round._make((*place, *summary, new.evaluations, checksum))
     entered = np.concatenate((old.entered, entered))[left]
     front = (
@@ -101,23 +103,27 @@ def fold(
     return new, Closing(closed, exits, entered, returns, front, mutations, woken)
 
 
-def _archived(archive: Cohort, scored: Cohort, ranking: Ranking) -> Cohort:
+def _archived(
+    archive: Cohort, population: Cohort, best: int, first_id: int, ranking: Ranking
+) -> Cohort:
     """The best so far. A noisy fitness trusts only the latest scores."""
     evolution = ranking.settings.evolution
     size = max(1, evolution.elites) if evolution.elite_interval > 1 else 1
-    if evolution.rescore:
-        archive = nobody()
-    if len(archive) == size and not ranking.best(
-        np.concatenate((archive.scores[-1:], scored.scores))
-    ):
-        return archive
-    rows = (
-        np.array([ranking.best(scored.scores)])
-        if size == 1
-        else ranking.order(scored.scores)[:size]
-    )
-    rivals = archive + scored[rows[~np.isnan(scored.scores[rows, FITNESS])]]
-    return rivals[ranking.order(rivals.scores)[:size]] if len(rivals) else nobody()
+    archive = nobody() if evolution.rescore else archive
+    if size == 1:
+        if len(archive) and (
+            population.ids[best] < first_id
+            or not ranking.best(
+                np.concatenate((archive.scores, population.scores[best : best + 1]))
+            )
+        ):
+            return archive
+        rivals = population[np.array([best])]
+    else:
+        rivals = archive + population[population.ids >= first_id * bool(len(archive))]
+        rivals = rivals[ranking.order(rivals.scores)[:size]]
+    unscored = np.isnan(rivals.scores[:, FITNESS])
+    return rivals[~unscored] if np.count_nonzero(unscored) else rivals
 
 
 def _front(front: Floats, ids: Ints, sizes: Floats, losses: Floats) -> Floats:
@@ -152,9 +158,9 @@ def _wake(state: State, woken: Ints, length: int) -> Ints:
     return woken[first]
 
 
-def _summary(state: State, genome: Genome, ranking: Ranking) -> tuple[float | None, ...]:
+def _summary(state: State, genome: Genome, best: int) -> tuple[float | None, ...]:
     population, archive = state.population, state.archive
-    fitness, best = population.scores[:, FITNESS], ranking.best(population.scores)
+    fitness = population.scores[:, FITNESS]
     mean, diversity = _statistics(population.scores, population.genomes, genome.spans)
     leader = (
         (int(population.ids[best]), float(fitness[best]), mean) if mean == mean else (None,) * 3
@@ -197,16 +203,10 @@ def _checksum(brood: Brood, ids: Ints, scores: Floats, exits: Ints, returns: Int
     edits: list[Array] = [np.array([operations.step for operations in brood.operations])]
     for each in brood.operations:
         edits += (each.sites, each.offsets, each.loci, each.values, each.sources, each.masks)
-    checksum = b""
-    for arrays in (
-        (brood.parent_ids[: len(brood.genomes)],),
+    parts: list[Any] = [
+        [brood.parent_ids[: len(brood.genomes)]],
         edits,
         (ids, scores),
         (exits, returns),
-    ):
-        digest = xxh3_64()
-        for array in arrays:
-            if array.size:
-                digest.update(array.data)
-        checksum += digest.digest()[:4]
-    return checksum
+    ]
+    return b"".join([xxh3_64_digest(b"".join(arrays))[:4] for arrays in parts])

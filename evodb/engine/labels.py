@@ -5,6 +5,8 @@ the row of the copy that it came from, plus one; and for GEP the operation, coun
 which it has been coding, or 0 while it is not.
 """
 
+from functools import lru_cache
+
 import numpy as np
 
 from evodb.arrays import Array, Floats, Ints
@@ -17,7 +19,15 @@ _ROW_SHIFT, _WAKER_SHIFT = 32, 54
 _PLACE, _ORIGIN = (1 << _ROW_SHIFT) - 1, (1 << _WAKER_SHIFT) - 1
 
 
-def fresh(rows: int, length: int) -> Ints:
+@lru_cache(4)
+def _row_labels(rows: int) -> Array:
+    return np.arange(1, rows + 1, dtype=np.min_scalar_type(rows))
+
+
+def fresh(rows: int, length: int, whole: bool) -> Array:
+    """Labels for untouched copies. Unless `whole`, they hold just the row, in the fewest bytes."""
+    if not whole:
+        return _row_labels(rows).repeat(length).reshape(rows, length)
     return (np.arange(1, rows + 1) << _ROW_SHIFT)[:, None] + np.arange(length)
 
 
@@ -25,10 +35,15 @@ def waker(label: int) -> int:
     return label >> _WAKER_SHIFT
 
 
-def blended(labels: Ints, sites: Ints, offsets: Ints, loci: Ints) -> Ints:
+@kernel
+def blended(labels: Array, sites: Ints, offsets: Ints, loci: Ints) -> Array:
     """Labels for blended values, which count as having come from the partner."""
-    cells = (sites[:, PARTNER] * labels.shape[1]).repeat(np.diff(offsets)) + loci
-    return np.asarray(labels.take(cells, mode="clip"))
+    found, rows, length = np.empty(len(loci), labels.dtype), len(labels), labels.shape[1]
+    for k in range(len(sites)):
+        theirs = labels[min(max(sites[k, PARTNER], 0), rows - 1)]  # `apply` refuses a misfit
+        for entry in range(offsets[k], offsets[k + 1]):
+            found[entry] = theirs[min(loci[entry], length - 1)]
+    return found
 
 
 @kernel
@@ -70,7 +85,7 @@ def mark_expression(
 
 
 @kernel
-def other_parents(labels: Ints, parent_ids: Ints, first_id: int) -> tuple[Ints, Ints]:
+def other_parents(labels: Array, parent_ids: Ints, first_id: int) -> tuple[Ints, Ints]:
     """Each child's lowest other parent or 0, and rows of (child, parent) for any further ones."""
     second = np.empty(len(labels), np.int64)
     seen = np.empty(len(parent_ids) + 1, np.int64)  # by row: the last child that drew on it
@@ -80,7 +95,7 @@ def other_parents(labels: Ints, parent_ids: Ints, first_id: int) -> tuple[Ints, 
     for child in range(len(labels)):
         seen[0], count = child, 0
         for label in labels[child]:
-            row = np.uint64((label & _ORIGIN) >> _ROW_SHIFT)
+            row = np.uint64((label & _ORIGIN) >> _ROW_SHIFT if labels.itemsize == 8 else label)
             if seen[row] != child:
                 seen[row], parent = child, parent_ids[int(row) - 1]
                 new = parent != parent_ids[child]

@@ -35,7 +35,7 @@ class Nursery:
             self.genomes = state.population.genomes.take(self.parent_rows, axis=0, mode="clip")
         else:
             self.genomes = founders
-        self.labels = labels.fresh(*self.genomes.shape)
+        self.labels = labels.fresh(len(self.genomes), genome.length, whole=self.gep is not None)
         if gep := self.gep:
             self.keys = gep.fingerprints(self.genomes, ordered=not gep.commutes)
         self.writes, self.written = [_NO_WRITES], 0
@@ -113,9 +113,11 @@ class Nursery:
         )
         if operations.effect == Effect.BLEND:
             written = labels.blended(self.labels, *entries)
-        else:
+        elif self.gep:
             first = self.genomes.shape[1] + self.written
-            written = np.arange(first, first + count) if count else NO_INTS
+            written = np.arange(first, first + count)
+        else:
+            written = np.zeros(count, self.labels.dtype)
         apply(operations, self.labels, written)
         if self.gep and count:
             mutating = step.number * step.mutates

@@ -84,7 +84,7 @@ class Search:
         fit = costs < np.inf
         if self.evolution.cull_past is not None or self.evolution.cull_illegal:
             fit &= survival.spared(scores, self.ranking)  # a fork may inherit what it would cull
-        if not fit.all():
+        if np.count_nonzero(fit) < len(fit):
             if not fit.any():
                 return rng.choice(ids, count)
             ids, scores, costs = ids[fit], scores[fit], costs[fit]
@@ -102,7 +102,7 @@ class Search:
             stay[:elders] = False
             if self.generation == 0:
                 return stay & self._viable(scores[stay, FITNESS])
-        if not stay.any():  # the population outlives a brood that is culled whole
+        if not np.count_nonzero(stay):  # the population outlives a brood that is culled whole
             stay[:elders] = True
         return stay
 

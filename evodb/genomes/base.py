@@ -43,6 +43,22 @@ class Genome(Struct, tag_field="kind", dict=True, forbid_unknown_fields=True):
         return NO_FLOATS
 
     @cached_property
+    def scales(self) -> Floats:
+        """A row for each locus: its bounds, whether it is continuous, and whether logarithmic."""
+        continuous = self.spans > 0 if len(self.spans) else np.zeros(self.length)
+        return np.column_stack((*self.bounds, continuous, np.zeros(self.length)))
+
+    @cached_property
+    def mutable(self) -> Ints:
+        """The loci that point mutation may change."""
+        return np.arange(self.length)
+
+    @cached_property
+    def ordered(self) -> Ints:
+        """The loci on which arithmetic makes sense."""
+        return np.arange(self.length)
+
+    @cached_property
     def cuts(self) -> Ints:
         """Where recombination may cut."""
         return np.arange(1, self.length)

@@ -94,8 +94,11 @@ class Mixed(Genome, tag="mixed"):
         return np.array([isinstance(gene, Real) and gene.log for gene in self.genes.values()])
 
     @cached_property
+    def scales(self) -> Floats:
+        return np.column_stack((*self.bounds, self.spans > 0, self.logarithmic))
+
+    @cached_property
     def ordered(self) -> Ints:
-        """The loci on which arithmetic makes sense."""
         return np.flatnonzero([not isinstance(gene, Choice) for gene in self.genes.values()])
 
     @property

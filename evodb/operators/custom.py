@@ -12,7 +12,7 @@ from evodb.events import PARTNER, ROW, Effect, Operations
 from evodb.genomes.base import Genome
 from evodb.genomes.mixed import Mixed
 from evodb.gep.chromosome import GEP
-from evodb.operators.base import Variation, listed, mapped, written
+from evodb.operators.base import Variation, listed, written
 from evodb.operators.protocol import Operator
 
 # Labels lie far apart and far from zero, so that arithmetic seldom turns one into another.
@@ -49,9 +49,12 @@ class Custom(Variation):
 
     def draw(self, rng: Generator, genome: Genome, genomes: Array) -> Operations | None:
         operator, paired = self.operator, self.operator.parents == 2
-        rows = np.concatenate(self.pairs(rng, genomes)) if paired else self.chosen(rng, genomes)
-        if not len(rows):
+        sites = self.paired(rng, genomes)[0] if paired else self.chosen(rng, genomes)
+        if not len(sites):
             return None
+        rows = sites[:, ROW].copy()
+        if paired:  # first one side of every pair, then the other
+            rows = sites[rows < sites[:, PARTNER]][:, [ROW, PARTNER]].T.ravel()
         old = _widened(genomes[rows])
         drawn = operator.draw(rng, *np.split(old.copy(), operator.parents))
 
@@ -60,21 +63,23 @@ class Custom(Variation):
             return np.vstack(result) if paired and result is not None else result
 
         new = _checked(genome, applied(old), old, f"the operator {self.title!r}")
-        partners = np.roll(rows, len(rows) // 2) if paired else np.full(len(rows), -1)
-        return self.recorded(rows, partners, old, new, applied)
+        return self.recorded(sites, rows, old, new, applied)
 
     def recorded(
-        self, rows: Ints, partners: Ints, old: Array, new: Array, applied: Callable[[Array], Any]
+        self, sites: Ints, rows: Ints, old: Array, new: Array, applied: Callable[[Array], Any]
     ) -> Operations:
         length, order = old.shape[1], rows.argsort()
-        cells = _traced(applied, old)
+        cells, partners = _traced(applied, old), sites[order.argsort(), PARTNER]
         source_rows, loci = rows[cells // length], cells % length
         foreign = source_rows != rows[:, None]
         moved = (cells >= 0) & (old.take(cells) == new)
         moved &= ~foreign | (source_rows == partners[:, None])
         unmoved = np.where(new == old, np.arange(length), -1)
-        sources = np.where(moved, loci + length * foreign, unmoved)
-        return mapped(rows[order], partners[order], sources[order], new[order])
+        sources = np.where(moved, loci + length * foreign, unmoved)[order]
+        taken = sources != np.arange(length)
+        operations = listed(self.effect, sites, taken, new[order] * (sources < 0))
+        operations.sources = sources[taken]
+        return operations
 
 
 def _traced(applied: Callable[[Array], Any], old: Array) -> Ints:
@@ -100,14 +105,10 @@ class CustomBlend(Custom):
         return None if suits else "a blend needs two parents, of numbers"
 
     def recorded(
-        self, rows: Ints, partners: Ints, old: Array, new: Array, applied: Callable[[Array], Any]
+        self, sites: Ints, rows: Ints, old: Array, new: Array, applied: Callable[[Array], Any]
     ) -> Operations:
         order = rows.argsort()
-        places, loci = np.divmod(np.flatnonzero((new != old)[order]), old.shape[1])
-        operations = listed(self.effect, places, loci, new[order[places], loci])
-        touched = order[operations.sites[:, ROW]]
-        operations.sites[:, ROW], operations.sites[:, PARTNER] = rows[touched], partners[touched]
-        return operations
+        return listed(self.effect, sites, (new != old)[order], new[order])
 
 
 class Repair(Variation):

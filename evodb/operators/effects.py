@@ -30,13 +30,16 @@ def apply(operations: Operations, matrix: Array, values: Array, compare: bool = 
         matrix, values = matrix.view(np.int64), values.view(np.int64)
     elif not len(values):
         values = np.empty(0, matrix.dtype)
+    masks = operations.masks
+    if len(masks):
+        masks = np.unpackbits(masks, axis=1, count=matrix.shape[1], bitorder="little")
     misfit = _apply(
         int(operations.effect),
         operations.sites,
         operations.offsets,
         operations.loci,
         operations.sources,
-        operations.masks,
+        masks,
         values,
         matrix,
         compare,
@@ -103,9 +106,8 @@ def _apply(
             _copy(partners[k], start, row, start, span)
         elif effect == _MASK:
             for locus in range(length):
-                taken = (masks[k, locus >> 3] >> (locus & 7)) & 1
                 own, other = row[locus], partners[k, locus]
-                row[locus] = other if taken else own
+                row[locus] = other if masks[k, locus] else own
         else:
             for entry in range(offsets[k], offsets[k + 1]):
                 source = sources[entry] if effect == _MAP else -1

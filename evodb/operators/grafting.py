@@ -9,12 +9,13 @@ import numpy as np
 from numpy.random import Generator
 
 from evodb.arrays import Array, Floats, Ints
-from evodb.events import Effect, Operations
+from evodb.events import PARTNER, ROW, Effect, Operations
 from evodb.genomes.base import Genome
 from evodb.gep.chromosome import GEP, Layout
 from evodb.gep.karva import constant_locus
 from evodb.jit import helper, kernel
-from evodb.operators.base import Variation, mutual, sites
+from evodb.operators import draws
+from evodb.operators.base import Variation
 from evodb.randomness import below
 
 _FRESH = -1  # in place of a donor's first locus: its symbols are new
@@ -33,13 +34,13 @@ class Graft(Variation):
         """The donor genes, and the source of the first locus of each."""
         raise NotImplementedError
 
-    def rows(self, rng: Generator, genomes: Array) -> tuple[Ints, Ints]:
-        rows = self.chosen(rng, genomes)
-        return rows, np.full(len(rows), -1)
+    def sites(self, rng: Generator, genomes: Array) -> Ints:
+        return self.chosen(rng, genomes)
 
     def draw(self, rng: Generator, genome: Genome, genomes: Array) -> Operations:
         assert isinstance(genome, GEP)
-        rows, partners = self.rows(rng, genomes)
+        sites = self.sites(rng, genomes)
+        rows, partners = sites[:, ROW], sites[:, PARTNER]
         genes = below(rng, genome.genes, len(rows))
         donors, origins = self.donors(rng, genome, genomes, rows, partners, genes)
         hosts = genomes.reshape(len(genomes), genome.genes, -1)[rows, genes]
@@ -47,10 +48,7 @@ class Graft(Variation):
         offsets, loci, sources, values = _graft(
             hosts, starts, donors, origins, unit, self.wraps, genome.layout, genome.arities
         )
-        done = (offsets[1:] > offsets[:-1]).nonzero()[0]
-        offsets = np.append(offsets[done], offsets[-1])
-        where = sites(rows[done], partners[done])
-        return Operations(self.effect, where, offsets, loci, values, sources)
+        return Operations(self.effect, *draws.busy(sites, offsets), loci, values, sources)
 
 
 class SubtreeRecombination(Graft):
@@ -58,8 +56,8 @@ class SubtreeRecombination(Graft):
 
     name = "subtree_recombination"
 
-    def rows(self, rng: Generator, genomes: Array) -> tuple[Ints, Ints]:
-        return mutual(*self.pairs(rng, genomes))[:2]
+    def sites(self, rng: Generator, genomes: Array) -> Ints:
+        return self.paired(rng, genomes)[0]
 
     def donors(
         self, rng: Generator, gep: GEP, genomes: Array, rows: Ints, partners: Ints, genes: Ints

@@ -8,11 +8,11 @@ from numpy.random import Generator
 from evodb.arrays import Array, Floats, Ints
 from evodb.events import Effect, Operations
 from evodb.genomes.base import Genome
-from evodb.genomes.mixed import Mixed
 from evodb.gep.chromosome import GEP, Region
+from evodb.jit import kernel
 from evodb.operators.base import Variation, written
 from evodb.operators.regions import Regional
-from evodb.operators.scale import NUMERIC, from_unit, to_unit
+from evodb.operators.scale import NUMERIC, shifted, to_unit
 from evodb.settings import Amount
 
 
@@ -25,7 +25,7 @@ class Mutation(Regional):
     region: ClassVar[Region] = "symbols"
 
     def draw(self, rng: Generator, genome: Genome, genomes: Array) -> Operations:
-        allowed = genome.loci[self.region] if isinstance(genome, GEP) else None
+        allowed = genome.loci[self.region] if isinstance(genome, GEP) else genome.mutable
         rows, loci = self.scattered(rng, genomes, allowed)
         old = genomes[rows, loci]
         return written(rows, loci, old, genome.mutate(rng, loci, old))
@@ -49,17 +49,15 @@ class Nudge(Variation):
     effect = Effect.WRITE
     kinds = NUMERIC
 
-    def shifts(self, rng: Generator, unit: Floats) -> Floats:
-        """How far to move, as a share of the range, from these shares of it."""
+    def shifts(self, rng: Generator, genome: Genome, loci: Ints, values: Array) -> Floats:
+        """How far to move these values, as shares of their range."""
         raise NotImplementedError
 
     def draw(self, rng: Generator, genome: Genome, genomes: Array) -> Operations:
-        allowed: Ints | None = genome.ordered if isinstance(genome, Mixed) else None
-        rows, loci = self.scattered(rng, genomes, allowed)
+        rows, loci = self.scattered(rng, genomes, genome.ordered)
         old = genomes[rows, loci]
-        unit = to_unit(genome, loci, old)
-        shifts = self.shifts(rng, unit)
-        return written(rows, loci, old, from_unit(genome, loci, old, shifts, least=1))
+        shifts = self.shifts(rng, genome, loci, old)
+        return written(rows, loci, old, shifted(genome.scales, loci, old, shifts, 1))
 
 
 class Polynomial(Nudge):
@@ -69,12 +67,17 @@ class Polynomial(Nudge):
 
     name = "polynomial"
 
-    def shifts(self, rng: Generator, unit: Floats) -> Floats:
-        draw = rng.random(len(unit)) * 2 - 1
-        depth, power = np.abs(draw), self.eta + 1
-        behind = np.where(draw < 0, 1 - unit, unit)
-        reach = 1 - (1 - depth + depth * behind**power) ** (1 / power)
-        return np.asarray(np.copysign(reach, draw))
+    def shifts(self, rng: Generator, genome: Genome, loci: Ints, values: Array) -> Floats:
+        return _polynomial(rng.random(len(loci)), genome.scales, loci, values, self.eta + 1.0)
+
+
+@kernel
+def _polynomial(draws: Floats, scales: Floats, loci: Ints, values: Array, power: float) -> Floats:
+    for k in range(len(draws)):
+        draw, unit = 2 * draws[k] - 1, to_unit(scales, loci[k], values[k])
+        behind = 1 - unit if draw < 0 else unit
+        draws[k] = np.copysign(1 - (1 - abs(draw) * (1 - behind**power)) ** (1 / power), draw)
+    return draws
 
 
 class Gaussian(Nudge):
@@ -84,5 +87,5 @@ class Gaussian(Nudge):
 
     name = "gaussian"
 
-    def shifts(self, rng: Generator, unit: Floats) -> Floats:
-        return rng.normal(0, self.sigma, len(unit))
+    def shifts(self, rng: Generator, genome: Genome, loci: Ints, values: Array) -> Floats:
+        return rng.normal(0, self.sigma, len(loci))

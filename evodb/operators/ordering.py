@@ -1,13 +1,16 @@
 """Recombination of permutations."""
 
+from typing import ClassVar
+
 import numpy as np
 from numpy.random import Generator
 
 from evodb.arrays import Array, Ints
-from evodb.events import PARTNER, ROW, START, STOP, Effect, Operations
+from evodb.events import PARTNER, ROW, Effect, Operations
 from evodb.genomes.base import Genome
 from evodb.jit import kernel
-from evodb.operators.base import Variation, distinct, mapped, mutual, sites
+from evodb.operators import draws
+from evodb.operators.base import Variation, distinct
 
 
 class Ordering(Variation):
@@ -15,55 +18,53 @@ class Ordering(Variation):
 
     effect = Effect.MAP
     kinds = ("permutation",)
-
-    def sources(self, genomes: Ints, spans: Ints) -> Ints:
-        raise NotImplementedError
+    keeps_places: ClassVar[bool]
 
     def draw(self, rng: Generator, genome: Genome, genomes: Array) -> Operations:
-        rows, partners, pair = mutual(*self.pairs(rng, genomes))
-        start, stop = distinct(rng, genome.length + 1, len(rows) // 2)
-        sources = self.sources(genomes, sites(rows, partners, start[pair], stop[pair]))
-        return mapped(rows, partners, sources, np.zeros_like(sources))
+        sites, pair = self.paired(rng, genomes)
+        start, stop = distinct(rng, genome.length + 1, len(sites) // 2)
+        offsets, loci, sources = _fill(genomes, sites, pair, start, stop, self.keeps_places)
+        values = np.zeros(len(loci), np.int64)
+        return Operations(self.effect, *draws.busy(sites, offsets), loci, values, sources)
 
 
 class OrderCrossover(Ordering):
     """Davis's OX: the rest come in the partner's order, both read on from the span's end."""
 
     name = "order"
-
-    def sources(self, genomes: Ints, spans: Ints) -> Ints:
-        return _sources(genomes, spans, False)
+    keeps_places = False
 
 
 class PartiallyMapped(Ordering):
     """PMX: the rest keep the partner's places, or follow the span's mapping out of a clash."""
 
     name = "pmx"
-
-    def sources(self, genomes: Ints, spans: Ints) -> Ints:
-        return _sources(genomes, spans, True)
+    keeps_places = True
 
 
 @kernel
-def _sources(genomes: Ints, spans: Ints, keep_places: bool) -> Ints:
+def _fill(
+    genomes: Ints, sites: Ints, pair: Ints, starts: Ints, stops: Ints, keeps_places: bool
+) -> tuple[Ints, Ints, Ints]:
+    """Offsets, loci and sources for all that lies outside each pair's span."""
     length = genomes.shape[1]
-    sources = np.empty((len(spans), length), np.int64)
-    place = np.empty(length, np.int64)  # of each value in the child's own copy
-    for k in range(len(spans)):
-        own, other = genomes[spans[k, ROW]], genomes[spans[k, PARTNER]]
-        start, stop = spans[k, START], spans[k, STOP]
+    offsets, place = np.empty(len(sites) + 1, np.int64), np.empty(length, np.int64)
+    loci, sources = np.empty((2, len(sites) * length), np.int64)
+    offsets[0] = used = 0
+    for k in range(len(sites)):
+        own, other = genomes[sites[k, ROW]], genomes[sites[k, PARTNER]]
+        start, stop = starts[pair[k]], stops[pair[k]]
         for locus in range(length):
-            place[own[locus]] = sources[k, locus] = locus
+            place[own[locus]] = locus
         cursor = stop - 1
         for index in range(stop, length + start):
             locus = index if index < length else index - length
-            while True:
-                cursor = cursor + 1 if cursor + 1 < length else 0
-                if keep_places:
-                    cursor = locus
-                    while start <= place[other[cursor]] < stop:
-                        cursor = place[other[cursor]]
-                if not start <= place[other[cursor]] < stop:
-                    break
-            sources[k, locus] = length + cursor
-    return sources
+            cursor = locus if keeps_places else (cursor + 1) * (cursor + 1 < length)
+            while start <= place[other[cursor]] < stop:  # the child has this value already
+                cursor = (
+                    place[other[cursor]] if keeps_places else (cursor + 1) * (cursor + 1 < length)
+                )
+            loci[used], sources[used] = locus, length + cursor
+            used += 1
+        offsets[k + 1] = used
+    return offsets, loci[:used], sources[:used]

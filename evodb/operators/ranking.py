@@ -52,7 +52,7 @@ class Ranking:
 
     def best(self, scores: Floats) -> int:
         """The first row of `order`."""
-        if len(self.signs) > 1 or scores[:, VIOLATION].any():
+        if len(self.signs) > 1 or np.count_nonzero(scores[:, VIOLATION]):
             return int(self.order(scores)[0])
         return int(self.losses(scores).argmin())
 
@@ -72,7 +72,7 @@ class Ranking:
         """
         costs = self.losses(scores)
         violations = scores[:, VIOLATION]
-        if len(self.signs) == 1 and not violations.any():
+        if len(self.signs) == 1 and not np.count_nonzero(violations):
             return costs
         scored = costs < np.inf
         feasible, infeasible = scored & (violations == 0), scored & (violations > 0)

@@ -7,10 +7,10 @@ from msgspec import Meta, field
 from numpy.random import Generator
 
 from evodb.arrays import Array, Ints
-from evodb.events import Effect, Operations
+from evodb.events import ROW, Effect, Operations
 from evodb.genomes.base import MAX_LENGTH, Genome
 from evodb.gep.chromosome import GEP
-from evodb.operators.base import Variation, distinct, listed, sites
+from evodb.operators.base import Variation, distinct
 from evodb.operators.regions import Regional
 from evodb.randomness import below
 
@@ -33,12 +33,12 @@ class Inversion(Rearrangement):
     kinds: ClassVar[tuple[str, ...]] = (*Rearrangement.kinds, "gep")
 
     def draw(self, rng: Generator, genome: Genome, genomes: Array) -> Operations | None:
-        rows = self.chosen(rng, genomes)
-        base, width = self.domains(rng, genome, len(rows))
+        sites = self.chosen(rng, genomes)
+        base, width = self.domains(rng, genome, len(sites))
         if width < 2:
             return None
-        first, last = distinct(rng, width, len(rows))
-        return Operations(self.effect, sites(rows, -1, base + first, base + last + 1))
+        first, last = distinct(rng, width, len(sites))
+        return self.at(sites, base + first, base + last + 1)
 
 
 class DcInversion(Inversion):
@@ -56,12 +56,12 @@ class Swap(Rearrangement):
     def draw(self, rng: Generator, genome: Genome, genomes: Array) -> Operations | None:
         if genome.length < 2:
             return None
-        rows = self.chosen(rng, genomes)
-        loci = np.column_stack(distinct(rng, genome.length, len(rows)))
-        values = np.zeros(loci.size, genomes.dtype)
-        operations = listed(self.effect, rows.repeat(2), loci.ravel(), values)
-        operations.sources = loci[:, ::-1].flatten()
-        return operations
+        sites = self.chosen(rng, genomes)
+        loci = np.column_stack(distinct(rng, genome.length, len(sites)))
+        offsets, values = np.arange(0, loci.size + 1, 2), np.zeros(loci.size, genomes.dtype)
+        return Operations(
+            self.effect, sites, offsets, loci.ravel(), values, loci[:, ::-1].flatten()
+        )
 
 
 class BlockMove(Rearrangement):
@@ -82,12 +82,12 @@ class Insertion(BlockMove):
     def draw(self, rng: Generator, genome: Genome, genomes: Array) -> Operations | None:
         if genome.length < 2:
             return None
-        rows = self.chosen(rng, genomes)
-        spans = np.minimum(self.spans(rng, len(rows)), genome.length - 1)
-        start = below(rng, genome.length - spans + 1, len(rows))
-        target = below(rng, genome.length - spans, len(rows))
+        sites = self.chosen(rng, genomes)
+        spans = np.minimum(self.spans(rng, len(sites)), genome.length - 1)
+        start = below(rng, genome.length - spans + 1, len(sites))
+        target = below(rng, genome.length - spans, len(sites))
         target += target >= start
-        return Operations(self.effect, sites(rows, -1, start, start + spans, target))
+        return self.at(sites, start, start + spans, target)
 
 
 class Transposition(BlockMove):
@@ -98,12 +98,12 @@ class Transposition(BlockMove):
     kinds: ClassVar[tuple[str, ...]] = ("bits", "integers", "reals")
 
     def draw(self, rng: Generator, genome: Genome, genomes: Array) -> Operations | None:
-        rows = self.chosen(rng, genomes)
-        base, width = self.domains(rng, genome, len(rows))
-        spans = np.minimum(self.spans(rng, len(rows)), width)
-        start = base + below(rng, width - spans + 1, len(rows))
-        target = base + below(rng, width, len(rows))
-        return Operations(self.effect, sites(rows, -1, start, start + spans, target, base + width))
+        sites = self.chosen(rng, genomes)
+        base, width = self.domains(rng, genome, len(sites))
+        spans = np.minimum(self.spans(rng, len(sites)), width)
+        start = base + below(rng, width - spans + 1, len(sites))
+        target = base + below(rng, width, len(sites))
+        return self.at(sites, start, start + spans, target, base + width)
 
 
 class DcTransposition(Transposition):
@@ -121,15 +121,15 @@ class IsTransposition(BlockMove):
 
     def draw(self, rng: Generator, genome: Genome, genomes: Array) -> Operations | None:
         assert isinstance(genome, GEP)
-        rows = self.chosen(rng, genomes)
-        source, head = self.domains(rng, genome, len(rows))
+        sites = self.chosen(rng, genomes)
+        source, head = self.domains(rng, genome, len(sites))
         if head < 2:
             return None
-        spans = np.minimum(self.spans(rng, len(rows)), genome.layout.dc_start)
-        start = source + below(rng, genome.layout.dc_start - spans + 1, len(rows))
-        base, _ = self.domains(rng, genome, len(rows))
-        target = base + 1 + below(rng, head - 1, len(rows))
-        return Operations(self.effect, sites(rows, -1, start, start + spans, target, base + head))
+        spans = np.minimum(self.spans(rng, len(sites)), genome.layout.dc_start)
+        start = source + below(rng, genome.layout.dc_start - spans + 1, len(sites))
+        base, _ = self.domains(rng, genome, len(sites))
+        target = base + 1 + below(rng, head - 1, len(sites))
+        return self.at(sites, start, start + spans, target, base + head)
 
 
 class RisTransposition(BlockMove):
@@ -141,15 +141,17 @@ class RisTransposition(BlockMove):
 
     def draw(self, rng: Generator, genome: Genome, genomes: Array) -> Operations:
         assert isinstance(genome, GEP)
-        rows = self.chosen(rng, genomes)
-        base, head = self.domains(rng, genome, len(rows))
+        sites = self.chosen(rng, genomes)
+        base, head = self.domains(rng, genome, len(sites))
         places = np.arange(head)
-        functions = genomes[rows[:, None], np.add.outer(base, places)] < len(genome.primitives)
-        functions &= places >= below(rng, head, len(rows))[:, None]
+        functions = genomes[sites[:, ROW, None], np.add.outer(base, places)] < len(
+            genome.primitives
+        )
+        functions &= places >= below(rng, head, len(sites))[:, None]
         start = base + functions.argmax(axis=1)
-        stop = np.minimum(start + self.spans(rng, len(rows)), base + genome.layout.dc_start)
-        drawn = sites(rows, -1, start, stop, base, base + head)
-        return Operations(self.effect, drawn[functions.any(axis=1)])
+        stop = np.minimum(start + self.spans(rng, len(sites)), base + genome.layout.dc_start)
+        drawn = self.at(sites, start, stop, base, base + head)
+        return Operations(self.effect, drawn.sites[functions.any(axis=1)])
 
 
 class GeneTransposition(Variation):
@@ -163,9 +165,9 @@ class GeneTransposition(Variation):
         assert isinstance(genome, GEP)
         if genome.genes < 2:
             return None
-        rows, length = self.chosen(rng, genomes), genome.layout.gene_length
-        start = (1 + below(rng, genome.genes - 1, len(rows))) * length
-        return Operations(self.effect, sites(rows, -1, start, start + length))
+        sites, length = self.chosen(rng, genomes), genome.layout.gene_length
+        start = (1 + below(rng, genome.genes - 1, len(sites))) * length
+        return self.at(sites, start, start + length)
 
 
 class GeneDuplication(Variation):
@@ -179,8 +181,8 @@ class GeneDuplication(Variation):
         assert isinstance(genome, GEP)
         if genome.genes < 2:
             return None
-        rows, length = self.chosen(rng, genomes), genome.layout.gene_length
-        source = below(rng, genome.genes, len(rows))
-        target = (source + 1 + below(rng, genome.genes - 1, len(rows))) % genome.genes
+        sites, length = self.chosen(rng, genomes), genome.layout.gene_length
+        source = below(rng, genome.genes, len(sites))
+        target = (source + 1 + below(rng, genome.genes - 1, len(sites))) % genome.genes
         spans = (gene * length for gene in (source, source + 1, target, target + 1))
-        return Operations(self.effect, sites(rows, -1, *spans))
+        return self.at(sites, *spans)

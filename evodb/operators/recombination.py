@@ -8,10 +8,13 @@ from numpy.random import Generator
 from evodb.arrays import Array, Floats, Ints
 from evodb.events import PARTNER, ROW, Effect, Operations
 from evodb.genomes.base import Genome
-from evodb.genomes.mixed import Mixed
 from evodb.gep.chromosome import GEP
-from evodb.operators.base import Variation, distinct, listed, mutual, sites
-from evodb.operators.scale import NUMERIC, from_unit, to_unit
+from evodb.gep.elementary import exp_into, log_into
+from evodb.jit import kernel
+from evodb.operators import draws
+from evodb.operators.base import Variation, distinct
+from evodb.operators.draws import uniform
+from evodb.operators.scale import NUMERIC, shifted, to_unit
 from evodb.randomness import below
 from evodb.settings import Amount, Share
 
@@ -26,11 +29,9 @@ class Exchange(Variation):
         raise NotImplementedError
 
     def draw(self, rng: Generator, genome: Genome, genomes: Array) -> Operations | None:
-        rows, partners, pair = mutual(*self.pairs(rng, genomes))
-        spans = self.spans(rng, genome, len(rows) // 2)
-        if spans is None:
-            return None
-        return Operations(self.effect, sites(rows, partners, spans[0][pair], spans[1][pair]))
+        sites, pair = self.paired(rng, genomes)
+        spans = self.spans(rng, genome, len(sites) // 2)
+        return spans and self.at(sites, spans[0][pair], spans[1][pair])
 
 
 class OnePoint(Exchange):
@@ -72,15 +73,15 @@ class Uniform(Variation):
     kinds = Exchange.kinds
 
     def draw(self, rng: Generator, genome: Genome, genomes: Array) -> Operations:
-        rows, partners, pair = mutual(*self.pairs(rng, genomes))
-        count, width = len(rows) // 2, -(-genome.length // 8)
+        sites, pair = self.paired(rng, genomes)
+        count, width = len(sites) // 2, -(-genome.length // 8)
         if self.swap == 0.5:  # random bytes are masks already
             words = rng.bit_generator.random_raw((count, -(-width // 8)))
             masks = words.astype("<u8", copy=False).view(np.uint8)[:, :width]
         else:
             taken = rng.random((count, genome.length)) < self.swap
             masks = np.packbits(taken, axis=1, bitorder="little")
-        return Operations(self.effect, sites(rows, partners), masks=masks[pair])
+        return Operations(self.effect, sites, masks=masks[pair])
 
 
 class Arithmetic(Variation):
@@ -91,32 +92,41 @@ class Arithmetic(Variation):
     effect = Effect.BLEND
     kinds = NUMERIC
 
-    def positions(self, rng: Generator, count: int) -> tuple[Floats, Floats]:
-        """How far each side moves towards the other: 0 is not at all, 1 is all the way."""
+    def moves(self, rng: Generator, shared: Floats) -> Floats:
+        """How far each value moves towards the partner's: 0 is not at all, 1 is all the way.
+        `shared` has a uniform number for each, which is the same on both sides of a pair."""
         raise NotImplementedError
 
     def draw(self, rng: Generator, genome: Genome, genomes: Array) -> Operations:
-        first, second = self.pairs(rng, genomes)
-        taken = rng.random((len(first), genome.length), np.float32) < self.share
-        taken &= genomes[first] != genomes[second]
-        if isinstance(genome, Mixed):
-            taken &= np.isin(np.arange(genome.length), genome.ordered)
-        found = taken.ravel().nonzero()[0]
-        pair = found // genome.length
-        loci = found - pair * genome.length
-        rows = np.concatenate((first[pair], second[pair]))
-        loci = np.concatenate((loci, loci))
-        old = genomes.take(rows * genome.length + loci)
-        unit = to_unit(genome, loci, old)
-        gaps = unit[len(pair) :] - unit[: len(pair)]
-        forth, back = self.positions(rng, len(pair))
-        new = from_unit(genome, loci, old, np.concatenate((forth * gaps, -back * gaps)))
-        order = rows.argsort(kind="stable")
-        operations = listed(self.effect, rows[order], loci[order], new[order])
-        partners = np.empty(len(genomes), np.int64)
-        partners[first], partners[second] = second, first
-        operations.sites[:, PARTNER] = partners[operations.sites[:, ROW]]
-        return operations
+        sites, pair = self.paired(rng, genomes)
+        where = (genomes, sites, pair, genome.ordered, genome.scales)
+        offsets, loci, old, gaps, shared = _crossed(draws.seed(rng), float(self.share), *where)
+        gaps *= self.moves(rng, shared)
+        new = shifted(genome.scales, loci, old, gaps, 0)
+        return Operations(self.effect, *draws.busy(sites, offsets), loci, new)
+
+
+@kernel
+def _crossed(
+    seed: int, share: float, genomes: Array, sites: Ints, pair: Ints, allowed: Ints, scales: Floats
+) -> tuple[Ints, Ints, Array, Floats, Floats]:
+    """Where pairs differ and are crossed: offsets, loci, values, their distances to the partner's
+    as shares of the range, and the shared numbers."""
+    room = len(sites) * len(allowed)
+    offsets, loci = np.empty(len(sites) + 1, np.int64), np.empty(room, np.int64)
+    old, gaps, shared = np.empty(room, genomes.dtype), np.empty(room), np.empty(room)
+    offsets[0] = used = 0
+    for k in range(len(sites)):
+        own, other = genomes[sites[k, ROW]], genomes[sites[k, PARTNER]]
+        for locus in allowed:
+            draw, at = uniform(seed, pair[k] * len(own) + locus), np.uint64(locus)
+            loci[np.uint64(used)], shared[np.uint64(used)] = locus, draw / share
+            used += (draw < share) & (own[at] != other[at])
+        for entry in range(offsets[k], used):
+            locus, old[entry] = loci[entry], own[loci[entry]]
+            gaps[entry] = to_unit(scales, locus, other[locus]) - to_unit(scales, locus, own[locus])
+        offsets[k + 1] = used
+    return offsets, loci[:used].copy(), old[:used], gaps[:used], shared[:used]
 
 
 class SimulatedBinary(Arithmetic):
@@ -126,12 +136,24 @@ class SimulatedBinary(Arithmetic):
 
     name = "sbx"
 
-    def positions(self, rng: Generator, count: int) -> tuple[Floats, Floats]:
-        draw = rng.random(count) * 2 - 1
-        half = np.abs(draw)
-        spread = np.where(half < 0.5, 2 * half, 1 / (2.000000000000001 - 2 * half))
-        moves = 0.5 - np.copysign(spread ** (1 / (self.eta + 1)), draw) / 2
-        return moves, moves
+    def moves(self, rng: Generator, shared: Floats) -> Floats:
+        return _spread(shared, 1 / (self.eta + 1))
+
+
+@kernel
+def _spread(shared: Floats, power: float) -> Floats:
+    count = len(shared)
+    moves, logs = np.empty(count), np.empty(count)
+    for k in range(count):
+        half = abs(2 * shared[k] - 1)
+        moves[k] = 2 * half if half < 0.5 else 1 / (2.000000000000001 - 2 * half)
+    log_into(logs, moves, count)
+    for k in range(count):
+        logs[k] *= power
+    exp_into(moves, logs, count)
+    for k in range(count):
+        moves[k] = 0.5 - np.copysign(moves[k], shared[k] - 0.5) / 2
+    return moves
 
 
 class Blend(Arithmetic):
@@ -142,6 +164,5 @@ class Blend(Arithmetic):
 
     name = "blend"
 
-    def positions(self, rng: Generator, count: int) -> tuple[Floats, Floats]:
-        forth, back = rng.uniform(-self.alpha, 1 + self.alpha, (2, count))
-        return forth, back
+    def moves(self, rng: Generator, shared: Floats) -> Floats:
+        return rng.uniform(-self.alpha, 1 + self.alpha, len(shared))

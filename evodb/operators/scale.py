@@ -3,31 +3,31 @@
 import numpy as np
 
 from evodb.arrays import Array, Floats, Ints
-from evodb.genomes.base import Genome
-from evodb.genomes.mixed import Mixed
-from evodb.genomes.vectors import Reals
+from evodb.jit import helper, kernel
 
 NUMERIC = ("integers", "reals", "mixed")
 
 
-def to_unit(genome: Genome, loci: Ints, values: Array) -> Floats:
-    """How far along its range each value lies."""
-    low, high = genome.bounds[0][loci], genome.bounds[1][loci]
-    if isinstance(genome, Mixed):
-        scaled = genome.logarithmic[loci]
-        values, low, high = (np.log(x, out=x.copy(), where=scaled) for x in (values, low, high))
-    return np.asarray((values - low) / np.maximum(high - low, np.finfo(float).tiny))
+@helper
+def to_unit(scales: Floats, locus: int, value: float) -> float:
+    """How far along its range a value lies. `scales` is `Genome.scales`."""
+    low, high = scales[locus, 0], scales[locus, 1]
+    if scales[locus, 3]:
+        value, low, high = np.log(value), np.log(low), np.log(high)
+    return float((value - low) / max(high - low, 1e-300))
 
 
-def from_unit(genome: Genome, loci: Ints, old: Array, shifts: Floats, least: int = 0) -> Array:
+@kernel
+def shifted(scales: Floats, loci: Ints, old: Array, shifts: Floats, least: int) -> Array:
     """Values moved by shares of their range, within bounds. Integers move by `least` or more."""
-    low, high = genome.bounds[0][loci], genome.bounds[1][loci]
-    steps = shifts * (high - low)
-    if not isinstance(genome, Reals):
-        whole = np.sign(steps) * np.maximum(np.rint(np.abs(steps)), least)
-        steps = np.where(genome.spans[loci] > 0, steps, whole) if len(genome.spans) else whole
-    if isinstance(genome, Mixed):
-        scaled = genome.logarithmic[loci]
-        spread = np.log(high[scaled]) - np.log(low[scaled])
-        steps[scaled] = old[scaled] * np.expm1(shifts[scaled].clip(-1, 1) * spread)
-    return np.asarray(np.minimum(np.maximum(old + steps, low), high), genome.dtype)
+    new = np.empty(len(old), old.dtype)
+    for k in range(len(old)):
+        locus, shift = np.uint64(loci[k]), shifts[k]
+        low, high = scales[locus, 0], scales[locus, 1]
+        step = shift * (high - low)
+        if scales[locus, 3]:
+            step = old[k] * np.expm1(min(shift, 1.0) * (np.log(high) - np.log(low)))
+        elif not scales[locus, 2]:
+            step = np.sign(step) * max(np.rint(abs(step)), least)
+        new[k] = min(max(old[k] + step, low), high)
+    return new

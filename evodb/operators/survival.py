@@ -11,7 +11,7 @@ def elites(costs: Floats, count: int) -> Ints:
     """The rows of the best `count` that have a score; among equals, the oldest."""
     if not count:
         return NO_INTS
-    rows = costs.argmin()[None] if count == 1 else costs.argsort(kind="stable")[:count]
+    rows = np.array([costs.argmin()]) if count == 1 else costs.argsort(kind="stable")[:count]
     return rows[costs[rows] < np.inf]
 
 
@@ -34,7 +34,7 @@ def survivors(scores: Floats, elders: int, protected: Ints, ranking: Ranking) ->
         stay = kept.copy()
         stay[:elders] = False
         stay[protected] = kept[protected]
-        return stay if stay.any() else kept
+        return stay if np.count_nonzero(stay) else kept
     costs = ranking.costs(scores)
     if evolution.survivors == "steady_state":
         kept[elders:] &= costs[elders:] < np.inf

@@ -7,7 +7,7 @@ from msgspec import Meta
 from numpy.random import Generator
 
 from evodb.arrays import Array, Flags, Floats, Ints
-from evodb.events import Effect, Operations
+from evodb.events import ROW, Effect, Operations
 from evodb.genomes.base import Genome
 from evodb.gep import opcodes as op
 from evodb.gep.chromosome import GEP
@@ -41,7 +41,7 @@ class TuneConstants(Variation, dict=True):
 
     def draw(self, rng: Generator, genome: Genome, genomes: Array) -> Operations | None:
         assert isinstance(genome, GEP)
-        rows, places = self.chosen(rng, genomes), genome.loci["constants"]
+        rows, places = self.chosen(rng, genomes)[:, ROW], genome.loci["constants"]
         read = genome.coding(genomes[rows])[:, places]
         rows, read = rows[read.any(axis=1)], read[read.any(axis=1)]
         if not len(rows):
