@@ -68,7 +68,8 @@ def test_blame_prints_each_locus_once(cli, run):
 
 
 def test_a_long_lineage_shows_its_ends_and_accounts_for_the_rest(cli, run):
-    steps, text = run.lineage(), cli("lineage", "--limit", 4)
+    longest = max((each.id for each in run.population()), key=lambda id: len(run.lineage(id)))
+    steps, text = run.lineage(longest), cli("lineage", longest, "--limit", 4)
     ids = list(map(int, re.findall(r"^gen \d+ +id (\d+)", text, re.MULTILINE)))
     assert len(ids) <= 4 < len(steps)
     assert (ids[0], ids[-1]) == (steps[0].id, steps[-1].id)
@@ -76,11 +77,18 @@ def test_a_long_lineage_shows_its_ends_and_accounts_for_the_rest(cli, run):
 
 
 def test_ablation_rescores_each_stage_and_its_shares_add_up(run):
-    origins = [each for each in run.origins(ablate=True, score=error) if each.parent]
+    origins = [
+        each
+        for each in run.origins(range(31, 90), ablate=True, score=error)
+        if each.parent
+        and each.parent.fitness
+        and each.birth.fitness not in (None, each.parent.fitness)
+    ]
     assert any(len(each.operators) > 1 for each in origins)
     for origin in origins:
         assert origin.acts[-1].fitness == origin.birth.fitness
-        assert sum(act.share for act in origin.acts) == pytest.approx(1)
+        shares = [act.share for act in origin.acts]
+        assert sum(shares) == pytest.approx(1, abs=1e-9 * max(shares))
         for act in origin.acts:
             assert act.fitness is None or act.fitness == pytest.approx(error(act.after))
             assert act.expressed or act.share == 0

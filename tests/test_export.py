@@ -19,7 +19,7 @@ SMALL = {"population": 12, "generations": 12, "seed": 3, "direction": "minimize"
 
 def error(formula):
     x = np.linspace(1, 2, 5)
-    return None if formula.size == 9 else np.mean((formula(x, x**2, 1 / x) - np.exp(x)) ** 2)
+    return None if formula.size % 8 == 1 else np.mean((formula(x, x**2, 1 / x) - np.exp(x)) ** 2)
 
 
 def formulas(db="evodb.sqlite", **settings):
@@ -98,7 +98,7 @@ def test_an_outside_reader_takes_the_alife_phylogeny(db):
     with warnings.catch_warnings(action="ignore"):  # about its own optional packages
         import alifedata_phyloinformatics_convert as convert
 
-    run = formulas(db, elites=2, elite_interval=4)
+    run = formulas(db, elites=4, elite_interval=4)
     run.export("alife", "all.csv")
     graph = convert.alife_dataframe_to_networkx_digraph(pandas.read_csv("all.csv"))
     born = everyone(run)
@@ -120,14 +120,15 @@ def test_an_outside_reader_takes_the_alife_phylogeny(db):
 
 
 def test_a_lineage_is_drawn_with_its_operators_and_other_parents(cli):
-    steps = formulas().lineage()
-    nodes, edges = drawn(cli("export", "--format", "dot"))
+    run = formulas(elites=0, selection={"name": "tournament", "size": 1}, generations=30)
+    steps, export = run.lineage(run.individuals), ("export", run.individuals, "--format", "dot")
+    nodes, edges = drawn(cli(*export))
     assert len(steps) > 2
     assert len(nodes) == len(steps) + sum(len(step.other_parents) for step in steps)
     for before, step in pairwise(steps):
         assert edges[f"{before.id}->{step.id}"] == step.operators
         assert nodes[str(step.id)][0].startswith(f"id {step.id}, generation {step.generation}")
-    assert len(drawn(cli("export", "--format", "dot", "--first-parent"))[0]) == len(steps)
+    assert len(drawn(cli(*export, "--first-parent"))[0]) == len(steps)
 
 
 def test_a_tree_shows_users_names_as_they_are(cli):
