@@ -3,6 +3,7 @@
 import io
 from collections.abc import Callable
 from dataclasses import dataclass, field, fields
+from operator import attrgetter
 
 import numpy as np
 
@@ -26,25 +27,17 @@ class Cohort:
         return len(self.ids)
 
     def __getitem__(self, rows: Array | slice) -> "Cohort":
-        return Cohort(
-            self.ids[rows],
-            self.entered[rows],
-            self.scores[rows],
-            self.tags[rows],
-            self.genomes[rows],
-        )
+        if isinstance(rows, slice) or rows.dtype == bool:
+            rows = np.arange(len(self))[rows]
+        return Cohort(*[array.take(rows, 0) for array in _arrays(self)])
 
     def __add__(self, other: "Cohort") -> "Cohort":
-        if not len(self):
+        if not len(self.ids):
             return other
-        join = np.concatenate
-        return Cohort(
-            join((self.ids, other.ids)),
-            join((self.entered, other.entered)),
-            join((self.scores, other.scores)),
-            join((self.tags, other.tags)),
-            join((self.genomes, other.genomes)),
-        )
+        return Cohort(*map(np.concatenate, zip(_arrays(self), _arrays(other), strict=True)))
+
+
+_arrays = attrgetter(*Cohort.__slots__)
 
 
 def nobody() -> Cohort:
@@ -63,6 +56,9 @@ class State:
     population: Cohort = field(default_factory=nobody)  # in the order of ids
     archive: Cohort = field(default_factory=nobody)  # the best ever, best first
     front: Floats = field(default_factory=lambda: np.empty((0, 2)))  # by size: best loss and id
+
+    def copy(self) -> "State":
+        return State(*_values(self))
 
     def arrays(self) -> dict[str, Array]:
         """Everything but the genomes, which the births hold."""
@@ -92,4 +88,5 @@ class State:
         return state
 
 
+_values = attrgetter(*State.__slots__)
 _PARTS = ("ids", "entered", "scores", "tags")

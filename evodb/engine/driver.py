@@ -8,6 +8,8 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 
+import numpy as np
+
 from evodb.engine.experiment import Experiment
 from evodb.engine.fold import all_scores, fold
 from evodb.engine.generation import OpenGeneration
@@ -51,6 +53,9 @@ class Driver:
         self.ending = Ending("waiting", "for scores")
         self.own_rule_met = False
         self._main = threading.get_ident()
+        # Having freed a block this large, glibc keeps smaller ones for the next generation
+        # instead of handing them back to the kernel, to be faulted in again.
+        np.empty(30 << 20, np.uint8)
 
     def _search(self) -> Search:
         return Search(self.experiment, self.regime, self.state)
@@ -60,13 +65,10 @@ class Driver:
         """Commit whatever happens inside. An `Ending` is caught, and kept as `ending`."""
         experiment, record = self.experiment, self.record
         record.status, record.reason = "running", None
-        background = bool(experiment.table) and self.evaluation.workers > 1
         objectives = len(experiment.ranking.signs)
         with self.signals:
             self.reader.database.transact(self._announce)
-            self.writer = Writer(
-                self.reader.database, record, experiment.genome, objectives, background
-            )
+            self.writer = Writer(self.reader.database, record, experiment.genome, objectives)
             try:
                 with compiler_watch(self.writer.discount):
                     yield
@@ -152,9 +154,7 @@ class Driver:
 
     def _score(self, opened: OpenGeneration) -> None:
         assert self.executor
-        while (due := opened.due(self.evaluation.retries)).any():
-            opened.awaited = due
-            task = opened.task if due.all() else opened.task[due]
+        while task := opened.due(self.evaluation.retries):
             self.signals.expose()
             self.executor.score(task, self.report)
             self.signals.exposed = False

@@ -23,8 +23,9 @@ _DIVERSITY_PAIRS = 128
 
 def all_scores(state: State, ids: Ints, scores: Floats) -> Floats:
     """The latest scores of the population, then the children's, given this round's."""
-    population, rescored = state.population, int(ids.searchsorted(state.next_id))
-    if rescored == len(population):
+    population = state.population
+    rescored = int(ids.searchsorted(state.next_id)) if ids[0] < state.next_id else 0
+    if rescored == len(population.ids):
         return scores
     latest = np.concatenate((population.scores, scores[rescored:]))
     if rescored:
@@ -53,7 +54,7 @@ def fold(
     tags, mutations, woken = nursery.inheritance()
     old = state.population
     elders = Cohort(old.ids, old.entered, latest[:count], old.tags, old.genomes)
-    entered = np.full(nursery.size, generation)
+    entered = np.array(generation).repeat(nursery.size)
     children = Cohort(brood.ids, entered, latest[count:], tags, brood.genomes)
     population = elders[stay[:count].nonzero()[0]]
     population += (
@@ -67,9 +68,9 @@ def fold(
     left = ~stay
     exits = np.concatenate((old.ids, children.ids))[left]
     kept, sign = len(population) > 0, ranking.signs[0]
-    new = replace(
-        state, next_id=state.next_id + nursery.size, evaluations=state.evaluations + len(ids)
-    )
+    new = state.copy()
+    new.next_id += nursery.size
+    new.evaluations += len(ids)
     if kept:
         new.generation, new.population = generation, population
         best = ranking.best(population.scores)

@@ -11,7 +11,7 @@ from evodb.state import State
 from evodb.store import history
 from evodb.store.reader import Reader
 
-_UNSCORED = -1
+_UNSCORED, _FAILED = -1, int(Status.ERROR)  # NumPy is slow to compare with an enum
 _STREAK = 10  # in steady state, this many failures in a row are an outage
 
 
@@ -34,7 +34,7 @@ class OpenGeneration:
             )
         self.task = Task(brood.generation, ids, genomes)
         self.scores = np.empty((len(ids), width))
-        self.statuses = np.full(len(ids), _UNSCORED)
+        self.statuses = np.array(_UNSCORED).repeat(len(ids))
         self.attempts = np.zeros(len(ids), np.int64)
         self.forgiven: int | Ints = 0  # attempts that an outage used up
         self.awaited = np.zeros(len(ids), bool)
@@ -65,15 +65,19 @@ class OpenGeneration:
     def unscored(self) -> Flags:
         return np.asarray(self.statuses == _UNSCORED)
 
-    def due(self, retries: int) -> Flags:
-        """Who is still to be scored, or to be tried again."""
-        again = (self.statuses >= Status.ERROR) & (self.attempts <= self.forgiven + retries)
-        return np.asarray(self.unscored | again)
+    def due(self, retries: int) -> Task | None:
+        """Those who are still to be scored, or to be tried again; they are now awaited."""
+        self.awaited = self.statuses == _UNSCORED
+        failed = self.statuses >= _FAILED
+        if np.count_nonzero(failed):
+            self.awaited |= failed & (self.attempts <= self.forgiven + retries)
+        count = np.count_nonzero(self.awaited)
+        return self.task if count == len(failed) else self.task[self.awaited] if count else None
 
     def enter(self, results: Results) -> tuple[Ints, Results]:
         """Take in results, less any that were not awaited. Returns them, and their numbers."""
         rows = self.task.ids.searchsorted(results.ids)
-        if not (wanted := self.awaited[rows]).all():
+        if np.count_nonzero(wanted := self.awaited[rows]) < len(rows):
             rows, results = rows[wanted], results[wanted]
         self.attempts[rows] = numbers = self.attempts[rows] + 1
         self.scores[rows], self.statuses[rows], self.awaited[rows] = (
@@ -88,7 +92,9 @@ class OpenGeneration:
 
     def outage(self, pause_above: float) -> int:
         """How many failed, if that is too many to choose survivors from; otherwise 0."""
-        failed, search = int(np.count_nonzero(self.statuses >= Status.ERROR)), self.search
+        failed, search = int(np.count_nonzero(self.statuses >= _FAILED)), self.search
+        if not failed:
+            return 0
         everyone = failed == len(self.statuses)
         if search.generation == 0:
             return failed * everyone

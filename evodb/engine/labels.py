@@ -28,7 +28,16 @@ def fresh(rows: int, length: int, whole: bool) -> Array:
     """Labels for untouched copies. Unless `whole`, they hold just the row, in the fewest bytes."""
     if not whole:
         return _row_labels(rows).repeat(length).reshape(rows, length)
-    return (np.arange(1, rows + 1) << _ROW_SHIFT)[:, None] + np.arange(length)
+    return _whole_labels(rows, length)
+
+
+@kernel
+def _whole_labels(rows: int, length: int) -> Ints:
+    labels = np.empty((rows, length), np.int64)
+    for row in range(rows):
+        for locus in range(length):
+            labels[row, locus] = ((row + 1) << _ROW_SHIFT) + locus
+    return labels
 
 
 def waker(label: int) -> int:
@@ -171,7 +180,7 @@ def erase(tags: Array, sieve: Array, woken: Ints) -> None:
     """Remove the sorted tags `woken`. `sieve` is set at the low bits of each of them."""
     flat = tags.reshape(-1)
     for cell in range(len(flat)):
-        if sieve[np.uint16(flat[cell])] and flat[cell]:
+        if sieve[np.uint16(flat[cell])] & (flat[cell] != 0):
             low, high = 0, len(woken) - 1
             while low < high:
                 middle = (low + high) // 2

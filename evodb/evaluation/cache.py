@@ -54,7 +54,10 @@ class Cached:
 
         def keep(results: Results) -> None:
             mine = slots[task.ids.searchsorted(results.ids)]
-            self.scores[mine], self.known[mine] = results.scores, results.statuses < Status.ERROR
+            self.scores[mine], self.known[mine] = (
+                results.scores,
+                results.statuses < int(Status.ERROR),
+            )
             for individual, name, value in results.measurements:
                 slot = int(slots[task.ids.searchsorted(individual)])
                 self.measurements.setdefault(slot, {})[name] = value
@@ -70,7 +73,7 @@ class Cached:
 
     def _served(self, ids: Ints, slots: Ints) -> Results:
         results = Results.of(ids, self.scores[slots])
-        results.statuses[results.statuses == Status.OK] = Status.CACHED
+        np.maximum(results.statuses, int(Status.CACHED), out=results.statuses)  # invalid stays so
         if self.measurements:
             for individual, slot in zip(ids.tolist(), slots.tolist(), strict=True):
                 named = self.measurements.get(slot, {}).items()

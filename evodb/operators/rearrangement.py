@@ -7,10 +7,13 @@ from msgspec import Meta, field
 from numpy.random import Generator
 
 from evodb.arrays import Array, Ints
-from evodb.events import ROW, Effect, Operations
+from evodb.events import ROW, START, STOP, TARGET, Effect, Operations
 from evodb.genomes.base import MAX_LENGTH, Genome
 from evodb.gep.chromosome import GEP
+from evodb.jit import kernel
+from evodb.operators import draws
 from evodb.operators.base import Variation, distinct
+from evodb.operators.draws import uniform
 from evodb.operators.regions import Regional
 from evodb.randomness import below
 
@@ -83,11 +86,18 @@ class Insertion(BlockMove):
         if genome.length < 2:
             return None
         sites = self.chosen(rng, genomes)
-        spans = np.minimum(self.spans(rng, len(sites)), genome.length - 1)
-        start = below(rng, genome.length - spans + 1, len(sites))
-        target = below(rng, genome.length - spans, len(sites))
-        target += target >= start
-        return self.at(sites, start, start + spans, target)
+        _relocate(draws.seed(rng), sites, np.array(self.lengths), genome.length)
+        return self.at(sites)
+
+
+@kernel
+def _relocate(seed: int, sites: Ints, lengths: Ints, length: int) -> None:
+    for k in range(len(sites)):
+        span = min(lengths[int(uniform(seed, 3 * k) * len(lengths))], length - 1)
+        start = int(uniform(seed, 3 * k + 1) * (length - span + 1))
+        target = int(uniform(seed, 3 * k + 2) * (length - span))
+        sites[k, START], sites[k, STOP] = start, start + span
+        sites[k, TARGET] = target + (target >= start)
 
 
 class Transposition(BlockMove):

@@ -5,11 +5,12 @@ import re
 import weakref
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
+from operator import itemgetter
 from typing import Any, ClassVar, Literal, NamedTuple, Self, TypeVar
 
 import numpy as np
 
-from evodb.arrays import Array, Ints, ranges, starts
+from evodb.arrays import Array, Ints, starts
 from evodb.errors import EvodbError
 
 VERSION_TABLE = "evodb_version"
@@ -41,15 +42,17 @@ class Blobs(NamedTuple):
 
     def flat(self) -> Array:
         """The rows' bytes, end to end."""
-        if len(self.first) and (self.first[1:] == (self.first + self.lengths)[:-1]).all():
-            return self.data[self.first[0] : self.first[-1] + self.lengths[-1]]
-        if self.lengths.sum() > 200 * len(self.lengths):
-            return np.frombuffer(bytearray().join(self.tolist()), np.uint8)
-        return self.data[ranges(self.first, self.lengths)]
+        total = int(self.lengths.sum())
+        if not total or (self.first[1:] == (self.first + self.lengths)[:-1]).all():
+            return self.data[self.first[0] if total else 0 :][:total]
+        from evodb.store.gathering import gathered  # Numba is slow to import
 
-    def tolist(self) -> list[bytearray]:
-        # `sqlite3` binds a bytearray at once, but looks for an adapter for each `bytes`.
-        data, ends = bytearray(self.data.data), (self.first + self.lengths).tolist()
+        readable = self.data.view()
+        readable.flags.writeable = False  # so that one compiled version serves
+        return gathered(readable, np.array(self.first), np.array(self.lengths), total)
+
+    def tolist(self) -> list[memoryview]:
+        data, ends = self.data.data, (self.first + self.lengths).tolist()
         return [data[start:end] for start, end in zip(self.first.tolist(), ends, strict=True)]
 
 
@@ -179,8 +182,8 @@ class Database:
 
 
 def by_column(names: Sequence[str], rows: Sequence[Sequence[Any]]) -> dict[str, Any]:
-    columns = zip(*rows, strict=True) if rows else [()] * len(names)
-    return dict(zip(names, columns, strict=True))
+    # Not zip(*rows), whose iterator for each row sets off the garbage collector.
+    return {name: list(map(itemgetter(place), rows)) for place, name in enumerate(names)}
 
 
 def default_location() -> str:

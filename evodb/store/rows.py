@@ -60,7 +60,7 @@ def founder_checksums(packed: Array, parent_ids: Ints) -> Ints:
 def birth_rows(broods: Sequence[Brood], genome: Genome) -> Tables:
     sizes = [len(brood.genomes) for brood in broods]
     parent_ids = join([brood.parent_ids[:size] for brood, size in zip(broods, sizes, strict=True)])
-    packed = join([genome.pack(brood.genomes) for brood in broods if len(brood.genomes)])
+    packed = genome.pack(join([brood.genomes for brood in broods]))
     further = join([brood.further_parents for brood in broods])
     births = {
         "id": broods[0].first_id + np.arange(len(packed)),
@@ -85,7 +85,7 @@ def operation_rows(broods: Sequence[Brood], genome: Genome) -> Tables:
     sites = join([operations.sites for _, operations in batches])
     facts = [
         # A partner past the last child is the donor.
-        (brood.first_id, len(brood.genomes), brood.parent_ids[-1], operations.step)
+        (brood.first_id, len(brood.genomes), brood.parent_ids.item(-1), operations.step)
         for brood, operations in batches
     ]
     counts = [len(operations.sites) for _, operations in batches]

@@ -6,6 +6,7 @@ import shutil
 import sqlite3
 import time
 from collections.abc import Callable, Iterator, Mapping
+from itertools import chain
 from pathlib import Path
 from typing import Any
 
@@ -16,8 +17,8 @@ from evodb.store import packing
 from evodb.store.database import Blobs, Columns, Database, Mode, Result
 from evodb.store.locks import RunLocks
 
-_PAGE = 32768  # large pages make for fewer writes, and keep long genomes off overflow pages
-_LOG_BYTES = 32 << 20
+_PAGE = 65536  # large pages make for fewer writes, and keep long genomes off overflow pages
+_LOG_BYTES = 16 << 20
 _NETWORK = re.compile(
     r"nfs|cifs|smb|lustre|gpfs|beegfs|ceph|gluster|panfs|afs|9p|fuse\.|weka|vbox|virtiofs|dav"
     r"|gfs2|ocfs2|pvfs"
@@ -97,7 +98,7 @@ class SQLite(Database):
             self._patiently(lambda: self.rows("pragma journal_mode = wal"))
         self.execute("pragma synchronous = full")
         self.execute(f"pragma wal_autocheckpoint = {_LOG_BYTES // _PAGE}")
-        self.execute(f"pragma journal_size_limit = {4 * _LOG_BYTES}")
+        self.execute(f"pragma journal_size_limit = {8 * _LOG_BYTES}")
         self.execute(f"pragma cache_size = {-2 * _LOG_BYTES // 1024}")
 
     def _patiently(self, work: Callable[[], Result]) -> Result:
@@ -134,17 +135,24 @@ class SQLite(Database):
         parts = {
             int: "group_concat({0})",
             bytes: "cast(group_concat({0}, '') as blob), group_concat(length(cast({0} as blob)))",
+            float: "count(*), count(nullif({0} is 0, 1))",  # its text would lose digits
         }
-        exact = {name: kind for name, kind in kinds.items() if kind is float}
-        found = super().columns(exact, source, *parameters) if exact else {}
-        others = {name: kind for name, kind in kinds.items() if kind is not float}
-        selected = ", ".join(parts[kind].format(name) for name, kind in others.items())
+        selected = ", ".join(parts[kind].format(name) for name, kind in kinds.items())
         row = iter(self.rows(f"select {selected} from {source}", *parameters)[0])
-        for name, kind in others.items():
-            data = np.frombuffer(next(row) or b"", np.uint8) if kind is bytes else None
-            numbers = np.fromstring(next(row) or "", np.int64, sep=",")
-            found[name] = numbers if data is None else Blobs.joined(data, numbers)
-        return {name: found[name] for name in kinds}
+        found: dict[str, Any] = {}
+        for name, kind in kinds.items():
+            if kind is float:
+                count, nonzero = next(row), next(row)
+                found[name] = self._floats(name, source, parameters) if nonzero else np.zeros(count)
+            else:
+                data = np.frombuffer(next(row) or b"", np.uint8) if kind is bytes else None
+                numbers = np.fromstring(next(row) or "", np.int64, sep=",")
+                found[name] = numbers if data is None else Blobs.joined(data, numbers)
+        return found
+
+    def _floats(self, name: str, source: str, parameters: tuple[Any, ...]) -> Any:
+        cursor = self.execute(f"select {name} from {source}", *parameters)
+        return np.array(list(chain.from_iterable(cursor)), float)
 
     def query(self, sql: str) -> tuple[list[str], Iterator[tuple[Any, ...]]]:
         def rows() -> Iterator[Any]:

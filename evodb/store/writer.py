@@ -4,6 +4,8 @@ import threading
 import time
 from dataclasses import dataclass, field
 
+import psutil
+
 from evodb.arrays import Ints
 from evodb.errors import EvodbError
 from evodb.events import FITNESS, Brood, Closing, Results, Round, Status
@@ -45,7 +47,7 @@ def summarise(record: RunRecord, state: State) -> None:
 
 class Writer:
     """The driver commits as it hands events over. A thread commits for it while it is stuck in
-    a long evaluation or, with `background`, always, so that another core does the work."""
+    a long evaluation and, given a spare core, while events pour in."""
 
     def __init__(
         self,
@@ -53,10 +55,10 @@ class Writer:
         record: RunRecord,
         genome: Genome,
         objectives: int,
-        background: bool,
     ) -> None:
         self.database, self.record, self.genome = database, record, genome
-        self.objectives, self.background = objectives, background
+        self.objectives = objectives
+        self._spare_core = not psutil.LINUX or len(psutil.Process().cpu_affinity()) > 1
         self.short_of_room = False
         self.initial_size = self.size = database.size()
         self._group, self._committed = _Group(), time.monotonic()
@@ -97,9 +99,10 @@ class Writer:
             raise self._error
         waiting = self._group.bytes / _GROUP_BYTES
         # Not by the thread's commits: the next evaluation may let no other thread run for hours.
-        if waiting > 1 or time.monotonic() - self._prompted > _INTERVAL:
+        late = time.monotonic() - self._prompted > _INTERVAL
+        if late or waiting > 1:
             self._prompted = time.monotonic()
-            if self.background and waiting < 2:
+            if self._spare_core and not late and waiting < 2:
                 self._wake.set()
             else:
                 self.commit()

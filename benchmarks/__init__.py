@@ -1,0 +1,1 @@
+"""evodb beside its peers. Run `python -m benchmarks --help`."""

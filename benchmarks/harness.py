@@ -1,0 +1,61 @@
+"""What the suites share: cores, scratch databases and tables."""
+
+import os
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from concurrent.futures import ProcessPoolExecutor
+from contextlib import contextmanager
+from multiprocessing import get_context
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import Any
+
+CORES = sorted(os.sched_getaffinity(0))
+
+
+@contextmanager
+def cores(count: int) -> Iterator[None]:
+    """Keep every thread of this process, and what it starts, on the first `count` cores."""
+
+    def pin(allowed: Sequence[int]) -> None:
+        for thread in Path("/proc/self/task").iterdir():
+            os.sched_setaffinity(int(thread.name), allowed)
+
+    pin(CORES[:count])
+    try:
+        yield
+    finally:
+        pin(CORES)
+
+
+def _take_a_core(free: Any) -> None:
+    os.sched_setaffinity(0, {free.get()})
+
+
+def on_own_cores(work: Callable[..., Any], jobs: Iterable[Sequence[Any]]) -> list[Any]:
+    """Each job's result. Jobs run side by side, each alone on one core."""
+    context = get_context("spawn")
+    free = context.Queue()
+    for core in CORES:
+        free.put(core)
+    with ProcessPoolExecutor(len(CORES), context, _take_a_core, (free,)) as pool:
+        return list(pool.map(work, *zip(*jobs, strict=True)))
+
+
+@contextmanager
+def scratch() -> Iterator[Path]:
+    """A SQLite file that is removed afterwards."""
+    with TemporaryDirectory(prefix="evodb-benchmark-") as folder:
+        yield Path(folder) / "runs.sqlite"
+
+
+def shown(value: Any) -> str:
+    if isinstance(value, float):
+        return f"{value:,.0f}" if abs(value) >= 1000 else f"{value:.4g}"
+    return f"{value:,}" if isinstance(value, int) else "" if value is None else str(value)
+
+
+def table(title: str, names: Sequence[str], rows: Iterable[Sequence[Any]]) -> None:
+    """Print Markdown, a row at a time."""
+    print(f"\n### {title}\n\n| {' | '.join(names)} |\n|{'---|' * len(names)}", flush=True)
+    for row in rows:
+        print(f"| {' | '.join(map(shown, row))} |", flush=True)
