@@ -14,6 +14,7 @@ from evodb import keywords
 from evodb.engine import lifecycle
 from evodb.store.database import connect
 from evodb.tables.dataset import from_arrays
+from tests.postgres_server import PostgresServer, installed_binaries
 
 from . import peers
 from .harness import cores, scratch, table
@@ -130,7 +131,7 @@ def _peer_rates(work: Vectors) -> list[float | None]:
 PROBLEMS = {"OneMax": ("bits", 200), "Rastrigin": ("reals", 30), "tour": ("permutation", 100)}
 
 
-def _vector_rows(postgres: str | None) -> Iterator[tuple[Any, ...]]:
+def _vector_rows(postgres: str) -> Iterator[tuple[Any, ...]]:
     for name, (kind, length) in PROBLEMS.items():
         usual = Vectors(kind, length, 500, 600)
         works = {
@@ -151,14 +152,14 @@ def _vector_rows(postgres: str | None) -> Iterator[tuple[Any, ...]]:
             if not variant:
                 ours, replay, _ = recorded(partial(evolve, work))
                 yield name, "two cores", ours, *theirs, f"{ours / fastest:.1f}×", replay
-            if not variant and postgres:
                 ours = rate(lambda work=work: evolve(work, postgres).individuals, 2)
                 yield name, "Postgres, two cores", ours, *theirs, f"{ours / fastest:.1f}×", None
 
 
-def vectors(postgres: str | None) -> None:
+def vectors() -> None:
     names = ("problem", "variant", "evodb", "DEAP", "PyGAD", "pymoo", "to the fastest", "replay")
-    table("Genetic algorithms", names, _vector_rows(postgres))
+    with PostgresServer(installed_binaries(), fsync="on") as server:
+        table("Genetic algorithms", names, _vector_rows(server.url))
 
 
 def _busy(genome: Any) -> float:

@@ -22,7 +22,7 @@ def _start(
 
     first = lifecycle.plan(request)
     summaries, code = [], 0
-    with connect(db, "create") as database:
+    with connect(db, first.mode) as database:
         for experiment in lifecycle.repeats(database, first, repeat) if repeat else [first]:
             run, ended = drive(
                 partial(lifecycle.start, database, experiment), file, as_json or bool(repeat)

@@ -47,7 +47,7 @@ def ask(file: str | None, form: str, as_json: bool, run_name: str | None, db: st
             }
         )
     else:
-        sheets.write_sheet(sys.stdout, waiting, len(driver.experiment.ranking.signs))
+        sheets.write_sheet(sys.stdout, record.name, waiting, len(driver.experiment.ranking.signs))
 
 
 @click.command()
@@ -76,7 +76,10 @@ def tell(scores: str, file: str | None, as_json: bool, run_name: str | None, db:
         driver = external.take_up(database, run_name, Request.read(file, {}))
         experiment = driver.experiment
         new = external.tell(
-            driver, sheets.read_scores(path, experiment.genome, len(experiment.ranking.signs))
+            driver,
+            sheets.read_scores(
+                path, driver.record.name, experiment.genome, len(experiment.ranking.signs)
+            ),
         )
     record, waiting = driver.record, int(driver.open.unscored.sum()) if driver.open else 0
     if as_json:

@@ -11,6 +11,7 @@ from evodb import keywords
 from evodb.engine import external, lifecycle
 from evodb.engine.driver import Driver
 from evodb.engine.request import Request
+from evodb.engine.tabular import has_classes
 from evodb.errors import RunStopped
 from evodb.genomes.base import Genome
 from evodb.gep.chromosome import GEP
@@ -53,17 +54,19 @@ def evolve(
 def fit(data: Any, target: Any, *, db: Location | None = None, **settings: Any) -> Run:
     """Evolve a formula, with the defaults of `evodb fit`.
 
-    `data` is a file or a DataFrame and `target` one of its columns, or both are arrays.
+    `data` is a file or a DataFrame and `target` one of its columns, or both are arrays. Rows to
+    hold out go in `test`: a share, a file, a DataFrame, or a pair of arrays.
     """
     if not isinstance(target, str | int):
         names = [str(name) for name in data.columns] if hasattr(data, "columns") else None
-        data, target = from_arrays(data, target, names, bool(settings.get("classify"))), None
+        classify = has_classes(settings.get("fitness"), bool(settings.get("classify")))
+        data, target = from_arrays(data, target, names, classify), None
     return _start(keywords.request({"data": data, "target": target, **settings}, tuned=True), db)
 
 
 def _start(request: Request, db: Location | None) -> Run:
     experiment = lifecycle.plan(request)
-    with connect(db or default_location(), "create") as database:
+    with connect(db or default_location(), experiment.mode) as database:
         driver = lifecycle.start(database, experiment)
         driver.run()
     return _outcome(driver, db)

@@ -10,6 +10,7 @@ from evodb.errors import EvodbError, unknown
 from evodb.genomes.base import Genome
 from evodb.gep.chromosome import GEP
 from evodb.gep.primitives import Primitive
+from evodb.operators.catalogue import OPERATORS
 from evodb.operators.protocol import Operator
 from evodb.settings import KEYS, plain
 
@@ -33,6 +34,8 @@ def request(keywords: Mapping[str, Any], tuned: bool = False) -> Request:
             listed = _primitives(made, value)
             made.overrides |= {"genome.functions": listed} if name == "functions" else {}
         elif name not in _KEYWORDS:
+            if name in OPERATORS:
+                raise EvodbError(f"an operator's rate goes in operators={{{name!r}: ...}}")
             raise unknown("keyword", name, _KEYWORDS)
         else:
             key = _KEYWORDS[name]
@@ -40,6 +43,8 @@ def request(keywords: Mapping[str, Any], tuned: bool = False) -> Request:
                 value, str | float | dict | PathLike
             ):
                 made.objects[key], value = value, IN_PYTHON
+            elif name == "start_from":
+                value = getattr(value, "name", value)  # a Run will do
             elif name == "depends_on" and isinstance(value, str | PathLike):
                 value = [value]
             made.overrides[key] = plain(value)

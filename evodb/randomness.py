@@ -25,7 +25,8 @@ class _Address(ISeedSequence):
 
 def breeding_stream(seed: int, generation: int, draw: int = 0) -> Generator:
     """The stream that makes one brood. `draw` counts the redraws of an unviable start."""
-    return Generator(np.random.PCG64(_Address(_BREEDING, generation, draw, seed)))
+    address: Any = _Address(_BREEDING, generation, draw, seed)
+    return Generator(np.random.PCG64(address))
 
 
 def scoring_stream(seed: int, generation: int, individual_id: int) -> Generator:

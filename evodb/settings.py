@@ -4,7 +4,7 @@ import copy
 import json
 import re
 from collections.abc import Iterator, Mapping
-from typing import Annotated, Any, Literal, TypeVar
+from typing import Annotated, Any, Literal, TypeVar, get_args
 
 import msgspec
 from msgspec import Meta, Struct, field
@@ -14,6 +14,8 @@ from evodb.errors import EvodbError, unknown
 MAX_POPULATION = 1_000_000
 
 Direction = Literal["minimize", "maximize"]
+Survivors = Literal["generational", "steady_state", "plus"]
+_CHOICES = {"direction": Direction, "survivors": Survivors}
 Count = Annotated[int, Meta(ge=0, le=2**62)]
 Positive = Annotated[int, Meta(ge=1, le=2**62)]
 Share = Annotated[float, Meta(ge=0, le=1)]
@@ -58,7 +60,7 @@ class Problem(Struct):
 class Evolution(Struct):
     population: Annotated[int, Meta(ge=2, le=MAX_POPULATION)] = 100
     selection: Named = "tournament"
-    survivors: Literal["generational", "steady_state", "plus"] = "generational"
+    survivors: Survivors = "generational"
     children: Annotated[int, Meta(ge=1, le=MAX_POPULATION)] | None = None
     elites: Count = 1
     elite_interval: Positive = 1
@@ -67,6 +69,7 @@ class Evolution(Struct):
     cull_illegal: bool = False
     redraws: Annotated[int, Meta(ge=0, le=10_000)] = 3
     size_pressure: Amount = 0.0
+    early_pressure: Share = 0.0
     pole_penalty: Amount = 0.0
     restart_after: Count = 0
     restart_gain: Share = 0.01
@@ -137,6 +140,8 @@ def parse(tree: Mapping[str, Any], kind: type[Parsed], where: str) -> Parsed:
     except msgspec.ValidationError as error:
         reason, _, path = str(error).partition(" - at `$.")
         reason = re.sub(r" \| null|`", "", reason[0].lower() + reason[1:])
+        if "enum" in reason and (name := path.rstrip("`").partition("[")[0]) in _CHOICES:
+            reason += f"; it is one of {', '.join(get_args(_CHOICES[name]))}"
         raise EvodbError(f"{(where + path.rstrip('`')).rstrip('.')}: {reason}") from None
 
 

@@ -33,10 +33,9 @@ __all__ = ["GEPClassifier", "GEPRegressor"]
 class _Record:
     """Where a fit is recorded. It holds no connection, so that it can be pickled."""
 
-    run_id: int
-
-    def __init__(self, db: Location) -> None:
+    def __init__(self, db: Location, run_id: int) -> None:
         self.db = db if "://" in str(db) else Path(db).expanduser().absolute()
+        self.run_id = run_id
 
     def run(self) -> Run:
         return Store(self.db).run(self.run_id)
@@ -46,18 +45,29 @@ class _Record:
             return store.run(self.run_id).lineage()
 
 
-class _TemporaryRecord(_Record):
-    """A file that lasts as long as this object, and the runs opened from it."""
+class _TemporaryRecord:
+    """An open file that has no name, so that nothing is left however its process ends."""
 
-    def __init__(self) -> None:
-        folder = tempfile.mkdtemp(prefix="evodb-")
-        weakref.finalize(self, shutil.rmtree, folder, ignore_errors=True)
-        super().__init__(Path(folder, "run.sqlite"))
+    def __init__(self, path: Path) -> None:
+        self.file = path.open("rb")
+        weakref.finalize(self, self.file.close)
+
+    def _named(self, folder: str) -> _Record:
+        path = Path(folder, "run.sqlite")
+        self.file.seek(0)
+        with path.open("wb") as copy:
+            shutil.copyfileobj(self.file, copy)
+        return _Record(path, 1)
 
     def run(self) -> Run:
-        run = super().run()
-        weakref.finalize(run.reader, id, self)  # keeps the file for as long as it is read
+        folder = tempfile.mkdtemp(prefix="evodb-")
+        run = self._named(folder).run()
+        weakref.finalize(run.reader, shutil.rmtree, folder, ignore_errors=True)
         return run
+
+    def lineage(self) -> Rows[Descent]:
+        with tempfile.TemporaryDirectory(prefix="evodb-") as folder:
+            return self._named(folder).lineage()
 
     def __reduce__(self) -> tuple[type["_Summary"], tuple[Rows[Descent]]]:
         # The whole history can take hundreds of megabytes, for a model of one line.
@@ -110,11 +120,13 @@ class _Estimator(BaseEstimator):  # type: ignore[misc]
         settings = {"seed": seed, **given, **(self.settings or {})}
         columns = getattr(self, "feature_names_in_", None)
         dataset = from_arrays(inputs, target, columns, is_classifier(self))
-        record = _Record(self.db) if self.db else _TemporaryRecord()
-        run = api.fit(dataset, dataset.columns.target, db=record.db, **settings)
-        with run.reader.database:
-            record.run_id, self.model_, self.front_ = run.id, run.model(), run.front
-        self.formula_, self._record = self.model_.formula, record
+        with tempfile.TemporaryDirectory(prefix="evodb-") as folder:
+            path = Path(folder, "run.sqlite")
+            run = api.fit(dataset, dataset.columns.target, db=self.db or path, **settings)
+            with run.reader.database:
+                self.model_, self.front_ = run.model(), run.front
+            self._record = _Record(self.db, run.id) if self.db else _TemporaryRecord(path)
+        self.formula_ = self.model_.formula
         return self
 
     def _inputs(self, X: Any) -> Floats:
@@ -137,7 +149,7 @@ class GEPRegressor(RegressorMixin, _Estimator):  # type: ignore[misc]
     """Evolves a formula with the defaults of `evodb.fit`; `settings` holds further keywords of it.
 
     Once fitted it has `formula_`, `front_` (the best formula of each size), `run_` and
-    `lineage()`. Without `db` the run is in a temporary file, which goes with the estimator.
+    `lineage()`. Without `db` the run is in a nameless file, which goes with the estimator.
     """
 
     def fit(self, X: Any, y: Any) -> Self:

@@ -51,7 +51,8 @@ class State:
     next_id: int = 1
     evaluations: int = 0
     failure_streak: int = 0  # individuals without a score since the last generation that had one
-    epoch_loss: float = np.inf  # the best since the last restart, and when it last improved
+    epoch_start: int = 0  # the generation of the last restart
+    epoch_loss: float = np.inf  # the best since then, and when it last improved
     epoch_generation: int = 0
     population: Cohort = field(default_factory=nobody)  # in the order of ids
     archive: Cohort = field(default_factory=nobody)  # the best ever, best first

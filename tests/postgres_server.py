@@ -14,8 +14,8 @@ from pathlib import Path
 class PostgresServer:
     """A throwaway server on loopback, from the installed binaries. Root runs it as `nobody`."""
 
-    def __init__(self, binaries):
-        self.binaries = binaries
+    def __init__(self, binaries, fsync="off"):
+        self.binaries, self.fsync = binaries, fsync
         self.folder = Path(tempfile.mkdtemp(prefix="evodb-postgres-"))
         self.user = pwd.getpwnam("nobody").pw_uid if os.geteuid() == 0 else None
         if self.user:
@@ -32,7 +32,7 @@ class PostgresServer:
         subprocess.run(command, user=self.user, cwd=self.folder, check=True, capture_output=True)
 
     def control(self, action):
-        options = f"-p {self.port} -h 127.0.0.1 -k {self.folder} -c fsync=off"
+        options = f"-p {self.port} -h 127.0.0.1 -k {self.folder} -c fsync={self.fsync}"
         self._run("pg_ctl", "-w", "-m", "fast", "-l", self.folder / "log", "-o", options, action)
 
     def __enter__(self):

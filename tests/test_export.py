@@ -85,7 +85,7 @@ def test_several_objectives_and_named_genes_have_columns_and_the_latest_scores(d
     settings = SMALL | {"direction": ["minimize", "maximize"], "rescore": True}
     run = evodb.evolve(lambda genes: [genes["id"], next(calls)], genome, db=db, **settings)
     run.export("csv", "run.csv")
-    frame, born = pandas.read_csv("run.csv", float_precision="round_trip"), everyone(run)
+    frame, born = pandas.read_csv("run.csv"), everyone(run)
     assert frame[["fitness", "objective_1"]].to_numpy().tolist() == [each.fitness for each in born]
     assert frame["genome.id"].tolist() == [each.genome["id"] for each in born]
     assert set(frame["genome.kind"]) == {"'=cmd()", "plain"}

@@ -73,7 +73,7 @@ def test_more_classes_need_one_against_the_rest():
 
 def test_the_temporary_file_goes_with_its_last_user(temporary, tmp_path):
     estimator = GEPRegressor(**SMALL).fit(X, Y).fit(X, Y)
-    assert len(list(temporary.iterdir())) == 1
+    assert not list(temporary.iterdir())
     run = estimator.run_
     del estimator
     assert len(run.history()) == 11

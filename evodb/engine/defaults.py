@@ -7,29 +7,33 @@ from evodb.settings import BUDGETS, Settings, Tree, flattened, overridden
 from evodb.tables.dataset import Dataset
 
 GENERATIONS = 100
-TUNING_RATE = 0.05
+TUNING_RATE = 0.03
 
 # What `fit` and the estimators add to the textbook; docs/formulas.md gives the reasons.
 _TUNED = {
     "problem.scaling": True,
     "genome.functions": ["+", "-", "*", "/", "sqrt", "square", "exp", "log", "sin", "cos"],
-    "genome.head": 12,
-    "genome.genes": 6,
-    "genome.constants": 4,
-    "evolution.population": 300,
-    "evolution.selection": {"name": "tournament", "size": 5},
+    "genome.head": 16,
+    "genome.genes": 8,
+    "genome.constants": 3,
+    "evolution.population": 200,
+    "evolution.selection": {"name": "tournament", "size": 4},
+    "evolution.early_pressure": 0.05,
     "evolution.pole_penalty": 1.0,
-    "evolution.restart_after": 100,
+    "evolution.restart_after": 60,
 }
+_TUNED_FOR_CLASSES = {"genome.functions": ["+", "-", "*", "/", "sqrt", "log"]}
 _TUNED_WEIGHTS = {"+": 2, "-": 2, "*": 4, "/": 3}
 _TUNED_OPERATORS = {
     "mutation": 0.002,
-    "gene_transposition": 0.05,
-    "gene_recombination": 0.3,
-    "subtree_recombination": 0.3,
-    "subtree_mutation": 0.3,
-    "subtree_insertion": 0.3,
-    "subtree_transposition": 0.1,
+    "ris_transposition": 0.02,
+    "gene_transposition": 0.02,
+    "gene_recombination": 0.2,
+    "gene_duplication": 0.1,
+    "subtree_recombination": 0.2,
+    "subtree_mutation": 0.2,
+    "subtree_insertion": 0.5,
+    "subtree_transposition": 0.2,
 }
 
 
@@ -40,13 +44,16 @@ def filled(tree: Tree, defaults: Tree) -> Tree:
 
 
 def for_table(tree: Tree, dataset: Dataset, tuned: bool) -> Tree:
-    fitness = "balanced_mse" if dataset.columns.labels else "mse"
+    fitness = "balanced_log_loss" if dataset.columns.labels else "mse"
     tree = filled(
         tree, {"genome.kind": "gep", "problem.fitness": fitness, "evolution.redraws": 100}
     )
+    named = tree["problem"]["fitness"]
+    log_odds = (named.get("name") if isinstance(named, dict) else named) == "balanced_log_loss"
+    tree = filled(tree, {"problem.threshold": 0.0 if log_odds else 0.5})
     if not tuned:
         return tree
-    tree = filled(tree, _TUNED)
+    tree = filled(tree, _TUNED | (_TUNED_FOR_CLASSES if dataset.columns.labels else {}))
     rows, inputs = dataset.inputs.shape
     genome = tree["genome"]
     listed = genome["functions"] if isinstance(genome["functions"], list) else []  # refused later

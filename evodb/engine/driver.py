@@ -178,7 +178,9 @@ class Driver:
         if not closing.round.kept:
             if self.state.draws > experiment.settings.evolution.redraws:
                 reason = f"no founder was viable in {self.state.draws} draws"
-                raise Ending("failed", f"{reason} (None, NaN and infinity are not scores)")
+                raise Ending(
+                    "failed", f"{reason} (all were culled, or scored None, NaN or infinity)"
+                )
             return
         self.stopper.recent.append(closing.round)
         if self.observer or experiment.callback or experiment.stop_when:

@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterator
 from contextlib import closing, contextmanager
 from pathlib import Path
 from tempfile import TemporaryDirectory
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 
@@ -95,7 +95,7 @@ class Experiment:
     def _check(self) -> None:
         problem, evolution, genome = self.settings.problem, self.settings.evolution, self.genome
         several, size = len(problem.directions) > 1, evolution.population
-        penalised = evolution.size_pressure or evolution.pole_penalty
+        penalised = evolution.size_pressure or evolution.pole_penalty or evolution.early_pressure
         generational = evolution.survivors == "generational"
         faults = {
             f"a population has at most {MAX_LOCI:,} loci in all": (
@@ -119,7 +119,7 @@ class Experiment:
             "several objectives need selection by tournament or by rank": (
                 several and isinstance(self.selection, ByScore)
             ),
-            "scaling, size_pressure and pole_penalty are for a table": (
+            "scaling, and the pressures and penalties on formulas, are for a table": (
                 not self.table and (problem.scaling or penalised)
             ),
             "genome.terminals is missing": isinstance(genome, GEP) and not genome.terminals,
@@ -196,6 +196,11 @@ class Experiment:
     def tree(self) -> Tree:
         """The settings as a run stores them. Where to send code is not among them."""
         return overridden(plain(self.settings), {"evaluation.dask": None})
+
+    @property
+    def mode(self) -> Literal["create", "write"]:
+        """How to open the database, which must exist if the run starts from another."""
+        return "create" if self.settings.evolution.start_from is None else "write"
 
     @property
     def external(self) -> bool:

@@ -79,6 +79,7 @@ def fold(
         new.failure_streak = state.failure_streak + len(ids) if unscored else 0
         if regime.recipe:
             new.front = _front(state.front, ids, scores[:, SIZE], scores[:, FITNESS] * sign)
+        new.epoch_start = generation if nursery.founded else state.epoch_start
         if ranking.settings.evolution.restart_after:
             _note_progress(new, ranking, restarted=nursery.founded)
     else:

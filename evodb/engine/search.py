@@ -6,13 +6,15 @@ from numpy.random import Generator
 from evodb.arrays import NO_INTS, Array, Flags, Floats, Ints
 from evodb.engine.experiment import Experiment
 from evodb.engine.nursery import Nursery
-from evodb.events import DRAWN, FITNESS, SEEDED, Step
+from evodb.events import DRAWN, FITNESS, SEEDED, SIZE, Step
 from evodb.gep.chromosome import GEP
 from evodb.operators import survival
 from evodb.operators.base import Variation
 from evodb.randomness import breeding_stream
 from evodb.state import State
 from evodb.store.reader import Regime
+
+_YOUTH = 100  # generations from each start, over which `early_pressure` fades away
 
 
 class Search:
@@ -32,6 +34,12 @@ class Search:
             self.rescored = np.arange(len(population))
         elif not self.founding:
             self.costs = self.ranking.costs(population.scores)
+            youth = 1 - (self.generation - state.epoch_start) / _YOUTH
+            if evolution.early_pressure and youth > 0:
+                sizes = np.minimum(
+                    evolution.early_pressure * youth * population.scores[:, SIZE], 100
+                )
+                self.costs *= np.exp(np.where(self.costs > 0, sizes, -sizes))
             if evolution.elite_interval == 1:
                 self.protected = survival.elites(self.costs, evolution.elites)
             elif self.generation % evolution.elite_interval == 0:

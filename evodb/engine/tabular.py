@@ -1,6 +1,7 @@
 """A table as a problem: its rows, the part that is held out, and its metric."""
 
 from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 from xxhash import xxh3_128
@@ -9,7 +10,7 @@ from evodb.engine.request import IN_PYTHON, Request
 from evodb.errors import EvodbError
 from evodb.problems.metrics import METRICS, Metric, OwnMetric, TableMetric
 from evodb.settings import Named, Problem, parse_named
-from evodb.tables.dataset import Dataset
+from evodb.tables.dataset import Columns, Dataset, from_arrays
 
 TABLE_KEYS = tuple(
     f"problem.{key}" for key in ("data", "target", "features", "ignore", "classify", "test")
@@ -42,6 +43,12 @@ def parse_metric(fitness: Named, request: Request) -> TableMetric:
     return OwnMetric(metric)
 
 
+def has_classes(fitness: Any, classify: bool) -> bool:
+    """Whether the target is two classes, as the user says or as the metric implies."""
+    named = isinstance(fitness, str | dict) and not is_own(fitness)
+    return classify or (named and parse_named(fitness, METRICS, "problem.fitness").classes)
+
+
 def load_table(problem: Problem, request: Request) -> Table:
     from evodb.tables import prepare  # its readers are slow to import
 
@@ -51,16 +58,24 @@ def load_table(problem: Problem, request: Request) -> Table:
     elif problem.target is None:
         raise EvodbError("problem.target is missing: which column is to be predicted?")
     else:
-        named = problem.fitness is not None and not is_own(problem.fitness)
-        classify = problem.classify or (
-            named and parse_metric(problem.fitness or "", request).classes
-        )
+        classify = has_classes(problem.fitness, problem.classify)
         options = {"features": problem.features, "ignore": problem.ignore}
         train = prepare.load(source, problem.target, classify=classify, **options)
     if isinstance(problem.test, float):
         return _split(train, problem.test)
     held_out = request.objects.get("problem.test", problem.test)
+    if isinstance(held_out, tuple):
+        return Table(train, _arrays_like(held_out, train.columns))
     return Table(train, None if held_out is None else prepare.load_like(held_out, train.columns))
+
+
+def _arrays_like(arrays: tuple[Any, ...], columns: Columns) -> Dataset:
+    inputs, target = arrays
+    if labels := columns.labels:
+        if not np.isin(target, labels).all():
+            raise EvodbError(f"the test rows have other labels than {labels}")
+        target = np.asarray(target) == labels[1]
+    return replace(from_arrays(inputs, target, columns.names), columns=columns)
 
 
 def _split(dataset: Dataset, share: float) -> Table:

@@ -12,7 +12,7 @@ from evodb.operators.protocol import Operator
 from evodb.settings import parse
 
 # Importing these modules is what lists their operators in OPERATORS.
-__all__ = ["grafting", "mutation", "ordering", "rearrangement", "recombination"]
+__all__ = ["OPERATORS", "grafting", "mutation", "ordering", "rearrangement", "recombination"]
 
 
 def parse_operators(

@@ -12,7 +12,7 @@ def elites(costs: Floats, count: int) -> Ints:
     if not count:
         return NO_INTS
     rows = np.array([costs.argmin()]) if count == 1 else costs.argsort(kind="stable")[:count]
-    return rows[costs[rows] < np.inf]
+    return np.asarray(rows[costs[rows] < np.inf])
 
 
 def spared(scores: Floats, ranking: Ranking) -> Flags:

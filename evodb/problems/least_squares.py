@@ -12,6 +12,7 @@ from evodb.jit import helper, kernel
 
 _COLLINEAR = 1e-9  # a term is left out when others explain all but this share of it
 _FLAT = 1e-20  # or when its variance is this share of its squared mean, which is rounding noise
+_OUT, _WAITING, _IN = range(3)
 
 
 @cache
@@ -41,7 +42,7 @@ def covariances(interpreter: Interpreter, graph: Graph, terms: Ints) -> tuple[Fl
 
 
 @helper
-def _sweep(matrix: Floats, pivot: int, sign: float) -> None:
+def sweep(matrix: Floats, pivot: int, sign: float) -> None:
     """Take a term into the regression (sign 1), or out of it again (sign -1)."""
     inverse = 1 / matrix[pivot, pivot]
     for i in range(len(matrix)):
@@ -53,6 +54,37 @@ def _sweep(matrix: Floats, pivot: int, sign: float) -> None:
     matrix[pivot, pivot] = -inverse
 
 
+@helper
+def _select(covariance: Floats, prices: Floats, state: Ints, matrix: Floats) -> bool:
+    """Sweep in the terms that `state` allows, then out those that do not pay for themselves.
+    Returns whether any was swept out."""
+    terms, dropped = len(prices), False
+    for i in range(terms + 1):
+        state[i] = min(state[i], _WAITING)
+        for j in range(terms + 1):
+            matrix[i, j] = covariance[i, j] if state[i] and state[j] else 0.0
+    for _ in range(terms):  # cheapest first, so that of two alike the smaller stays
+        best = -1
+        for i in range(terms):
+            if state[i] == _WAITING and (best < 0 or prices[i] < prices[best]):
+                best = i
+        if best >= 0:
+            state[best] = _IN if matrix[best, best] > _COLLINEAR * covariance[best, best] else _OUT
+            if state[best]:
+                sweep(matrix, best, 1.0)
+    while True:
+        error = max(matrix[terms, terms], 0.0) + 1e-12 * covariance[terms, terms]
+        worst, least = -1, 1.0
+        for i in range(terms):
+            if state[i]:
+                worth = -(matrix[i, terms] ** 2) / matrix[i, i] / (prices[i] * error)
+                worst, least = (i, worth) if worth < least else (worst, least)
+        if worst < 0:
+            return dropped
+        sweep(matrix, worst, -1.0)
+        state[worst], dropped = _OUT, True
+
+
 @kernel
 def regress(covariance: Floats, means: Floats, prices: Floats) -> tuple[Floats, Floats]:
     """Regress the last column on the others: the intercept and weights, and the squared error.
@@ -62,40 +94,23 @@ def regress(covariance: Floats, means: Floats, prices: Floats) -> tuple[Floats, 
     """
     count, terms = prices.shape
     weights, errors = np.empty((count, terms + 1)), np.empty(count)
-    matrix = np.empty((terms + 1, terms + 1))
-    state = np.empty(terms + 1, np.int64)  # 0: left out, 1: waiting, 2: taken in
+    matrix, state = np.empty((terms + 1, terms + 1)), np.empty(terms + 1, np.int64)
     for k in range(count):
         for i in range(terms + 1):
-            state[i] = (
-                i == terms or max(_FLAT * means[k, i] ** 2, 1e-290) < covariance[k, i, i] < 1e290
-            )
-        for i in range(terms + 1):
-            for j in range(terms + 1):
-                matrix[i, j] = covariance[k, i, j] if state[i] and state[j] else 0.0
-        for _ in range(terms):  # cheapest first, so that of two alike the smaller stays
-            best = -1
-            for i in range(terms):
-                if state[i] == 1 and (best < 0 or prices[k, i] < prices[k, best]):
-                    best = i
-            if best >= 0:
-                state[best] = (
-                    2 if matrix[best, best] > _COLLINEAR * covariance[k, best, best] else 0
-                )
-                if state[best]:
-                    _sweep(matrix, best, 1.0)
-        while True:
-            error = max(matrix[terms, terms], 0.0) + 1e-12 * covariance[k, terms, terms]
-            worst, least = -1, 1.0
-            for i in range(terms):
-                if state[i]:
-                    worth = -(matrix[i, terms] ** 2) / matrix[i, i] / (prices[k, i] * error)
-                    worst, least = (i, worth) if worth < least else (worst, least)
-            if worst < 0:
-                break
-            _sweep(matrix, worst, -1.0)
-            state[worst] = 0
-        weights[k, 0], errors[k] = means[k, terms], matrix[terms, terms]
+            floor = max(_FLAT * means[k, i] ** 2, 1e-290)
+            state[i] = i == terms or floor < covariance[k, i, i] < 1e290
+        # Sweeping a nearly collinear term out again loses digits, so the rest start afresh.
+        while _select(covariance[k], prices[k], state, matrix):
+            pass
+        # The error is that of the weights as they came out, whatever rounding did to them.
+        weights[k, 0], errors[k] = means[k, terms], covariance[k, terms, terms]
         for i in range(terms):
-            weights[k, i + 1] = matrix[i, terms] if state[i] else 0.0
-            weights[k, 0] -= weights[k, i + 1] * means[k, i] if state[i] else 0.0
+            weights[k, i + 1] = weight = matrix[i, terms] if state[i] else 0.0
+            if weight:
+                weights[k, 0] -= weight * means[k, i]
+                errors[k] += weight * (weight * covariance[k, i, i] - 2 * covariance[k, i, terms])
+                for j in range(i):
+                    errors[k] += (
+                        2 * weight * weights[k, j + 1] * covariance[k, i, j] if state[j] else 0.0
+                    )
     return weights, errors

@@ -14,6 +14,11 @@ from evodb.settings import Amount, Direction
 METRICS: dict[str, type["TableMetric"]] = {}
 
 
+def class_shares(target: Floats) -> Floats:
+    """A weight for each row, such that each class has half of the whole."""
+    return np.asarray(0.5 / np.where(target, target.sum(), len(target) - target.sum()))
+
+
 class TableMetric(Struct):
     name: ClassVar[str]
     direction: ClassVar[Direction] = "maximize"
@@ -52,7 +57,7 @@ class SquaredError(TableMetric):
         return mse
 
     def score(self, predictions: Floats, target: Floats) -> Floats:
-        weights = 1 / np.where(target, target.mean(), 1 - target.mean()) if self.balanced else None
+        weights = class_shares(target) if self.balanced else None
         mse = np.average((predictions - target) ** 2, axis=1, weights=weights)
         return self.of_mse(mse, float(target.var()))
 
@@ -77,6 +82,26 @@ class BalancedSquaredError(SquaredError):
     @property
     def labels(self) -> bool:
         return False
+
+
+class BalancedLogLoss(TableMetric):
+    """The mean of the two classes' log losses, the output being the log odds of the positive."""
+
+    name = "balanced_log_loss"
+    direction = "minimize"
+    classes = balanced = True
+
+    @property
+    def labels(self) -> bool:
+        return False
+
+    def perfection(self, target: Floats) -> tuple[float, float]:
+        return 0.0, 1e-9
+
+    def score(self, predictions: Floats, target: Floats) -> Floats:
+        wrongness = predictions * (1 - 2 * target)
+        losses = np.maximum(wrongness, 0) + np.log1p(np.exp(-np.abs(wrongness)))
+        return np.asarray((losses * class_shares(target)).sum(axis=1))
 
 
 class Determination(SquaredError):

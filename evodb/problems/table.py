@@ -10,12 +10,14 @@ from evodb.gep.graph import Graph
 from evodb.gep.interpreter import Interpreter
 from evodb.gep.intervals import HIGH, LOW, NODES, UNSAFE, survey
 from evodb.problems.least_squares import covariances, regress
-from evodb.problems.metrics import SquaredError, TableMetric
+from evodb.problems.logistic import refit
+from evodb.problems.metrics import BalancedLogLoss, SquaredError, TableMetric, class_shares
 from evodb.settings import Settings
 
 _GRAPH_NODES = 200_000  # at most in one graph
 _PREDICTIONS = 1_000_000  # at most in memory at once
 _WEIGHT_NODES = 3  # a weighted term adds a weight, a product and a sum to its gene
+_PRECISION = 10.0  # of the normal prior on each standardised logistic weight
 _WILD = 100  # a term whose range may be this many times the target's counts as having a pole
 
 
@@ -106,6 +108,8 @@ class TableProblem:
         scores[:, SIZE] = (sizes * used).sum(axis=1) + 1
         scores[:, POLE] = (used & (wild | (unsafe > 0))).any(axis=1)
         spread = covariance.diagonal(axis1=1, axis2=2)[:, :-1]
+        if isinstance(self.metric, BalancedLogLoss):
+            self._refit(terms, means, np.sqrt(spread), weights)
         magnitude = np.where(used, slopes**2 * (spread + 1e-8 * means[:, :-1] ** 2), 0).sum(axis=1)
         doubtful = errors <= 1e-6 * magnitude
         if doubtful.any():
@@ -117,6 +121,24 @@ class TableProblem:
             weights = np.where(same & doubtful[:, None], rounded, weights)
         scores[:, FITNESS + 1 :] = weights
         return errors
+
+    def _refit(self, terms: Ints, means: Floats, spreads: Floats, weights: Floats) -> None:
+        target = self.cases.target
+        batch = max(1, _PREDICTIONS // (len(target) * self.terms))
+        for rows in (slice(start, start + batch) for start in range(0, len(terms), batch)):
+            used = np.where(weights[rows, 1:] != 0, terms[rows], terms[rows.start, 0])
+            distinct, places = np.unique(used, return_inverse=True)
+            values = self.cases.interpreter.values(self.graph, distinct)
+            refit(
+                values,
+                places,
+                means[rows],
+                spreads[rows],
+                target,
+                class_shares(target),
+                _PRECISION / len(target),
+                weights[rows],
+            )
 
     def _outputs(self, terms: Ints, weights: Floats) -> Ints:
         """The node of each whole formula, as `GEP.expression` builds it."""

@@ -1,0 +1,48 @@
+"""Runs the suites, and prints their tables as Markdown."""
+
+import logging
+import os
+from collections.abc import Callable
+from functools import partial
+from pathlib import Path
+
+import click
+
+os.environ["OPENBLAS_NUM_THREADS"] = "1"  # before NumPy loads; every side gets the same cores
+
+from . import formulas, scale, search, speed
+
+PLAIN: dict[str, Callable[[], None]] = {
+    "regression": speed.regression,
+    "vectors": speed.vectors,
+    "pool": speed.pool,
+    "objectives": search.objectives,
+    "rastrigin": search.continuous,
+    "ferreira": search.ferreira,
+    "start": scale.start,
+    "interfaces": scale.interfaces,
+    "scale": scale.history,
+}
+WITH_DATA: dict[str, Callable[[Path], None]] = {
+    "combinatorial": search.combinatorial,
+    "tables": formulas.tables,
+    "feynman": formulas.feynman,
+    "classes": formulas.classes,
+}
+
+
+@click.command()
+@click.argument("suites", nargs=-1, type=click.Choice([*PLAIN, *WITH_DATA]))
+@click.option("--data", type=click.Path(exists=True, path_type=Path), help="The public data.")
+def main(suites: tuple[str, ...], data: Path | None) -> None:
+    """Run some suites, or all. docs/benchmarks.md says what the data folder holds."""
+    logging.getLogger("evodb").setLevel(logging.ERROR)
+    ready = PLAIN | {name: partial(suite, data) for name, suite in WITH_DATA.items() if data}
+    if missing := set(suites) - set(ready):
+        raise click.UsageError(f"--data is needed for {', '.join(sorted(missing))}")
+    for name in suites or ready:
+        ready[name]()
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,100 @@
+"""Whole processes: how soon they start, and how they fare with ten million individuals."""
+
+import os
+import subprocess
+import sys
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+import evodb
+
+from .harness import scratch, table
+from .speed import GEP
+from .workloads import Regression, rastrigin
+
+EVODB = [sys.executable, "-m", "evodb"]
+AUDITS = ("show best", "runs", "lineage best", "origin", "blame best", "mutations", "operators")
+AUDITS += ("founders", "report -o report.html", "replay")
+
+
+def process(folder: Path, *words: Any, **environment: str) -> tuple[float, float]:
+    """The seconds and the peak resident megabytes of one command."""
+    # A child's peak starts from its parent's size, so a small parent starts it.
+    launcher = (
+        "import resource, subprocess as s, sys, time; started = time.perf_counter();"
+        "s.run(sys.argv[1:], check=True, stdout=s.DEVNULL, stderr=s.DEVNULL);"
+        "print(time.perf_counter() - started, resource.getrusage(resource.RUSAGE_CHILDREN)[2])"
+    )
+    command = [sys.executable, "-c", launcher, *EVODB, *map(str, words)]
+    environment = os.environ | {"EVODB_DB": "runs.sqlite"} | environment
+    seconds, kilobytes = subprocess.check_output(command, cwd=folder, env=environment).split()
+    return float(seconds), int(kilobytes) / 1000
+
+
+def _experiment(folder: Path) -> None:
+    columns = np.column_stack(Regression(1000, 0).table())
+    np.savetxt(folder / "table.csv", columns, delimiter=",", header="a,b,c,d,y", comments="")
+    genome = "\n".join(f"{key} = {GEP[key]!r}" for key in ("functions", "head", "genes"))
+    problem = "data = 'table.csv'\ntarget = 'y'\nscaling = true"
+    text = f"seed = 1\n[problem]\n{problem}\n[genome]\n{genome}\n[evolution]\npopulation = 500\n"
+    (folder / "gep.toml").write_text(text)
+
+
+def start() -> None:
+    with scratch() as db:
+        _experiment(folder := db.parent)
+        fit = ("fit", "table.csv", "--target", "y", "--generations", 2)
+        cache = {"NUMBA_CACHE_DIR": str(folder / "compiled")}
+        rows = [("`--help`", min(process(folder, "--help")[0] for _ in range(3)))]
+        rows.append(("`fit` for 2 generations, the first time", process(folder, *fit, **cache)[0]))
+        rows.append(("the same again", min(process(folder, *fit, **cache)[0] for _ in range(3))))
+    table("Start-up", ("command", "seconds"), rows)
+
+
+def interfaces() -> None:
+    from evodb.sklearn import GEPRegressor
+
+    with scratch() as db:
+        _experiment(db.parent)
+        data, size = Regression(1000, 0).table(), {"generations": 1000, "db": db}
+        process(db.parent, "fit", "table.csv", "--target", "y", "--seed", 1)
+        evodb.fit(*data, seed=1, **size)
+        GEPRegressor(random_state=1, **size).fit(*data)
+        rates = [run.individuals / run.seconds for run in evodb.open(db).runs()]
+    table(
+        "`fit` at its defaults, individuals a second", ("command", "Python", "estimator"), [rates]
+    )
+
+
+def _measured(individuals: int) -> dict[str, float]:
+    generations = individuals // 499
+    with scratch() as db:
+        _experiment(folder := db.parent)
+        _, memory = process(folder, "run", "gep.toml", "--generations", generations)
+        with evodb.open(db) as store:
+            seconds = [row["seconds"] for row in store.run().history()]
+        found = {
+            "ms a generation, last 1,000": seconds[-1] - seconds[-1001],
+            "peak MB": memory,
+            "bytes an individual": db.stat().st_size / individuals,
+        }
+        found |= {f"`{words}`, s": process(folder, *words.split())[0] for words in AUDITS}
+        resumed = process(folder, "resume", "--generations", generations + 1)[0]
+        return found | {"`resume` for one generation, s": resumed}
+
+
+def history() -> None:
+    small, large = map(_measured, (1_000_000, 10_000_000))
+    table(
+        "One GEP run",
+        ("", "1 million", "10 million"),
+        ((key, small[key], large[key]) for key in small),
+    )
+    with scratch() as db:
+        size = {"population": 500, "generations": 2000, "batch": True, "seed": 1, "db": db}
+        run = evodb.evolve(rastrigin, evodb.Reals(30, -5.12, 5.12), direction="minimize", **size)
+        table(
+            "30 reals", ("bytes an individual",), [[run.reader.database.size() // run.individuals]]
+        )
