@@ -58,12 +58,10 @@ class Ranking:
 
     def front(self, scores: Floats) -> Ints:
         """The feasible rows that no other dominates."""
-        import moocore  # only runs with several objectives pay for the import
+        from evodb.operators import crowding  # readers do without its imports
 
         rows = (~np.isnan(scores[:, FITNESS]) & (scores[:, VIOLATION] == 0)).nonzero()[0]
-        if len(rows):
-            rows = rows[moocore.is_nondominated(self.objectives(scores[rows]), keep_weakly=True)]
-        return np.asarray(rows)
+        return np.asarray(rows[crowding.non_dominated(self.objectives(scores)[rows])])
 
     def costs(self, scores: Floats) -> Floats:
         """One number a row for selection and survival: lower is better, inf is no score.
@@ -77,30 +75,16 @@ class Ranking:
         scored = costs < np.inf
         feasible, infeasible = scored & (violations == 0), scored & (violations > 0)
         if len(self.signs) > 1:
-            costs[feasible] = _crowded_fronts(self.objectives(scores[feasible]))
+            from evodb.operators import crowding
+
+            costs[feasible] = crowding.crowded_fronts(self.objectives(scores)[feasible])
         else:
-            costs[feasible] = np.unique(costs[feasible], return_inverse=True)[1]
-        costs[infeasible] = len(costs) + np.unique(violations[infeasible], return_inverse=True)[1]
+            costs[feasible] = _ranks(costs[feasible])
+        if np.count_nonzero(infeasible):
+            costs[infeasible] = len(costs) + 1 + _ranks(violations[infeasible])
         return costs
 
 
-def _crowded_fronts(points: Floats) -> Floats:
-    """The index of each point's front, plus up to a half that grows with its crowding."""
-    import moocore
-
-    if not len(points):
-        return np.empty(0)
-    fronts = moocore.pareto_rank(points)
-    fronts = fronts - fronts.min()
-    distances = np.zeros(len(points))
-    for values in points.T:
-        order = np.lexsort((values, fronts))
-        ranked, front = values[order], fronts[order]
-        edges = np.concatenate(([True], front[1:] != front[:-1], [True]))
-        first, last = edges[:-1], edges[1:]
-        extent = np.maximum(ranked[last] - ranked[first], np.finfo(float).tiny)[front]
-        gaps = np.full(len(points), np.inf)
-        inner = (~(first | last)).nonzero()[0]
-        gaps[inner] = (ranked[inner + 1] - ranked[inner - 1]) / extent[inner]
-        distances[order] += gaps
-    return np.asarray(fronts + 0.5 / (1 + distances))
+def _ranks(values: Floats) -> Ints:
+    """How many values are lower than each."""
+    return np.sort(values).searchsorted(values)

@@ -43,9 +43,11 @@ class _Statement:
         return f"column{len(self.rows)}"
 
     def _packed(self, column: Ints) -> str:
-        low = int(column.min())
+        low, high = int(column.min()), int(column.max())
+        if 0 <= low < high < 1 << 12:
+            return self._field(column)
         self.shared.append(lambda start, stop: low)
-        return f"? + {self._field(column - low)}" if column.max() > low else "?"
+        return f"? + {self._field(column - low)}" if high > low else "?"
 
     def _field(self, values: Ints) -> str:
         # Widths are rounded up, so that the statement's text seldom changes.
@@ -55,7 +57,8 @@ class _Statement:
             self.word, self.used = len(self.rows), 0
         self.rows[self.word - 1] |= values << self.used
         self.used += bits
-        return f"(column{self.word} >> {self.used - bits} & {(1 << bits) - 1})"
+        shift = f" >> {self.used - bits}" * (self.used > bits)
+        return f"(column{self.word}{shift} & {(1 << bits) - 1})"
 
     def _sliced(self, column: Blobs) -> str:
         data, offsets = column.flat(), starts(column.lengths)
