@@ -132,3 +132,13 @@ def test_a_bad_sheet_gets_one_line(lab, cli, sheet, reason):
     (line,) = cli("tell", "-", stdin=sheet, code=1).splitlines()
     assert reason in line
     assert not told()
+
+
+@pytest.mark.parametrize("form", ["csv", "json"])
+def test_a_sheet_is_refused_by_another_run(cli, tmp_path, form):
+    for name in ("first", "second"):
+        evodb.evolve(None, evodb.Bits(3), direction="maximize", population=2, name=name)
+    sheet = cli("ask", "--run", "first", "--format", form)
+    filled = sheet.replace(",\n", ",1\n").replace('"genome"', '"fitness": 1, "genome"')
+    assert "for run 'first', not 'second'" in cli("tell", "-", stdin=filled, code=1)
+    assert cli("tell", "-", "--run", "first", "--json", stdin=filled)["recorded"] == 2

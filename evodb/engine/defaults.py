@@ -14,7 +14,6 @@ _TUNED = {
     "problem.scaling": True,
     "genome.functions": ["+", "-", "*", "/", "sqrt", "square", "exp", "log", "sin", "cos"],
     "genome.head": 16,
-    "genome.genes": 8,
     "genome.constants": 3,
     "evolution.population": 200,
     "evolution.selection": {"name": "tournament", "size": 4},
@@ -64,8 +63,10 @@ def for_table(tree: Tree, dataset: Dataset, tuned: bool) -> Tree:
     weights = {name: round(share * scale, 6) for name, share in shares.items()} | {"?": inputs / 4}
     further = {
         "genome.weights": weights,
+        # Few rows can be matched by chance, so they get few weights and dear nodes.
+        "genome.genes": min(8, max(2, rows // 4)),
         "problem.tune_constants": bool(genome["constants"]),
-        "evolution.size_pressure": round(min(0.02, max(2.0 / rows, 0.001)), 6),
+        "evolution.size_pressure": round(min(0.4, 0.0005 + 1 / rows + 70 / rows**2), 6),
     }
     return filled(tree, further)
 

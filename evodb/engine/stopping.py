@@ -12,6 +12,8 @@ from evodb.operators.ranking import Ranking
 from evodb.state import State
 from evodb.store.reader import Reader
 
+_SHRINKING = 25  # generations that size pressure gets to shorten a perfect formula
+
 
 class Stopper:
     def __init__(self, reader: Reader, ranking: Ranking) -> None:
@@ -60,7 +62,9 @@ class Stopper:
                 and ranking.ideal is not None
                 and best <= ranking.ideal * sign + ranking.tolerance
             ):
-                return "perfect"
+                shrinking = state.generation < state.archive.entered[0] + _SHRINKING
+                if not (shrinking and ranking.settings.evolution.size_pressure):
+                    return "perfect"
         if stop.stall and len(self.recent) > stop.stall:
             then, now = self.recent[0].champion_fitness, latest.champion_fitness
             # A champion's fitness moves the wrong way only when it is better in some other way.

@@ -38,7 +38,7 @@ class Ranking:
             losses -= self.signs[0] * (self.ideal or 0.0)
             if self.ideal is not None:
                 losses = np.maximum(losses, max(self.tolerance, 1e-300))
-            factors = 1 + evolution.size_pressure * scores[:, SIZE]
+            factors = np.exp(np.minimum(evolution.size_pressure * scores[:, SIZE], 300))
             factors *= 1 + evolution.pole_penalty * scores[:, POLE]
             with np.errstate(over="ignore"):
                 losses = np.where(losses > 0, losses * factors, losses / factors)

@@ -99,7 +99,9 @@ class TableProblem:
         columns = np.column_stack((terms, cases.target_nodes(self.graph, len(terms))))
         covariance, means = covariances(cases.interpreter, self.graph, columns)
         sizes, unsafe = facts[:, :, NODES] + _WEIGHT_NODES, facts[:, :, UNSAFE]
-        prices = sizes * (evolution.size_pressure + 1e-9) + unsafe * evolution.pole_penalty
+        prices = (
+            np.expm1(sizes * (evolution.size_pressure + 1e-9)) + unsafe * evolution.pole_penalty
+        )
         weights, errors = regress(covariance, means, prices)
         slopes = weights[:, 1:]
         used = slopes != 0
