@@ -91,3 +91,10 @@ def test_gene_duplication_copies_one_whole_gene_over_another():
         )
         changed = [k for k in range(3) if old[k] != new[k]]
         assert len(changed) == 1 and new[changed[0]] in old
+
+
+def test_a_fork_under_another_metric_gets_that_metrics_threshold():
+    x = np.linspace(1, 5, 40)
+    first = evodb.fit(x, x > 4, classify=True, generations=2, seed=1)
+    second = evodb.fork(at=2, fitness="balanced_accuracy", generations=4)
+    assert [run.settings["problem"]["threshold"] for run in (first, second)] == [0, 0.5]

@@ -68,6 +68,9 @@ def continued(reader: Reader, request: Request, seconds: float, ended_by: str | 
     sources = {key: request.given(key) for key in SOURCES}
     if any(sources.values()):  # a problem has only one
         tree = overridden(tree, sources)
+    metric = record.settings["problem"]["fitness"]
+    if asked.get("problem.fitness", metric) != metric:  # each metric has its own threshold
+        tree = overridden(tree, {"problem.threshold": request.given("problem.threshold")})
     overrides = dict(request.overrides)
     if isinstance(limit := overrides.get("stop.max_seconds"), int | float) and limit > 0:
         overrides["stop.max_seconds"] = limit + seconds

@@ -20,6 +20,7 @@ _TUNED = {
     "evolution.early_pressure": 0.05,
     "evolution.pole_penalty": 1.0,
     "evolution.restart_after": 60,
+    "evolution.restart_gain": 0.005,
 }
 _TUNED_FOR_CLASSES = {"genome.functions": ["+", "-", "*", "/", "sqrt", "log"]}
 _TUNED_WEIGHTS = {"+": 2, "-": 2, "*": 4, "/": 3}

@@ -26,7 +26,11 @@ class Search:
         self.generation = state.generation + 1
         # A fork under a new fitness first spends a generation on scoring what it inherited.
         self.catching_up = regime.rescore and 0 < regime.generation == self.generation
-        stalled = 0 < evolution.restart_after <= state.generation - state.epoch_generation
+        # While early pressure holds formulas back, a lack of progress means nothing.
+        grown = state.epoch_start + _YOUTH * bool(evolution.early_pressure)
+        stalled = (
+            0 < evolution.restart_after <= state.generation - max(state.epoch_generation, grown)
+        )
         self.founding = not self.catching_up and (self.generation == 0 or stalled)
         self.protected = self.returns = self.rescored = NO_INTS
         population = state.population
