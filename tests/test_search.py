@@ -342,3 +342,12 @@ def test_measurements_are_stored_and_can_be_queried():
     run = evolve(lambda genome: {"fitness": genome.sum(), "peak": genome.max()})
     assert run.best.measurements == {"peak": run.best.genome.max()}
     assert sql("select name, count(*) from measurements group by 1") == [("peak", run.individuals)]
+
+
+def test_a_run_does_not_restart_on_its_way_to_feasibility():
+    def score(bits):
+        return {"fitness": bits.sum(), "violation": max(bits.sum() - 3, 0)}
+
+    settings = {"population": 30, "generations": 150, "restart_after": 3, "seed": 1}
+    best = evodb.evolve(score, evodb.Bits(60), direction="maximize", **settings).best
+    assert (best.fitness, best.violation) == (3, 0)

@@ -10,7 +10,7 @@ from xxhash import xxh3_64_digest
 from evodb.arrays import NO_INTS, Array, Flags, Floats, Ints
 from evodb.engine import labels
 from evodb.engine.nursery import Nursery
-from evodb.events import FITNESS, SIZE, Brood, Closing, Round
+from evodb.events import FITNESS, SIZE, VIOLATION, Brood, Closing, Round
 from evodb.genomes.base import Genome
 from evodb.jit import kernel, reduction
 from evodb.operators.ranking import Ranking
@@ -81,7 +81,7 @@ def fold(
             new.front = _front(state.front, ids, scores[:, SIZE], scores[:, FITNESS] * sign)
         new.epoch_start = generation if nursery.founded else state.epoch_start
         if ranking.settings.evolution.restart_after:
-            _note_progress(new, ranking, restarted=nursery.founded)
+            _note_progress(new, ranking, best, restarted=nursery.founded)
     else:
         new.draws += 1
     if len(woken):
@@ -141,8 +141,12 @@ def _front(front: Floats, ids: Ints, sizes: Floats, losses: Floats) -> Floats:
     return front
 
 
-def _note_progress(state: State, ranking: Ranking, restarted: bool) -> None:
-    loss, last = float(ranking.losses(state.population.scores).min()), state.epoch_loss
+def _note_progress(state: State, ranking: Ranking, best: int, restarted: bool) -> None:
+    score = state.population.scores[best : best + 1]
+    if score[0, VIOLATION]:  # on the way to feasibility, fitness may well fall
+        state.epoch_loss, state.epoch_generation = np.inf, state.generation
+        return
+    loss, last = float(ranking.losses(score)[0]), state.epoch_loss
     gain = ranking.settings.evolution.restart_gain
     if restarted or (loss < last - gain * abs(last) if math.isfinite(last) else loss < last):
         state.epoch_loss, state.epoch_generation = loss, state.generation
