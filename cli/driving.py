@@ -100,7 +100,7 @@ def _conclude(run: "Run", written: int) -> None:
         say(f"  {rule}", *(f"  {part}: {shown(scores)}" for part, scores in run.scores().items()))
         sql = "select max(pole) from attempts where run_id = ? and individual_id = ?"
         if run.reader.rows(sql, best.id)[0][0]:
-            say("  It could not be shown to stay bounded between the training rows.")
+            say("  It could not be shown to be bounded and smooth between the training rows.")
     else:
         say(f"  {shown(best.formula or described(best), 400)}", f"  fitness: {shown(best.fitness)}")
     if best.violation:

@@ -98,3 +98,10 @@ def test_a_fork_under_another_metric_gets_that_metrics_threshold():
     first = evodb.fit(x, x > 4, classify=True, generations=2, seed=1)
     second = evodb.fork(at=2, fitness="balanced_accuracy", generations=4)
     assert [run.settings["problem"]["threshold"] for run in (first, second)] == [0, 0.5]
+
+
+def test_a_sine_that_sweeps_past_many_rows_is_marked_like_a_pole():
+    x = np.linspace(1, 500, 60)
+    evodb.fit(x, np.sin(x), start=["sin(x0)", "sin(sqrt(x0))"], scaling=False, generations=0)
+    rows = evodb.open().sql("select pole from evaluations where individual_id <= 2 order by 1 desc")
+    assert [row["pole"] for row in rows] == [1, 0]

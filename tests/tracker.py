@@ -9,6 +9,8 @@ import struct
 from collections import Counter, defaultdict, namedtuple
 from fractions import Fraction
 
+import numpy as np
+
 ARITIES = {"+": 2, "-": 2, "*": 2, "/": 2, "sin": 1, "cos": 1}
 NOT_MUTATIONS = ("repair", "tune_constants")
 
@@ -343,7 +345,7 @@ class Tracker:
                 count["applied"] += 1
                 count["in_ancestry"] += id in ancestry
                 count["new_best"] += expressed and id in self.champions
-                if not expressed or loss == before:
+                if not expressed or np.allclose(loss, before, rtol=1e-12, atol=0):
                     count["neutral"] += 1
                 elif loss > before:
                     count["harmed"] += 1

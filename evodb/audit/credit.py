@@ -8,7 +8,7 @@ from evodb.arrays import NO_FLOATS, NO_INTS, Ints
 from evodb.audit import pedigree
 from evodb.audit.answers import Rows
 from evodb.audit.lineage import champions
-from evodb.audit.scores import scorings
+from evodb.audit.scores import ROUNDING, scorings
 from evodb.store.history import in_order, read
 from evodb.store.reader import Reader
 
@@ -60,6 +60,7 @@ class _Merits:
             1 * (merit[child] < merit[parent]) - (merit[child] > merit[parent])
             for merit in (self.violations, self.losses)
         )
+        gain *= ~np.isclose(self.losses[child], self.losses[parent], rtol=ROUNDING, atol=0)
         return np.asarray(np.where(feasibility, feasibility, gain) * (parents > 0))
 
 

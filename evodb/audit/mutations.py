@@ -9,6 +9,7 @@ from typing import Any
 
 import numpy as np
 
+from evodb.audit.scores import ROUNDING
 from evodb.errors import EvodbError, unknown
 from evodb.gep.chromosome import GEP
 from evodb.store.reader import Reader
@@ -155,7 +156,9 @@ def wakings(reader: Reader, limit: int) -> tuple[list[Waker], list[Mutation]]:
             waker.longest_sleep = max(waker.longest_sleep, sleep)
             before, after, when = each.fitness_before, each.fitness_after, each.generation + sleep
             sign = reader.regime(when).ranking.signs[0]
-            if after is not None and (before is None or sign * after < sign * before):
+            if after is not None and (
+                before is None or sign * (before - after) > ROUNDING * abs(before)
+            ):
                 waker.improved += 1
                 yield (when < latest, sign * after), each  # an earlier fitness ranks last
 

@@ -6,6 +6,8 @@ from evodb.arrays import Array, Floats
 from evodb.store.history import in_order
 from evodb.store.reader import Reader
 
+ROUNDING = 1e-12  # scores that differ by no more than this share count as equal
+
 
 def _closed(
     reader: Reader, table: str, kinds: dict[str, type], low: int, high: int

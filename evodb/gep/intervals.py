@@ -6,8 +6,10 @@ from evodb.arrays import Floats, Ints
 from evodb.gep import opcodes as op
 from evodb.jit import helper, kernel
 
-# Columns of a survey. A node is unsafe if it, or any node under it, may be undefined.
+# Columns of a survey. A node is unsafe if it, or any node under it, may be erratic.
 LOW, HIGH, NODES, UNSAFE = range(4)
+
+_SMOOTH = 100  # radians; a sine of a wider range can pick out single rows, as a pole can
 
 
 @helper
@@ -34,7 +36,7 @@ def _wave(low: float, high: float) -> tuple[float, float]:
 
 @helper
 def _range(opcode: int, a: float, b: float, c: float, d: float) -> tuple[float, float]:
-    """The range of a function on [a, b] and [c, d]; NaN where it may be undefined."""
+    """The range of a function on [a, b] and [c, d]; NaN where it may be undefined or erratic."""
     if opcode == op.ADD:
         return a + c, b + d
     if opcode == op.SUBTRACT:
@@ -43,7 +45,7 @@ def _range(opcode: int, a: float, b: float, c: float, d: float) -> tuple[float, 
         return (np.nan, np.nan) if c <= 0 <= d else _product(a, b, 1 / d, 1 / c)
     if opcode in (op.SIN, op.COS):
         turn = np.pi / 2 if opcode == op.COS else 0.0
-        return _wave(a + turn, b + turn)
+        return _wave(a + turn, b + turn) if b - a < _SMOOTH else (np.nan, np.nan)
     if opcode in (op.ABS, op.SQUARE, op.SAFE_LOG, op.SAFE_SQRT):
         a, b = _magnitude(a, b)
     if opcode in (op.MULTIPLY, op.SQUARE):

@@ -4,6 +4,8 @@ from collections.abc import Sequence
 from enum import IntEnum
 from typing import NamedTuple
 
+import numpy as np
+
 from evodb.gep.expression import Call, Constant, Expression, Variable, nodes
 from evodb.gep.primitives import PRIMITIVES, Primitive
 
@@ -62,6 +64,8 @@ class Notation:
         if self.digits is not None:
             value = float(f"{value:.{self.digits}g}")
         written = repr(value).removesuffix(".0")
+        if written.endswith("000000") and "e" not in written:  # too many zeros to count
+            written = np.format_float_scientific(value, trim="-")
         return Piece(written, Binding.SIGN if written.startswith("-") else Binding.ATOM)
 
     def call(self, node: Call, arguments: Sequence[Piece]) -> Piece:
