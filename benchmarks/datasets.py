@@ -38,6 +38,7 @@ def tables(data: Path) -> dict[str, Split]:
         "concrete": _read(folder / "concrete-dataset.csv", "CCS"),
         "yacht": _read(folder / "yacht_hydrodynamics.data", "last"),
         "heating load": _read(folder / "ENB2012_data.xlsx", "Y1", "Y2"),
+        "auto mpg": _read(folder / "auto-mpg.data", "mpg"),
     }
 
 
@@ -45,7 +46,6 @@ def unseen_tables(data: Path) -> dict[str, Split]:
     """Tables that played no part in choosing the defaults."""
     folder = data / "regression"
     return {
-        "auto mpg": _read(folder / "auto-mpg.data", "mpg"),
         "cooling load": _read(folder / "ENB2012_data.xlsx", "Y2", "Y1"),
         "diabetes": Split.of(*bundled.load_diabetes(return_X_y=True, scaled=False)),
         "Friedman 2": Split.of(*bundled.make_friedman2(1000, noise=125, random_state=0)),
