@@ -24,8 +24,8 @@ from evodb.cli.main import main as command_line
 
 import evodb
 from evodb.store import sqlite, writer
-from tests.histories import history
-from tests.postgres_server import PostgresServer, empty_schema, installed_binaries
+from tests.support.histories import history
+from tests.support.postgres_server import PostgresServer, empty_schema, installed_binaries
 
 KILLS_A_RUN = 4
 STORES = ("sqlite", "sqlite-network", "postgres")

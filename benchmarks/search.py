@@ -14,7 +14,7 @@ from pymoo.optimize import minimize
 from pymoo.problems import get_problem
 
 import evodb
-from evodb import keywords
+from evodb.config import keywords
 from evodb.engine import lifecycle
 from evodb.store.database import connect
 

@@ -10,11 +10,11 @@ from functools import partial
 from typing import Any
 
 import evodb
-from evodb import keywords
+from evodb.config import keywords
 from evodb.engine import lifecycle
 from evodb.store.database import connect
 from evodb.tables.dataset import from_arrays
-from tests.postgres_server import PostgresServer, installed_binaries
+from tests.support.postgres_server import PostgresServer, installed_binaries
 
 from . import peers
 from .harness import cores, scratch, table

@@ -55,7 +55,7 @@ def lineage(run: "Run", individual: Any, everyone: bool, limit: int, as_json: bo
     elif as_json:
         document({"run": run.name, "id": id, "steps": run.lineage(id)})
     else:
-        _main_line(id, run.lineage(id), run.reader.regime().ranking.signs[0], limit)
+        _main_line(id, run.lineage(id), run.reader.rules().ranking.signs[0], limit)
 
 
 def _milestones(steps: "list[Descent]", sign: float, count: int) -> list[int]:
@@ -110,7 +110,7 @@ def origin(
     run: "Run", individual: Any, ablate: bool, history: bool, file: str | None, as_json: bool
 ) -> None:
     """Name the operation that produced the elite, or another individual."""
-    from evodb.engine.request import Request
+    from evodb.config.request import Request
 
     found = run.origins(
         None if history else [run.identify(individual)], Request.read(file, {}) if ablate else None

@@ -7,11 +7,11 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from . import options
-from .driving import drive
 from .output import document, progress_bar, say, table
+from .progress import drive
 
 if TYPE_CHECKING:
-    from evodb.engine.request import Request
+    from evodb.config.request import Request
 
 
 def _start(
@@ -81,7 +81,7 @@ def fit(
     **columns: Any,
 ) -> None:
     """Evolve a formula for a table."""
-    from evodb.engine.request import Request
+    from evodb.config.request import Request
 
     held_out = float(test) if test and test.replace(".", "", 1).isdecimal() else test
     problem = {"data": data, "test": held_out, **columns}
@@ -95,7 +95,7 @@ def fit(
 @options.settings(new_run=True)
 def run(file: str, repeat: int | None, db: str, as_json: bool, overrides: dict[str, Any]) -> None:
     """Run the experiment in a file."""
-    from evodb.engine.request import Request
+    from evodb.config.request import Request
 
     _start(Request.read(file, overrides), db, as_json, file, repeat)
 
@@ -103,7 +103,7 @@ def run(file: str, repeat: int | None, db: str, as_json: bool, overrides: dict[s
 def _continue(
     how: Any, file: str | None, db: str, as_json: bool, overrides: dict[str, Any]
 ) -> None:
-    from evodb.engine.request import Request
+    from evodb.config.request import Request
     from evodb.store.database import connect
 
     request = Request.read(file, overrides)

@@ -23,13 +23,13 @@ def ask(file: str | None, form: str, as_json: bool, run_name: str | None, db: st
 
     The run is one whose experiment has no data, function or command. Asking again changes nothing.
     """
-    from evodb.audit import sheets
+    from evodb.config.request import Request
     from evodb.engine import external
-    from evodb.engine.request import Request
     from evodb.store.database import connect
+    from evodb.tables import sheets
 
     with connect(db, "write") as database:
-        driver = external.take_up(database, run_name, Request.read(file, {}))
+        driver = external.resume_waiting(database, run_name, Request.read(file, {}))
         task = external.ask(driver)
     record, genome = driver.record, driver.experiment.genome
     waiting = sheets.candidates(genome, task)
@@ -61,10 +61,10 @@ def tell(scores: str, file: str | None, as_json: bool, run_name: str | None, db:
 
     They may come in parts and in any order. If one is refused, none is recorded.
     """
-    from evodb.audit import sheets
+    from evodb.config.request import Request
     from evodb.engine import external
-    from evodb.engine.request import Request
     from evodb.store.database import connect
+    from evodb.tables import sheets
 
     with connect(db, "write") as database, TemporaryDirectory() as folder:
         path = Path(scores)
@@ -73,7 +73,7 @@ def tell(scores: str, file: str | None, as_json: bool, run_name: str | None, db:
             path.write_bytes(
                 sys.stdin.buffer.read() if scores == "-" else Path(scores).read_bytes()
             )
-        driver = external.take_up(database, run_name, Request.read(file, {}))
+        driver = external.resume_waiting(database, run_name, Request.read(file, {}))
         experiment = driver.experiment
         new = external.tell(
             driver,

@@ -6,8 +6,8 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from . import options
-from .driving import described
 from .output import document, say, shown, table
+from .progress import described
 
 if TYPE_CHECKING:
     from evodb.audit.individuals import Individual
@@ -128,7 +128,7 @@ def front(run: "Run", generation: int | None, reference: str | None, as_json: bo
     volume = run.hypervolume(point, generation) if point else None
     if as_json:
         document({"run": run.name, "front": members, "hypervolume": volume})
-    elif run.reader.regime(generation).recipe:
+    elif run.reader.rules(generation).recipe:
         rows = (
             (
                 "*" * (each.id == run.best.id),
@@ -158,7 +158,7 @@ def formula(run: "Run", individual: Any, form: str) -> None:
     if found is None:
         raise click.ClickException(f"run {run.name!r} has no formulas; its genome is not GEP")
     if form == "python":
-        print((run.model(individual) if run.reader.regime().recipe else found).python(), end="")
+        print((run.model(individual) if run.reader.rules().recipe else found).python(), end="")
     elif form == "sympy":
         from sympy import srepr
 
@@ -175,10 +175,10 @@ def formula(run: "Run", individual: Any, form: str) -> None:
 @options.reads_run
 def predict(run: "Run", data: str, individual: Any, file: str | None, as_json: bool) -> None:
     """Apply a stored formula to a table, and print CSV."""
-    from evodb.audit.spreadsheets import write_csv
+    from evodb.tables.spreadsheets import write_csv
 
     if file:
-        from evodb.engine.request import Request
+        from evodb.config.request import Request
 
         request = Request.read(file, {})
         run.reader.primitives = (
@@ -199,8 +199,8 @@ def predict(run: "Run", data: str, individual: Any, file: str | None, as_json: b
 @options.database
 def sql(query: str, form: str, as_csv: bool, as_json: bool, db: str) -> None:
     """Run a query, which cannot write."""
-    from evodb.audit.spreadsheets import write_csv
     from evodb.store.database import connect
+    from evodb.tables.spreadsheets import write_csv
 
     with connect(db) as database:
         names, rows = database.query(query)
@@ -225,7 +225,7 @@ def sql(query: str, form: str, as_csv: bool, as_json: bool, db: str) -> None:
 @options.reads_run
 def replay(run: "Run", file: str | None, to: int | None, recompute: bool, as_json: bool) -> None:
     """Rebuild a run from its events, and check every stored row against it."""
-    from evodb.engine.request import Request
+    from evodb.config.request import Request
     from evodb.store.reader import DamageError
 
     try:

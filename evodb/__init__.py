@@ -14,7 +14,7 @@ if TYPE_CHECKING:
     from evodb.gep.formula import Formula
     from evodb.gep.primitives import Primitive
     from evodb.operators.protocol import Operator
-    from evodb.problems.metrics import Metric
+    from evodb.problems.table.metrics import Metric
     from evodb.run import Run, Store, open
     from evodb.store.reader import DamageError
 
@@ -56,7 +56,7 @@ _HOMES = (
     "genomes.vectors",
     "genomes.mixed",
     "gep.chromosome",
-    "problems.metrics",
+    "problems.table.metrics",
     "store.reader",
     "run",
     "engine.progress",

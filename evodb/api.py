@@ -7,14 +7,14 @@ from dataclasses import dataclass
 from os import PathLike
 from typing import Any
 
-from evodb import keywords
+from evodb.config import keywords
+from evodb.config.request import Request
 from evodb.engine import external, lifecycle
 from evodb.engine.driver import Driver
-from evodb.engine.request import Request
-from evodb.engine.tabular import has_classes
 from evodb.errors import RunStopped
 from evodb.genomes.base import Genome
 from evodb.gep.chromosome import GEP
+from evodb.problems.table.data import has_classes
 from evodb.run import Run, Store
 from evodb.settings import Direction
 from evodb.store.database import Location, connect, default_location
@@ -121,7 +121,7 @@ def ask(
 ) -> list[Candidate]:
     """Those of the open generation that have no score yet; none once the run has finished."""
     with connect(db or default_location(), "write") as database:
-        driver = external.take_up(database, run, keywords.request(code))
+        driver = external.resume_waiting(database, run, keywords.request(code))
         task = external.ask(driver)
     if task is None:
         return []
@@ -141,7 +141,7 @@ def tell(
 ) -> Run:
     """Hand back scores by id, in any order and in any number of parts. All are taken, or none."""
     with connect(db or default_location(), "write") as database:
-        driver = external.take_up(database, run, keywords.request(code))
+        driver = external.resume_waiting(database, run, keywords.request(code))
         external.tell(driver, scores.items() if isinstance(scores, Mapping) else scores)
     return _outcome(driver, db)
 

@@ -29,8 +29,8 @@ if TYPE_CHECKING:
     from evodb.audit.blame import Blame
     from evodb.audit.compare import Comparison
     from evodb.audit.origin import Origin
+    from evodb.config.request import Request
     from evodb.engine.replay import Replayed
-    from evodb.engine.request import Request
 
 Id = int | Literal["best"]
 
@@ -258,13 +258,13 @@ class Run:
             "seconds": self.seconds,
             "best": record.best_id and self.best,
         }
-        if record.best_id and self.reader.regime().recipe:
+        if record.best_id and self.reader.rules().recipe:
             summary["scores"] = self.scores()
         return dict(as_json(summary))
 
 
 def _request(code: dict[str, Any]) -> "Request":
-    from evodb.keywords import request
+    from evodb.config.keywords import request
 
     return request(code)
 

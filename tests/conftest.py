@@ -5,7 +5,8 @@ import numpy as np
 import pytest
 from click.testing import CliRunner
 from evodb.cli.main import main
-from postgres_server import PostgresServer, empty_schema, installed_binaries
+
+from tests.support.postgres_server import PostgresServer, empty_schema, installed_binaries
 
 
 @pytest.fixture(scope="session")

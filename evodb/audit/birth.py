@@ -7,9 +7,9 @@ import numpy as np
 
 from evodb.arrays import Array, Ints
 from evodb.audit.individuals import OPERATION, Operation, operation
-from evodb.engine import labels
-from evodb.engine.nursery import Nursery
 from evodb.events import PARTNER, ROW, Operations
+from evodb.record import labels
+from evodb.record.brood import BroodBuilder
 from evodb.state import Cohort, State
 from evodb.store.database import Blobs
 from evodb.store.history import unpacked
@@ -69,14 +69,14 @@ def regrow(reader: Reader, child: int) -> Birth:
         family += {row[1] for row in mine if row[1] and row[1] not in family}
     ids = np.unique(copied)
     parents = Cohort(ids, ids, np.empty((0, 0)), np.empty((0, 0), np.int64), reader.genomes(ids))
-    nursery = Nursery(reader.genome, State(population=parents), np.array(copied), len(family))
+    builder = BroodBuilder(reader.genome, State(population=parents), np.array(copied), len(family))
     places = {member: place for place, member in enumerate(family)}
-    operations, genomes = [], [nursery.genomes[0].copy()]
+    operations, genomes = [], [builder.genomes[0].copy()]
     steps = [reader.steps[number] for number in sorted({row[7] for row in rows})]
     for step in steps:
         now = [row for row in rows if row[7] == step.number]
-        nursery.apply(as_operations(reader, now, places), step)
+        builder.apply(as_operations(reader, now, places), step)
         if now[0][0] == child:
             operations.append(operation(reader, now[0]))
-            genomes.append(nursery.genomes[0].copy())
-    return Birth(operations, genomes, [step.operator for step in steps], nursery.labels[0])
+            genomes.append(builder.genomes[0].copy())
+    return Birth(operations, genomes, [step.operator for step in steps], builder.labels[0])

@@ -136,7 +136,7 @@ def _group(name: str, readers: list[Reader], settings: Tree, target: float | Non
         float(np.mean(diversities)) if diversities else None,
         settings,
         trials,
-        _curve(trials, float(readers[0].regime().ranking.signs[0])),
+        _curve(trials, float(readers[0].rules().ranking.signs[0])),
     )
 
 

@@ -41,8 +41,8 @@ class _Merits:
 
     def __init__(self, reader: Reader) -> None:
         self.span = reader.record.generation + 1
-        starts = [regime.generation for regime in reader.regimes]
-        signs = np.array([regime.ranking.signs[0] for regime in reader.regimes])
+        starts = [rules.generation for rules in reader.all_rules]
+        signs = np.array([rules.ranking.signs[0] for rules in reader.all_rules])
         parts = [(NO_INTS, NO_FLOATS, NO_FLOATS)]
         for low, high in pedigree.stretches(reader, 1, reader.record.individuals):
             ids, when, _, fitness, violation = scorings(reader, low, high).values()

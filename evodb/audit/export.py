@@ -11,13 +11,13 @@ import numpy as np
 from evodb.arrays import Array, Ints, ranges
 from evodb.audit import graphviz, pedigree, scores
 from evodb.audit.lineage import main_line
-from evodb.audit.spreadsheets import write_csv
 from evodb.errors import unknown
 from evodb.genomes.base import Genome
 from evodb.genomes.mixed import Mixed
 from evodb.gep.chromosome import GEP
 from evodb.store.history import in_order, read
 from evodb.store.reader import Reader
+from evodb.tables.spreadsheets import write_csv
 
 _LOCI = 500_000  # in memory at a time
 

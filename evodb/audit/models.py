@@ -9,7 +9,7 @@ from evodb.arrays import Array, Floats
 from evodb.audit.individuals import Individual
 from evodb.errors import EvodbError
 from evodb.gep.expression import Variable, evaluate, nodes
-from evodb.problems.metrics import METRICS
+from evodb.problems.table.metrics import METRICS
 from evodb.settings import parse_named
 from evodb.store.reader import Reader
 
@@ -18,13 +18,13 @@ class Model:
     """An individual's simplified formula, with the columns and labels of its training table."""
 
     def __init__(self, reader: Reader, individual: Individual) -> None:
-        regime = reader.regime(
+        rules = reader.rules(
             None if individual.id == reader.record.best_id else individual.generation
         )
-        if individual.formula is None or regime.recipe is None:
+        if individual.formula is None or rules.recipe is None:
             raise EvodbError(f"run {reader.record.name!r} did not fit a table")
-        self.formula, self.columns = individual.formula, regime.recipe
-        self.problem = regime.ranking.settings.problem
+        self.formula, self.columns = individual.formula, rules.recipe
+        self.problem = rules.ranking.settings.problem
 
     def outputs(self, inputs: Floats) -> Floats:
         """The formula's value in each row of a numeric matrix."""

@@ -155,7 +155,7 @@ def wakings(reader: Reader, limit: int) -> tuple[list[Waker], list[Mutation]]:
             waker.mean_sleep += (sleep - waker.mean_sleep) / waker.woken
             waker.longest_sleep = max(waker.longest_sleep, sleep)
             before, after, when = each.fitness_before, each.fitness_after, each.generation + sleep
-            sign = reader.regime(when).ranking.signs[0]
+            sign = reader.rules(when).ranking.signs[0]
             if after is not None and (
                 before is None or sign * (before - after) > ROUNDING * abs(before)
             ):

@@ -12,7 +12,7 @@ from evodb.arrays import Array, Floats
 from evodb.audit.answers import Rows, as_json
 from evodb.audit.birth import regrow
 from evodb.audit.individuals import Individual, load
-from evodb.engine.request import Request
+from evodb.config.request import Request
 from evodb.errors import EvodbError
 from evodb.events import FITNESS, Task
 from evodb.gep.chromosome import GEP

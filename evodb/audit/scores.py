@@ -33,7 +33,7 @@ def scorings(reader: Reader, low: int, high: int) -> dict[str, Array]:
 
 
 def objective_count(reader: Reader) -> int:
-    return max(len(regime.ranking.signs) for regime in reader.regimes)
+    return max(len(rules.ranking.signs) for rules in reader.all_rules)
 
 
 def latest_objectives(reader: Reader, low: int, high: int) -> Floats:

@@ -43,7 +43,7 @@ class Trial:
 
 def trial(reader: Reader, target: float | None) -> Trial:
     """Without `target`, success is the run's own target_fitness or a perfect score."""
-    record, ranking = reader.record, reader.regime().ranking
+    record, ranking = reader.record, reader.rules().ranking
     sign = float(ranking.signs[0])
     rows = reader.rows(_PROGRESS, reader.scored_from(), record.generation)
     spent = np.array([row[0] for row in rows], np.int64)

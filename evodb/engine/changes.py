@@ -2,10 +2,10 @@
 
 from typing import Any
 
+from evodb.config.request import Request
 from evodb.engine.experiment import Experiment
-from evodb.engine.request import Request
-from evodb.engine.tabular import TABLE_KEYS, Table, is_own
 from evodb.errors import EvodbError
+from evodb.problems.table.data import TABLE_KEYS, Table, is_own
 from evodb.settings import BUDGETS, Tree, differences, overridden, parse_settings, plain
 from evodb.store.reader import Reader
 from evodb.store.runs import RunRecord

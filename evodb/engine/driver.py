@@ -10,14 +10,15 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from evodb.engine.compiling import compiler_watch
 from evodb.engine.experiment import Experiment
-from evodb.engine.fold import all_scores, fold
 from evodb.engine.generation import OpenGeneration
-from evodb.engine.guards import Signals, compiler_watch
 from evodb.engine.progress import Progress
 from evodb.engine.search import Search
+from evodb.engine.signals import Signals
 from evodb.engine.stopping import Stopper
 from evodb.events import Results
+from evodb.record.fold import all_scores, fold
 from evodb.store.reader import Reader
 from evodb.store.writer import Writer
 
@@ -39,7 +40,7 @@ class Driver:
 
     def __init__(self, experiment: Experiment, reader: Reader, observer: Observer | None) -> None:
         self.experiment, self.reader, self.record = experiment, reader, reader.record
-        self.observer, self.regime, self.signals = observer, reader.regime(), Signals()
+        self.observer, self.rules, self.signals = observer, reader.rules(), Signals()
         self.evaluation, self.state = experiment.settings.evaluation, reader.state()
         self.stopper = Stopper(reader, experiment.ranking)
         steps = list(reader.steps.values())[len(reader.steps) - len(experiment.operators) :]
@@ -58,7 +59,7 @@ class Driver:
         np.empty(30 << 20, np.uint8)
 
     def _search(self) -> Search:
-        return Search(self.experiment, self.regime, self.state)
+        return Search(self.experiment, self.rules, self.state)
 
     @contextmanager
     def running(self) -> Iterator[None]:
@@ -90,7 +91,7 @@ class Driver:
 
     def _shut_down(self) -> None:
         record, ending = self.record, self.ending
-        self.signals.exposed = False
+        self.signals.interruptible = False
         record.status, record.reason = ending.status, ending.reason
         record.cpu_seconds = self.stopper.cpu_seconds()
         if self.executor:
@@ -135,17 +136,17 @@ class Driver:
         if self.signals.received:
             raise KeyboardInterrupt
         search = self._search()
-        nursery = search.breed(self.pipeline)
-        self.writer.add_brood(nursery.brood)
-        self.open = OpenGeneration(search, nursery, self.width)
+        builder = search.breed(self.pipeline)
+        self.writer.add_brood(builder.brood)
+        self.open = OpenGeneration(search, builder, self.width)
         return self.open
 
     def report(self, results: Results) -> None:
         assert self.open
         # A signal must not come between the generation's books and the writer's.
-        shielded = threading.get_ident() == self._main and self.signals.exposed
+        shielded = threading.get_ident() == self._main and self.signals.interruptible
         if shielded:
-            self.signals.exposed = False
+            self.signals.interruptible = False
         self.writer.add_results(self.open.task.generation, *self.open.enter(results))
         if self.writer.short_of_room:
             raise Ending("paused", "the database's disk is nearly full; make room, then resume")
@@ -157,7 +158,7 @@ class Driver:
         while task := opened.due(self.evaluation.retries):
             self.signals.expose()
             self.executor.score(task, self.report)
-            self.signals.exposed = False
+            self.signals.interruptible = False
         if failed := opened.outage(self.evaluation.pause_above):
             if opened.task.generation == 0:
                 raise Ending("failed", "every founder failed", opened.message)
@@ -171,8 +172,8 @@ class Driver:
     def close(self, opened: OpenGeneration) -> None:
         experiment, search, ids = self.experiment, opened.search, opened.task.ids
         stay = search.survivors(all_scores(self.state, ids, opened.scores))
-        events = (opened.nursery, ids, opened.scores, stay, search.returns)
-        self.state, closing = fold(experiment.genome, self.regime, *events)
+        events = (opened.builder, ids, opened.scores, stay, search.returns)
+        self.state, closing = fold(experiment.genome, self.rules, *events)
         self.writer.add_closing(closing, self.state)
         self.open = None
         if not closing.round.kept:

@@ -9,13 +9,14 @@ from typing import Any, Literal
 import numpy as np
 
 from evodb.arrays import Array, Floats
+from evodb.config import defaults
+from evodb.config.request import Request
 from evodb.encodings import genome_table, parse_genome
-from evodb.engine import defaults
-from evodb.engine.request import Request
-from evodb.engine.tabular import Table, load_table, parse_metric
 from evodb.errors import EvodbError
-from evodb.evaluation.cache import Cached, TableExecutor
+from evodb.evaluation.cache import Cached
+from evodb.evaluation.command import CommandFitness
 from evodb.evaluation.executors import Executor, make_executor
+from evodb.evaluation.function import FunctionFitness
 from evodb.events import FITNESS, Results, Task
 from evodb.gep.chromosome import GEP
 from evodb.gep.encoding import encode
@@ -25,14 +26,14 @@ from evodb.operators.catalogue import parse_operators
 from evodb.operators.custom import Repair
 from evodb.operators.ranking import Ranking
 from evodb.operators.selection import SELECTIONS, ByScore
-from evodb.problems import fingerprint
-from evodb.problems.command import CommandProblem
-from evodb.problems.function import FunctionProblem
-from evodb.problems.metrics import OwnMetric
-from evodb.problems.table import TableProblem
-from evodb.problems.tuning import TuneConstants
+from evodb.problems.table.data import Table, load_table, parse_metric
+from evodb.problems.table.executor import TableExecutor
+from evodb.problems.table.metrics import OwnMetric
+from evodb.problems.table.scoring import TableScorer
+from evodb.problems.table.tuning import TuneConstants
 from evodb.randomness import breeding_stream
 from evodb.settings import Tree, overridden, parse_named, parse_settings, plain
+from evodb.usercode import fingerprint
 
 MAX_LOCI = 100_000_000  # in one population
 MAX_OPERATORS = 100
@@ -217,18 +218,18 @@ class Experiment:
         if self.table:
             assert isinstance(genome, GEP)
             train = self.table.train
-            table = TableProblem(train.inputs, train.target, genome, self.metric, settings)
+            table = TableScorer(train.inputs, train.target, genome, self.metric, settings)
             if isinstance(tuning := self.operators.get("tune_constants"), TuneConstants):
                 tuning.bind(table)
             executor, width = TableExecutor(table), table.width
         else:
-            problem: FunctionProblem | CommandProblem
+            problem: FunctionFitness | CommandFitness
             if self.function:
                 batch = settings.problem.batch
-                problem = FunctionProblem(self.function, genome, objectives, batch, settings.seed)
+                problem = FunctionFitness(self.function, genome, objectives, batch, settings.seed)
             else:
                 folders = self.request.base("problem.command"), attempts_folder
-                problem = CommandProblem(self.command, *folders, genome, objectives, settings.seed)
+                problem = CommandFitness(self.command, *folders, genome, objectives, settings.seed)
             dask = self.request.objects.get(
                 "evaluation.dask", self.request.given("evaluation.dask")
             )

@@ -5,18 +5,18 @@ from typing import Any
 
 import numpy as np
 
+from evodb.config.request import Request
 from evodb.engine import changes, lifecycle
 from evodb.engine.driver import Driver
-from evodb.engine.request import Request
 from evodb.errors import EvodbError
+from evodb.evaluation.returns import interpret
 from evodb.events import Results, Status, Task
-from evodb.problems.returns import interpret
 from evodb.store import history
 from evodb.store.database import Database
 from evodb.store.runs import find_run
 
 
-def take_up(database: Database, run: str | int | None, request: Request) -> Driver:
+def resume_waiting(database: Database, run: str | int | None, request: Request) -> Driver:
     """The driver of a run whose scores come from outside."""
     record = find_run(database, run)
     stored = Request(record.settings)

@@ -3,9 +3,9 @@
 import numpy as np
 
 from evodb.arrays import Flags, Ints
-from evodb.engine.nursery import Nursery
 from evodb.engine.search import Search
 from evodb.events import Brood, Results, Status, Task
+from evodb.record.brood import BroodBuilder
 from evodb.settings import MAX_POPULATION
 from evodb.state import State
 from evodb.store import history
@@ -23,8 +23,8 @@ def stored_brood(reader: Reader, state: State) -> Brood:
 
 
 class OpenGeneration:
-    def __init__(self, search: Search, nursery: Nursery, width: int) -> None:
-        self.search, self.nursery, brood = search, nursery, nursery.brood
+    def __init__(self, search: Search, builder: BroodBuilder, width: int) -> None:
+        self.search, self.builder, brood = search, builder, builder.brood
         ids, genomes = brood.ids, brood.genomes
         if len(search.rescored):
             elders = search.state.population[search.rescored]
@@ -47,7 +47,7 @@ class OpenGeneration:
         brood = stored_brood(reader, state)
         if not brood.ids.size and not search.catching_up:
             return None
-        opened = cls(search, Nursery.regrown(reader.genome, state, brood, reader.steps), width)
+        opened = cls(search, BroodBuilder.regrown(reader.genome, state, brood, reader.steps), width)
         ids = opened.task.ids
         for part in np.split(ids, (np.diff(ids) > 1000).nonzero()[0] + 1):
             if found := history.verdicts(reader, int(part[0]), int(part[-1])).get(generation):

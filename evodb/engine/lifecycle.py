@@ -6,12 +6,12 @@ from collections.abc import Iterator
 from dataclasses import replace
 from functools import partial
 
+from evodb.config.request import Request
 from evodb.engine import changes
 from evodb.engine.driver import Driver, Observer
 from evodb.engine.experiment import SEARCH_CODE, TABLE_LABEL, Experiment
 from evodb.engine.registry import adopt, register, versions
 from evodb.engine.replay import replay
-from evodb.engine.request import Request
 from evodb.errors import EvodbError
 from evodb.events import Status
 from evodb.gep.chromosome import GEP
@@ -100,7 +100,7 @@ def _restart(
         experiment = amended(experiment, {"seed": record.seed})
     if changed := changes.changed_settings(record.settings, experiment.tree):
         # The job that first made the run may come round again after it was extended.
-        if changes.changed_settings(plain(reader.regime().ranking.settings), experiment.tree):
+        if changes.changed_settings(plain(reader.rules().ranking.settings), experiment.tree):
             raise EvodbError(
                 f"run {record.name!r} exists with other settings ({changes.listing(changed)}); "
                 "use `resume` to extend it, `fork` to change it, or another name"

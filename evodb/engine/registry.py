@@ -32,7 +32,7 @@ def adopt(record: RunRecord, experiment: Experiment) -> None:
 def register(database: Database, record: RunRecord, experiment: Experiment, rescore: bool) -> None:
     """Add the rules that hold from the run's next generation. `rescore`: the fitness is new."""
     generation, table, ranking = record.generation + 1, experiment.table, experiment.ranking
-    regime = {
+    rules = {
         "generation": [generation],
         "settings": [json.dumps(experiment.tree)],
         "ideal": [None if ranking.ideal is None else float(ranking.ideal)],
@@ -46,7 +46,7 @@ def register(database: Database, record: RunRecord, experiment: Experiment, resc
         for step, (name, operator) in enumerate(experiment.operators.items(), first)
     ]
     tables: Tables = {
-        "regimes": regime,
+        "regimes": rules,
         "steps": by_column(("step", "generation", "operator", "effect", "mutates"), steps),
     }
     if isinstance(experiment.genome, GEP) and not generation:

@@ -10,12 +10,12 @@ import numpy as np
 
 from evodb.arrays import Floats, Ints
 from evodb.engine.experiment import TABLE_LABEL, Experiment
-from evodb.engine.fold import CHECKED, fold
 from evodb.engine.generation import stored_brood
-from evodb.engine.nursery import Nursery
-from evodb.engine.tabular import Table
 from evodb.events import FITNESS, SIZE, Brood, Closing, Round, Status, Task
 from evodb.gep.chromosome import GEP
+from evodb.problems.table.data import Table
+from evodb.record.brood import BroodBuilder
+from evodb.record.fold import CHECKED, fold
 from evodb.settings import MAX_POPULATION
 from evodb.state import State
 from evodb.store import history, rows
@@ -54,7 +54,9 @@ def replay(
 class _Replay:
     def __init__(self, reader: Reader, score: Callable[[Task], Floats] | None) -> None:
         self.reader, self.score, self.result = reader, score, Replayed()
-        self.ahead: dict[int, history.Verdicts] = {}  # rescorings, read with their individuals
+        self.ahead: dict[
+            int, history.LatestAttempts
+        ] = {}  # rescorings, read with their individuals
 
     def run(self, to: int | None) -> Replayed:
         reader, result = self.reader, self.result
@@ -111,8 +113,8 @@ class _Replay:
 
     def _round(self, stored: Round, brood: Brood, exits: Ints, returns: Ints) -> Closing:
         reader, state, generation = self.reader, self.result.state, stored.generation
-        nursery = Nursery.regrown(reader.genome, state, brood, reader.steps)
-        grown, ids = nursery.brood, brood.ids
+        builder = BroodBuilder.regrown(reader.genome, state, brood, reader.steps)
+        grown, ids = builder.brood, brood.ids
         if not np.array_equal(grown.further_parents, brood.further_parents):
             raise DamageError(
                 generation, None, "its further parents are not those of its operations"
@@ -129,15 +131,15 @@ class _Replay:
         stay[everyone.searchsorted(exits).clip(0, len(everyone) - 1)] = False
         if len(verdicts.ids) > len(ids) and not np.isin(verdicts.ids, everyone).all():
             raise DamageError(generation, None, "it scored an individual that was not alive")
-        events = (nursery, verdicts.ids, verdicts.scores, stay, returns)
-        self.result.state, closing = fold(reader.genome, reader.regime(generation), *events)
+        events = (builder, verdicts.ids, verdicts.scores, stay, returns)
+        self.result.state, closing = fold(reader.genome, reader.rules(generation), *events)
         _compare(stored, closing.round)
         self.result.operations += sum(len(operations.sites) for operations in brood.operations)
         if self.score:
             self._rescore(state, grown, verdicts)
         return closing
 
-    def _verdicts(self, stored: Round, ids: Ints) -> history.Verdicts:
+    def _verdicts(self, stored: Round, ids: Ints) -> history.LatestAttempts:
         found, generation = self.ahead.pop(stored.generation, None), stored.generation
         if found and not stored.kept:  # the later draws of an unviable start wait their turn
             mine = found.ids <= ids[-1]
@@ -154,12 +156,12 @@ class _Replay:
             raise DamageError(generation, int(found.ids[row]), "its evaluation is impossible")
         return found
 
-    def _rescore(self, state: State, brood: Brood, stored: history.Verdicts) -> None:
+    def _rescore(self, state: State, brood: Brood, stored: history.LatestAttempts) -> None:
         assert self.score
         reader, generation = self.reader, brood.generation
-        seed = reader.regime(generation).ranking.settings.seed
+        seed = reader.rules(generation).ranking.settings.seed
         if generation < reader.scored_from() or (
-            seed != reader.record.seed and not reader.regime().recipe
+            seed != reader.record.seed and not reader.rules().recipe
         ):
             return  # inherited from a run with another fitness, or other random streams
         elders = state.population[
@@ -218,7 +220,7 @@ class _Replay:
         """The generation that was born but not closed, if the run stopped within one."""
         reader, state = self.reader, self.result.state
         if (brood := stored_brood(reader, state)).ids.size:
-            Nursery.regrown(reader.genome, state, brood, reader.steps)
+            BroodBuilder.regrown(reader.genome, state, brood, reader.steps)
 
     def _check_description(self) -> None:
         reader, genome = self.reader, self.reader.genome

@@ -5,14 +5,14 @@ from numpy.random import Generator
 
 from evodb.arrays import NO_INTS, Array, Flags, Floats, Ints
 from evodb.engine.experiment import Experiment
-from evodb.engine.nursery import Nursery
 from evodb.events import DRAWN, FITNESS, SEEDED, SIZE, Step
 from evodb.gep.chromosome import GEP
 from evodb.operators import survival
 from evodb.operators.base import Variation
 from evodb.randomness import breeding_stream
+from evodb.record.brood import BroodBuilder
 from evodb.state import State
-from evodb.store.reader import Regime
+from evodb.store.reader import Rules
 
 _YOUTH = 100  # generations from each start, over which `early_pressure` fades away
 
@@ -20,12 +20,12 @@ _YOUTH = 100  # generations from each start, over which `early_pressure` fades a
 class Search:
     """The plan for the generation after `state`. Only `breed` draws random numbers."""
 
-    def __init__(self, experiment: Experiment, regime: Regime, state: State) -> None:
-        self.experiment, self.state, self.ranking = experiment, state, regime.ranking
+    def __init__(self, experiment: Experiment, rules: Rules, state: State) -> None:
+        self.experiment, self.state, self.ranking = experiment, state, rules.ranking
         self.evolution = evolution = experiment.settings.evolution
         self.generation = state.generation + 1
         # A fork under a new fitness first spends a generation on scoring what it inherited.
-        self.catching_up = regime.rescore and 0 < regime.generation == self.generation
+        self.catching_up = rules.rescore and 0 < rules.generation == self.generation
         # While early pressure holds formulas back, a lack of progress means nothing.
         grown = state.epoch_start + _YOUTH * bool(evolution.early_pressure)
         stalled = (
@@ -48,31 +48,31 @@ class Search:
                 self.protected = survival.elites(self.costs, evolution.elites)
             elif self.generation % evolution.elite_interval == 0:
                 archive = state.archive[: evolution.elites]
-                elites = archive.ids[survival.spared(archive.scores, self.ranking)]
+                elites = archive.ids[survival.not_culled(archive.scores, self.ranking)]
                 self.protected = np.isin(population.ids, elites).nonzero()[0]
                 self.returns = np.setdiff1d(elites, population.ids)
             if evolution.rescore:
                 everyone = evolution.survivors != "generational"
                 self.rescored = np.arange(len(population)) if everyone else np.sort(self.protected)
 
-    def breed(self, pipeline: list[tuple[Step, Variation]]) -> Nursery:
+    def breed(self, pipeline: list[tuple[Step, Variation]]) -> BroodBuilder:
         experiment, state = self.experiment, self.state
         genome = experiment.genome
         rng = breeding_stream(experiment.settings.seed, self.generation, state.draws)
         if self.catching_up:
-            nursery, pipeline = Nursery(genome, state, NO_INTS, 0), []
+            builder, pipeline = BroodBuilder(genome, state, NO_INTS, 0), []
         elif self.founding:
             kinds, founders = self._founders(rng)
-            nursery = Nursery(genome, state, kinds, len(kinds), founders)
+            builder = BroodBuilder(genome, state, kinds, len(kinds), founders)
             pipeline = [stage for stage in pipeline if stage[0].operator == "repair"]
         else:
             size = self._children()
-            nursery = Nursery(genome, state, self._parents(rng, max(size, 2)), size)
+            builder = BroodBuilder(genome, state, self._parents(rng, max(size, 2)), size)
         for step, operator in pipeline:
-            if operations := operator.draw(rng, genome, nursery.genomes):
-                nursery.apply(operations, step)
-        nursery.finish()
-        return nursery
+            if operations := operator.draw(rng, genome, builder.genomes):
+                builder.apply(operations, step)
+        builder.finish()
+        return builder
 
     def _founders(self, rng: Generator) -> tuple[Ints, Array]:
         founders = self.experiment.genome.random(rng, self.evolution.population)
@@ -95,7 +95,9 @@ class Search:
         ids, scores, costs = population.ids, population.scores, self.costs
         fit = costs < np.inf
         if self.evolution.cull_past is not None or self.evolution.cull_illegal:
-            fit &= survival.spared(scores, self.ranking)  # a fork may inherit what it would cull
+            fit &= survival.not_culled(
+                scores, self.ranking
+            )  # a fork may inherit what it would cull
         if np.count_nonzero(fit) < len(fit):
             if not fit.any():
                 return rng.choice(ids, count)
@@ -110,7 +112,7 @@ class Search:
         if not self.founding:
             stay = survival.survivors(scores, elders, self.protected, self.ranking)
         else:
-            stay = survival.spared(scores, self.ranking)
+            stay = survival.not_culled(scores, self.ranking)
             stay[:elders] = False
             if self.generation == 0:
                 return stay & self._viable(scores[stay, FITNESS])

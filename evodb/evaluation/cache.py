@@ -9,22 +9,8 @@ from evodb.evaluation.executors import Executor
 from evodb.events import Results, Status, Task
 from evodb.genomes.base import Genome
 from evodb.jit import kernel
-from evodb.problems.table import TableProblem
 
 _ENTRIES = 1 << 16
-
-
-class TableExecutor:
-    """Scores a whole task at once, in this process."""
-
-    def __init__(self, problem: TableProblem) -> None:
-        self.problem = problem
-
-    def score(self, task: Task, report: Callable[[Results], None]) -> None:
-        report(Results.of(task.ids, self.problem.score(task.genomes)))
-
-    def close(self) -> None:
-        self.problem.close()
 
 
 class Cached:

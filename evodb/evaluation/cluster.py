@@ -12,9 +12,9 @@ from distributed import Client, Future, KilledWorker
 
 from evodb.errors import EvodbError
 from evodb.evaluation.backlog import Backlog
-from evodb.evaluation.outpost import score_chunk
-from evodb.evaluation.parcel import Parcel
-from evodb.evaluation.scorer import Problem, Report
+from evodb.evaluation.dask_worker import score_chunk
+from evodb.evaluation.pickled import PickledFitness
+from evodb.evaluation.scorer import Fitness, Report
 from evodb.events import Results, Status, Task
 
 CONNECT_SECONDS = 10.0
@@ -26,8 +26,8 @@ class Cluster:
     A client that is handed in stays open. The cluster's workers need evodb installed.
     """
 
-    def __init__(self, problem: Problem, timeout: float | None, dask: str | Client) -> None:
-        parcel = Parcel.of(problem)
+    def __init__(self, problem: Fitness, timeout: float | None, dask: str | Client) -> None:
+        parcel = PickledFitness.of(problem)
         self._timeout = timeout
         self._backlog = Backlog(problem.objectives, problem.batch, timeout, overhead=0.05)
         self._owns_client = isinstance(dask, str)
@@ -42,7 +42,7 @@ class Cluster:
         self._client.subscribe_topic(self._key, self._inbox.put)
         # A task, unlike scattered data, is made again if the workers that hold it die.
         self._parcel = self._client.submit(
-            Parcel, parcel.objectives, parcel.batch, parcel.pickled, key=self._key
+            PickledFitness, parcel.objectives, parcel.batch, parcel.pickled, key=self._key
         )
 
     def score(self, task: Task, report: Report) -> None:

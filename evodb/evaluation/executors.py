@@ -4,9 +4,9 @@ from importlib.util import find_spec
 from typing import TYPE_CHECKING, Protocol
 
 from evodb.errors import EvodbError
-from evodb.evaluation.scorer import Problem, Report, Scorer
+from evodb.evaluation.command import CommandFitness
+from evodb.evaluation.scorer import Fitness, Report, Scorer
 from evodb.events import Task
-from evodb.problems.command import CommandProblem
 
 if TYPE_CHECKING:
     from distributed import Client
@@ -27,7 +27,7 @@ class Executor(Protocol):
 
 
 def make_executor(
-    problem: Problem, workers: int, timeout: float | None, dask: "str | Client | None"
+    problem: Fitness, workers: int, timeout: float | None, dask: "str | Client | None"
 ) -> Executor:
     """`timeout` is in seconds for each individual. A Dask cluster has its own count of workers."""
     if dask is not None:
@@ -36,7 +36,7 @@ def make_executor(
         from evodb.evaluation.cluster import Cluster
 
         return Cluster(problem, timeout, dask)
-    if workers == 1 and timeout is None and not isinstance(problem, CommandProblem):
+    if workers == 1 and timeout is None and not isinstance(problem, CommandFitness):
         return Scorer(problem)
     from evodb.evaluation.pool import Pool
 

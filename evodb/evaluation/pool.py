@@ -10,12 +10,12 @@ from multiprocess.connection import wait
 
 from evodb.errors import EvodbError
 from evodb.evaluation.backlog import Backlog
-from evodb.evaluation.parcel import Parcel
-from evodb.evaluation.scorer import COUNT, FIRST, STARTED, TICK_SECONDS, Problem, Report, grace
+from evodb.evaluation.command import ending
+from evodb.evaluation.pickled import PickledFitness
+from evodb.evaluation.returns import storable
+from evodb.evaluation.scorer import COUNT, FIRST, STARTED, TICK_SECONDS, Fitness, Report, grace
 from evodb.evaluation.worker import Reaper, Worker, forks, signals_deferred
 from evodb.events import Results, Status, Task
-from evodb.problems.command import ending
-from evodb.problems.returns import storable
 
 _POLL_SECONDS = 0.02
 _STARTS = 3  # tries for each worker, before the pool gives up
@@ -29,12 +29,16 @@ class Pool:
 
     def __init__(
         self,
-        problem: Problem | Parcel,
+        problem: Fitness | PickledFitness,
         workers: int,
         timeout: float | None,
         cancelled: threading.Event | None = None,
     ) -> None:
-        self._problem = problem if isinstance(problem, Parcel) or forks() else Parcel.of(problem)
+        self._problem = (
+            problem
+            if isinstance(problem, PickledFitness) or forks()
+            else PickledFitness.of(problem)
+        )
         self._size, self._timeout = workers, timeout
         self._cancelled = cancelled or threading.Event()
         self._backlog = Backlog(problem.objectives, problem.batch, timeout, overhead=0.001)

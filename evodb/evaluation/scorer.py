@@ -11,13 +11,13 @@ from typing import Any
 
 import numpy as np
 
+from evodb.evaluation.command import CommandFitness
+from evodb.evaluation.function import FunctionFitness
+from evodb.evaluation.returns import Outcome, interpret, interpret_batch, snapshot
 from evodb.events import Results, Status, Task
-from evodb.problems.command import CommandProblem
-from evodb.problems.function import FunctionProblem
-from evodb.problems.loading import PACKAGE
-from evodb.problems.returns import Outcome, interpret, interpret_batch, snapshot
+from evodb.usercode.loading import PACKAGE
 
-Problem = FunctionProblem | CommandProblem
+Fitness = FunctionFitness | CommandFitness
 Report = Callable[[Results], None]
 
 # Entries of `progress`: the rows of the current call, and when it began (or infinity).
@@ -58,7 +58,7 @@ class Scorer:
 
     def __init__(
         self,
-        problem: Problem,
+        problem: Fitness,
         progress: MutableSequence[float] | None = None,
         patience: float = inf,
     ) -> None:

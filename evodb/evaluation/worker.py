@@ -25,10 +25,10 @@ import multiprocess
 import numpy as np
 
 from evodb.evaluation import reaper
-from evodb.evaluation.parcel import Parcel
-from evodb.evaluation.scorer import FIRST, SHUTDOWN_SIGNALS, Problem, Scorer
+from evodb.evaluation.command import STDERR_BYTES, CommandFitness
+from evodb.evaluation.pickled import PickledFitness
+from evodb.evaluation.scorer import FIRST, SHUTDOWN_SIGNALS, Fitness, Scorer
 from evodb.events import Results, Task
-from evodb.problems.command import STDERR_BYTES, CommandProblem
 
 _PATIENCE_SECONDS = 0.2
 _starting = threading.Lock()
@@ -80,11 +80,11 @@ class Reaper:
 class Worker:
     """The driver's end of a worker. A problem is inherited by a fork; a parcel is sent."""
 
-    def __init__(self, problem: Problem | Parcel, watcher: Reaper) -> None:
+    def __init__(self, problem: Fitness | PickledFitness, watcher: Reaper) -> None:
         self.idle = False
         self.chunk: Task | None = None
         self.done = 0  # rows of the chunk that have been received
-        self._parcel = problem if isinstance(problem, Parcel) else None
+        self._parcel = problem if isinstance(problem, PickledFitness) else None
         self._reaper = watcher
         context = multiprocess.get_context("spawn" if self._parcel else "fork")
         self.progress = context.RawArray("d", [0, 0, inf])
@@ -168,7 +168,7 @@ def _send(connection: Any, message: Any) -> None:
     connection.send_bytes(pickle.dumps(message, pickle.HIGHEST_PROTOCOL))  # `send` uses slow dill
 
 
-def _serve(problem: Problem | None, connection: Any, progress: Any, stderr: Any) -> None:
+def _serve(problem: Fitness | None, connection: Any, progress: Any, stderr: Any) -> None:
     _leave_driver(connection)
     send = partial(_send, connection)
     scorer = None
@@ -199,9 +199,9 @@ def _leave_driver(connection: Any) -> None:
     multiprocess.current_process().daemon = False  # a daemon may not start processes
 
 
-def _prepare(problem: Problem, progress: Any, stderr: Any) -> Scorer:
+def _prepare(problem: Fitness, progress: Any, stderr: Any) -> Scorer:
     random.seed()
     np.random.seed()
-    if isinstance(problem, CommandProblem):
+    if isinstance(problem, CommandFitness):
         problem.on_stderr = lambda tail: setattr(stderr, "value", tail.replace(b"\0", b" "))
     return Scorer(problem, progress, _PATIENCE_SECONDS)

@@ -15,7 +15,7 @@ def elites(costs: Floats, count: int) -> Ints:
     return np.asarray(rows[costs[rows] < np.inf])
 
 
-def spared(scores: Floats, ranking: Ranking) -> Flags:
+def not_culled(scores: Floats, ranking: Ranking) -> Flags:
     """Who is not culled."""
     evolution, sign = ranking.settings.evolution, ranking.signs[0]
     kept = np.ones(len(scores), bool)
@@ -29,7 +29,7 @@ def spared(scores: Floats, ranking: Ranking) -> Flags:
 def survivors(scores: Floats, elders: int, protected: Ints, ranking: Ranking) -> Flags:
     """Who stays, of a population of `elders` followed by its children."""
     evolution = ranking.settings.evolution
-    kept = spared(scores, ranking)
+    kept = not_culled(scores, ranking)
     if evolution.survivors == "generational":
         stay = kept.copy()
         stay[:elders] = False

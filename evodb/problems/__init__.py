@@ -1,1 +1,1 @@
-"""What scores a genome: a table with a metric, a function or a command."""
+"""What a run is to solve, and so where its scores come from."""

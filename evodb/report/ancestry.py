@@ -41,7 +41,7 @@ def _cause(individual: Individual) -> list[str]:
 
 
 def ancestry(reader: Reader, best: Individual, colours: dict[str, str]) -> dict[str, Any]:
-    steps, sign = lineage(reader, best.id), reader.regime().ranking.signs[0]
+    steps, sign = lineage(reader, best.id), reader.rules().ranking.signs[0]
     places = _chosen(steps, sign)
     line = load(reader, list(dict.fromkeys([*(steps[place].id for place in places), best.id])))
     parents = {each.id: each for each in load(reader, [p for one in line for p in one.parents])}
@@ -79,7 +79,7 @@ def _graph(
     edges: dict[str, list[tuple[Point, Point]]],
     colours: dict[str, str],
 ) -> Chart:
-    sign = reader.regime().ranking.signs[0]
+    sign = reader.rules().ranking.signs[0]
     everyone = (each.first_objective for some in kinds.values() for _, each in some)
     scores = [score for score in everyone if score is not None]
     losses, scaled = [sign * score for score in scores], scale(scores)

@@ -87,7 +87,7 @@ def sizes(reader: Reader, best: Individual) -> Chart:
         return scatter(name, nodes, [each.fitness for each in some], mode, **hovers(texts), **style)
 
     # The front is by size before simplifying, which may undo the order.
-    sign, record, kept = reader.regime().ranking.signs[0], np.inf, []
+    sign, record, kept = reader.rules().ranking.signs[0], np.inf, []
     sampled = [members[place] for place in spread(len(members), _FORMULAS)]
     for each in sorted(sampled, key=lambda it: (it.formula and it.formula.size, sign * it.fitness)):
         if sign * each.fitness < record:

@@ -34,7 +34,7 @@ def _facts(reader: Reader) -> dict[str, Any]:
     return {
         "run": record,
         "best": load(reader, [record.best_id])[0] if record.best_id else None,
-        "columns": reader.regime().recipe,
+        "columns": reader.rules().recipe,
         "threshold": reader.settings.problem.threshold,
         "fitness_title": search.fitness_title(reader),
     }
@@ -48,7 +48,7 @@ def _winner(reader: Reader, best: Individual) -> dict[str, Any]:
 
     palette = colours(step.operator for step in reader.steps.values())
     palette |= {"founder": GREY, "seeded": "#66717f"}
-    table, several = reader.regime().recipe, isinstance(best.fitness, list)
+    table, several = reader.rules().recipe, isinstance(best.fitness, list)
     return {
         "palette": palette,
         "origin": origin(reader, best.id),

@@ -41,7 +41,7 @@ def progress(reader: Reader) -> dict[str, Any]:
     kind = scale(np.append(leaders, mean) if fits else leaders)
     forks = [
         upright(each.generation - 0.5, "fork, new fitness" if each.rescore else "fork")
-        for each in reader.regimes[1:]
+        for each in reader.all_rules[1:]
     ]
     variety = scatter("diversity", generations, diversity, mode, line={"color": GREEN, "width": 1})
     along, layout = axis("generation"), {"shapes": forks, "hovermode": "x unified"}

@@ -150,7 +150,7 @@ def _genomes(reader: Reader, births: dict[str, Any], ids: Ints, generations: Int
 
 
 @dataclass(slots=True)
-class Verdicts:
+class LatestAttempts:
     """The last attempt at each of some individuals in one generation."""
 
     ids: Ints
@@ -158,15 +158,15 @@ class Verdicts:
     statuses: Ints
     scores: Floats
 
-    def __getitem__(self, rows: Array) -> "Verdicts":
-        return Verdicts(*(getattr(self, name)[rows] for name in self.__slots__))
+    def __getitem__(self, rows: Array) -> "LatestAttempts":
+        return LatestAttempts(*(getattr(self, name)[rows] for name in self.__slots__))
 
-    def __add__(self, other: "Verdicts") -> "Verdicts":
+    def __add__(self, other: "LatestAttempts") -> "LatestAttempts":
         pairs = ((getattr(self, name), getattr(other, name)) for name in self.__slots__)
-        return Verdicts(*map(np.concatenate, pairs))
+        return LatestAttempts(*map(np.concatenate, pairs))
 
 
-def verdicts(reader: Reader, low: int, high: int) -> dict[int, Verdicts]:
+def verdicts(reader: Reader, low: int, high: int) -> dict[int, LatestAttempts]:
     """By generation, every scoring of individuals `low` to `high`."""
     kinds = dict.fromkeys(_ATTEMPTS, int) | {"fitness": float, "violation": float, "weights": bytes}
     found = in_order(read(reader, "attempts", kinds, low, high), "generation", *_ATTEMPTS[:3:2])
@@ -177,12 +177,12 @@ def verdicts(reader: Reader, low: int, high: int) -> dict[int, Verdicts]:
         raise DamageError(int(generations[row]), int(ids[row]), "one of its attempts is missing")
     further = None
     by_generation = {}
-    ends = [regime.generation for regime in reader.regimes[1:]] + [np.inf]
-    for regime, end in zip(reader.regimes, ends, strict=True):
-        rows = (last & (generations >= regime.generation) & (generations < end)).nonzero()[0]
+    ends = [rules.generation for rules in reader.all_rules[1:]] + [np.inf]
+    for rules, end in zip(reader.all_rules, ends, strict=True):
+        rows = (last & (generations >= rules.generation) & (generations < end)).nonzero()[0]
         if not len(rows):
             continue
-        objectives, weights = len(regime.ranking.signs), found["weights"].take(rows)
+        objectives, weights = len(rules.ranking.signs), found["weights"].take(rows)
         for row in (weights.lengths != weights.lengths[0] // 8 * 8).nonzero()[0]:
             raise _damage(reader, ids[rows[row]], "its weights have the wrong length")
         scores = np.full((len(rows), FITNESS + objectives + weights.lengths[0] // 8), np.nan)
@@ -198,7 +198,7 @@ def verdicts(reader: Reader, low: int, high: int) -> dict[int, Verdicts]:
             kinds = {"individual_id": int, "generation": int, "objective": int, "value": float}
             further = further or read(reader, "further_objectives", kinds, low, high)
             further = in_order(further, "generation", "individual_id", "objective")
-            mine = (further["generation"] >= regime.generation) & (further["generation"] < end)
+            mine = (further["generation"] >= rules.generation) & (further["generation"] < end)
             scored = statuses[rows] <= Status.CACHED
             if mine.sum() != scored.sum() * (objectives - 1):
                 raise _damage(reader, low, "an objective's value is missing, here or soon after")
@@ -207,7 +207,7 @@ def verdicts(reader: Reader, low: int, high: int) -> dict[int, Verdicts]:
         columns = ids[rows], attempts[rows], statuses[rows], scores
         numbers, cuts = np.unique(generations[rows], return_index=True)
         for number, start, stop in zip(numbers.tolist(), cuts, [*cuts[1:], len(rows)], strict=True):
-            by_generation[number] = Verdicts(*(column[start:stop] for column in columns))
+            by_generation[number] = LatestAttempts(*(column[start:stop] for column in columns))
     return by_generation
 
 

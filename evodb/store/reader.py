@@ -36,7 +36,7 @@ class DamageError(EvodbError):
 
 
 @dataclass(frozen=True)
-class Regime:
+class Rules:
     """The rules from one generation on. A run has one; a fork also has those that it inherited."""
 
     generation: int
@@ -79,11 +79,11 @@ class Reader:
         }
 
     @cached_property
-    def regimes(self) -> list[Regime]:
+    def all_rules(self) -> list[Rules]:
         sql = """select generation, settings, ideal, tolerance, rescore, recipe from regimes
             where run_id = ? order by generation"""
         return [
-            Regime(
+            Rules(
                 generation,
                 Ranking(parse_settings(json.loads(settings)), ideal, tolerance),
                 bool(rescore),
@@ -92,23 +92,23 @@ class Reader:
             for generation, settings, ideal, tolerance, rescore, recipe in self.rows(sql)
         ]
 
-    def regime(self, generation: int | None = None) -> Regime:
+    def rules(self, generation: int | None = None) -> Rules:
         """The rules of a generation; by default, the latest."""
         if generation is None:
-            return self.regimes[-1]
-        after = bisect_right(self.regimes, generation, key=lambda regime: regime.generation)
-        return self.regimes[max(after - 1, 0)]
+            return self.all_rules[-1]
+        after = bisect_right(self.all_rules, generation, key=lambda rules: rules.generation)
+        return self.all_rules[max(after - 1, 0)]
 
     def scored_from(self, generation: int | None = None) -> int:
         """The generation at which the fitness of this generation, or the latest, took effect."""
-        start = self.regime(generation).generation
+        start = self.rules(generation).generation
         return max(
-            each.generation for each in self.regimes if each.rescore and each.generation <= start
+            each.generation for each in self.all_rules if each.rescore and each.generation <= start
         )
 
     def dataset(self, part: str = "train", generation: int | None = None) -> Dataset | None:
         """The "train" or "test" rows of a run on a table."""
-        recipe = self.regime(generation).recipe
+        recipe = self.rules(generation).recipe
         sql = """select cells from datasets where run_id = ? and generation = ? and part = ?
             order by position"""
         columns = self.rows(sql, self.scored_from(generation), part)

@@ -1,0 +1,81 @@
+"""From Python's keywords to the keys of an experiment file."""
+
+from collections.abc import Mapping
+from os import PathLike
+from typing import Any
+
+from evodb.config.request import IN_PYTHON, Request
+from evodb.encodings import genome_table
+from evodb.errors import EvodbError, unknown
+from evodb.genomes.base import Genome
+from evodb.gep.chromosome import GEP
+from evodb.gep.primitives import Primitive
+from evodb.operators.catalogue import OPERATORS
+from evodb.operators.protocol import Operator
+from evodb.settings import KEYS, plain
+
+# The genome's keys are keywords too, so that `fit` can take `genes=8`.
+_GENOME = {name: f"genome.{name}" for name in GEP.__struct_fields__ if name != "terminals"}
+_KEYWORDS = KEYS | _GENOME | {"score": "problem.function"}
+_OBJECTS = ("function", "repair", "stop_when", "callback", "dask", "data", "test", "fitness")
+
+
+def request(keywords: Mapping[str, Any], tuned: bool = False) -> Request:
+    """Each keyword is the name of a key. Objects are kept apart from what can be stored."""
+    made = Request(tuned=tuned)
+    for name, value in keywords.items():
+        if value is None:
+            continue
+        if name == "genome":
+            _genome(made, value)
+        elif name == "operators":
+            _operators(made, value)
+        elif name in ("functions", "primitives"):
+            listed = _primitives(made, value)
+            made.overrides |= {"genome.functions": listed} if name == "functions" else {}
+        elif name not in _KEYWORDS:
+            if name in OPERATORS:
+                raise EvodbError(f"an operator's rate goes in operators={{{name!r}: ...}}")
+            raise unknown("keyword", name, _KEYWORDS)
+        else:
+            key = _KEYWORDS[name]
+            if key.partition(".")[2] in _OBJECTS and not isinstance(
+                value, str | float | dict | PathLike
+            ):
+                made.objects[key], value = value, IN_PYTHON
+            elif name == "start_from":
+                value = getattr(value, "name", value)  # a Run will do
+            elif name == "depends_on" and isinstance(value, str | PathLike):
+                value = [value]
+            made.overrides[key] = plain(value)
+    return made
+
+
+def _genome(made: Request, genome: Any) -> None:
+    if not isinstance(genome, Genome):
+        raise EvodbError(
+            f"a genome is evodb.Bits(n), evodb.Reals(n, low, high) or the like, not {genome!r}"
+        )
+    made.overrides = {"genome": genome_table(genome)} | made.overrides
+    if isinstance(genome, GEP):
+        _primitives(made, genome.functions)
+
+
+def _primitives(made: Request, functions: Any) -> list[Any]:
+    """Note the user's own among `functions`, and return all of their names."""
+    if own := [each for each in functions if isinstance(each, Primitive)]:
+        made.objects["problem.primitives"], made.overrides["problem.primitives"] = own, [IN_PYTHON]
+    return [each.name if isinstance(each, Primitive) else each for each in functions]
+
+
+def _operators(made: Request, operators: Any) -> None:
+    if not isinstance(operators, Mapping):
+        raise EvodbError('operators is a dict, such as {"mutation": 0.01, "mine": Mine()}')
+    table = made.overrides["operators"] = {}
+    for name, entry in operators.items():
+        if isinstance(entry, Operator):
+            made.objects[f"operators.{name}.use"], entry = (
+                entry,
+                {"use": IN_PYTHON, "rate": entry.rate},
+            )
+        table[name] = plain(entry)

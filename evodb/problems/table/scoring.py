@@ -1,0 +1,166 @@
+"""Scoring chromosomes on a table."""
+
+import numpy as np
+
+from evodb.arrays import Array, Floats, Ints
+from evodb.events import FITNESS, POLE, SIZE
+from evodb.gep import opcodes as op
+from evodb.gep.chromosome import GEP
+from evodb.gep.graph import Graph
+from evodb.gep.interpreter import Interpreter
+from evodb.gep.intervals import HIGH, LOW, NODES, UNSAFE, survey
+from evodb.problems.table.least_squares import covariances, regress
+from evodb.problems.table.logistic import refit
+from evodb.problems.table.metrics import BalancedLogLoss, SquaredError, TableMetric, class_shares
+from evodb.settings import Settings
+
+_GRAPH_NODES = 200_000  # at most in one graph
+_PREDICTIONS = 1_000_000  # at most in memory at once
+_WEIGHT_NODES = 3  # a weighted term adds a weight, a product and a sum to its gene
+_PRECISION = 10.0  # of the normal prior on each standardised logistic weight
+_WILD = 100  # a term whose range may be this many times the target's counts as having a pole
+
+
+class Cases:
+    """The rows of a table as the interpreter wants them: the target is the last column."""
+
+    def __init__(self, inputs: Floats, target: Floats, balanced: bool, threads: int) -> None:
+        columns = np.vstack((inputs.T, target))
+        groups = [(len(target), 1 / len(target))]
+        if balanced:
+            columns = columns[:, target.argsort(kind="stable")]
+            counts = (int((target == label).sum()) for label in (0, 1))
+            groups = [(count, 0.5 / count) for count in counts if count]
+        self.interpreter = Interpreter(columns, groups, threads)
+        self.target: Floats = self.interpreter.columns[-1]
+        self.lows, self.highs = columns.min(axis=1), columns.max(axis=1)
+        self.variance = float(target.var())
+
+    def target_nodes(self, graph: Graph, count: int) -> Ints:
+        return graph.add(op.LOAD, literal=np.array([len(self.lows) - 1])).repeat(count)
+
+
+class TableScorer:
+    """A table with a metric. Scores are a pure function of the phenotype."""
+
+    def __init__(
+        self, inputs: Floats, target: Floats, gep: GEP, metric: TableMetric, settings: Settings
+    ) -> None:
+        self.gep, self.metric, self.settings = gep, metric, settings
+        self.cases = Cases(inputs, target, metric.balanced, settings.evaluation.workers)
+        self.graph = Graph(gep)
+        self.scaling = settings.problem.scaling
+        self.additive = self.scaling and gep.link.name == "+"
+        self.terms = gep.genes if self.additive else 1
+        self.width = FITNESS + 1 + (self.terms + 1) * self.scaling
+        nodes = gep.genes * gep.layout.dc_start + (self.terms + 2) ** 2 // 2
+        self.batch = max(1, _GRAPH_NODES // nodes)
+
+    def close(self) -> None:
+        self.cases.interpreter.close()
+
+    def term_nodes(self, genomes: Array) -> Ints:
+        """What gets a weight of its own: each gene if they are added, or else the whole."""
+        genes = self.graph.genes(genomes)
+        return genes if self.additive else self.graph.linked(genes)[:, None]
+
+    def score(self, genomes: Array) -> Floats:
+        scores = np.zeros((len(genomes), self.width))
+        with np.errstate(all="ignore"):
+            for start in range(0, len(genomes), self.batch):
+                rows = slice(start, start + self.batch)
+                self._score(genomes[rows], scores[rows])
+        return scores
+
+    def _score(self, genomes: Array, scores: Floats) -> None:
+        graph, cases = self.graph, self.cases
+        graph.clear()
+        terms = self.term_nodes(genomes)
+        facts = survey(graph.nodes[: graph.count], cases.lows, cases.highs)[terms]
+        if self.scaling:
+            errors = self._fit(terms, facts, scores)
+        else:
+            errors = np.full(len(terms), np.nan)
+            scores[:, SIZE], scores[:, POLE] = facts[:, 0, NODES], facts[:, 0, UNSAFE]
+        weights = scores[:, FITNESS + 1 :]
+        if not isinstance(self.metric, SquaredError):
+            scores[:, FITNESS] = self._measure(self._outputs(terms, weights))
+            return
+        if len(open_rows := np.isnan(errors).nonzero()[0]):
+            outputs = self._outputs(terms[open_rows], weights[open_rows])
+            residuals = graph.add(op.SUBTRACT, outputs, cases.target_nodes(graph, len(outputs)))
+            squares = graph.add(op.DOT, residuals, residuals)
+            errors[open_rows] = cases.interpreter.sums(graph, squares)[0]
+        scores[:, FITNESS] = self.metric.of_mse(errors, cases.variance)
+
+    def _fit(self, terms: Ints, facts: Floats, scores: Floats) -> Floats:
+        """Fill in weights and sizes. Returns the squared errors; NaN where sums lost digits."""
+        cases, evolution = self.cases, self.settings.evolution
+        columns = np.column_stack((terms, cases.target_nodes(self.graph, len(terms))))
+        covariance, means = covariances(cases.interpreter, self.graph, columns)
+        sizes, unsafe = facts[:, :, NODES] + _WEIGHT_NODES, facts[:, :, UNSAFE]
+        prices = (
+            np.expm1(sizes * (evolution.size_pressure + 1e-9)) + unsafe * evolution.pole_penalty
+        )
+        weights, errors = regress(covariance, means, prices)
+        slopes = weights[:, 1:]
+        used = slopes != 0
+        reach = np.abs(slopes) * (facts[:, :, HIGH] - facts[:, :, LOW])
+        wild = reach > _WILD * (cases.highs[-1] - cases.lows[-1])
+        scores[:, SIZE] = (sizes * used).sum(axis=1) + 1
+        scores[:, POLE] = (used & (wild | (unsafe > 0))).any(axis=1)
+        spread = covariance.diagonal(axis1=1, axis2=2)[:, :-1]
+        if isinstance(self.metric, BalancedLogLoss):
+            self._refit(terms, means, np.sqrt(spread), weights)
+        magnitude = np.where(used, slopes**2 * (spread + 1e-8 * means[:, :-1] ** 2), 0).sum(axis=1)
+        doubtful = errors <= 1e-6 * magnitude
+        if doubtful.any():
+            errors[doubtful] = np.nan
+            # An exact law should read 2*x, not 1.9999999999999996*x + 3e-16.
+            scale = np.column_stack((np.ones(len(terms)), np.sqrt(spread + means[:, :-1] ** 2)))
+            rounded = weights.round(4)
+            same = np.abs(rounded - weights) * scale < 1e-11 * cases.variance**0.5
+            weights = np.where(same & doubtful[:, None], rounded, weights)
+        scores[:, FITNESS + 1 :] = weights
+        return errors
+
+    def _refit(self, terms: Ints, means: Floats, spreads: Floats, weights: Floats) -> None:
+        target = self.cases.target
+        batch = max(1, _PREDICTIONS // (len(target) * self.terms))
+        for rows in (slice(start, start + batch) for start in range(0, len(terms), batch)):
+            used = np.where(weights[rows, 1:] != 0, terms[rows], terms[rows.start, 0])
+            distinct, places = np.unique(used, return_inverse=True)
+            values = self.cases.interpreter.values(self.graph, distinct)
+            refit(
+                values,
+                places,
+                means[rows],
+                spreads[rows],
+                target,
+                class_shares(target),
+                _PRECISION / len(target),
+                weights[rows],
+            )
+
+    def _outputs(self, terms: Ints, weights: Floats) -> Ints:
+        """The node of each whole formula, as `GEP.expression` builds it."""
+        if not self.scaling:
+            return terms[:, 0]
+        constants = self.graph.constants(weights.copy())
+        scaled = self.graph.add(op.MULTIPLY, constants[:, 1:], terms)
+        total = constants[:, 0]
+        for term, weight in zip(scaled.T, weights.T[1:], strict=True):
+            total = np.where(weight != 0, self.graph.add(op.ADD, total, term), total)
+        return total
+
+    def _measure(self, outputs: Ints) -> Floats:
+        problem, target = self.settings.problem, self.cases.target
+        fitness, batch = np.full(len(outputs), np.nan), max(1, _PREDICTIONS // len(target))
+        for start in range(0, len(outputs), batch):
+            predictions = self.cases.interpreter.values(self.graph, outputs[start : start + batch])
+            viable = np.isfinite(predictions).all(axis=1)
+            predictions = predictions if viable.all() else predictions[viable]
+            if problem.classify and self.metric.labels:
+                predictions = (predictions >= problem.threshold).astype(float)
+            fitness[start : start + batch][viable] = self.metric.score(predictions, target)
+        return fitness

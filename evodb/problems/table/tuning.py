@@ -1,0 +1,111 @@
+"""Local optimisation of constants, as an operator: what it finds is recorded as writes."""
+
+from typing import Annotated, ClassVar
+
+import numpy as np
+from msgspec import Meta
+from numpy.random import Generator
+
+from evodb.arrays import Array, Flags, Floats, Ints
+from evodb.events import ROW, Effect, Operations
+from evodb.genomes.base import Genome
+from evodb.gep import opcodes as op
+from evodb.gep.chromosome import GEP
+from evodb.operators.base import Variation, written
+from evodb.problems.table.least_squares import covariances, products, regress
+from evodb.problems.table.scoring import Cases, TableScorer
+
+_ROWS = 1024  # constants are fitted to an even sample of at most this many rows
+_CONSTANTS = 10  # and at most this many of them at a time
+_STEP = 1e-7  # of a finite difference, relative to the constant
+
+
+class TuneConstants(Variation, dict=True):
+    """Levenberg-Marquardt on the squared error, with the weights of the terms projected out."""
+
+    iterations: Annotated[int, Meta(ge=1, le=100)] = 3
+
+    name = "tune_constants"
+    effect = Effect.WRITE
+    mutates: ClassVar[bool] = False
+
+    def misfit(self, genome: Genome) -> str | None:
+        return None if isinstance(genome, GEP) and genome.constants else "it needs genome.constants"
+
+    def bind(self, problem: TableScorer) -> None:
+        columns = problem.cases.interpreter.columns
+        sample = np.unique(np.linspace(0, columns.shape[1] - 1, _ROWS).astype(np.int64))
+        columns = columns[:, sample]
+        self.problem = problem
+        self.cases = Cases(columns[:-1].T, columns[-1], problem.metric.balanced, threads=1)
+
+    def draw(self, rng: Generator, genome: Genome, genomes: Array) -> Operations | None:
+        assert isinstance(genome, GEP)
+        rows, places = self.chosen(rng, genomes)[:, ROW], genome.loci["constants"]
+        read = genome.coding(genomes[rows])[:, places]
+        rows, read = rows[read.any(axis=1)], read[read.any(axis=1)]
+        if not len(rows):
+            return None
+        count = min(_CONSTANTS, int(read.sum(axis=1).max()))
+        picks = np.sort((rng.random(read.shape) - read).argsort(axis=1)[:, :count], axis=1)
+        loci, real = places[picks], np.take_along_axis(read, picks, axis=1)
+        old = genomes[rows[:, None], loci]
+        with np.errstate(all="ignore"):
+            new = self._descend(genomes[rows], loci, real)
+        return written(rows.repeat(count), loci.ravel(), old.ravel(), new.ravel())
+
+    def _descend(self, genomes: Floats, loci: Ints, real: Flags) -> Floats:
+        each = np.arange(len(genomes))[:, None]
+        best = genomes[each, loci]
+        errors, normal, gradient = self._linearise(genomes, loci, real)
+        damping = np.full(len(genomes), 1e-3)
+        for _ in range(self.iterations):
+            trial = best + _step(normal, gradient, damping, loci.shape[1]) * real
+            genomes[each, loci] = trial = np.where(np.abs(trial) < 1e100, trial, best)
+            found = self._linearise(genomes, loci, real)
+            better = found[0] < errors
+            for kept, new in zip((errors, normal, gradient, best), (*found, trial), strict=True):
+                kept[better] = new[better]
+            damping = np.where(better, damping / 100, damping * 100)
+        return best
+
+    def _linearise(self, genomes: Floats, loci: Ints, real: Flags) -> tuple[Floats, Floats, Floats]:
+        """The errors, and the normal equations for a step in the weights, then the constants."""
+        problem, graph = self.problem, self.problem.graph
+        each, count = np.arange(len(genomes))[:, None], loci.shape[1]
+        graph.clear()
+        terms = problem.term_nodes(genomes)
+        width = genomes.shape[1] // problem.terms
+        owner, place = np.divmod(loci, width)
+        steps = _STEP * np.maximum(np.abs(genomes[each, loci]), 1e-3)
+        nudged = genomes.reshape(len(genomes), problem.terms, width)[each, owner]
+        nudged[each, np.arange(count), place] += steps
+        moved = problem.term_nodes(nudged.reshape(-1, width)).reshape(loci.shape)
+        slopes = graph.add(op.SUBTRACT, moved, terms[each, owner])
+        target = self.cases.target_nodes(graph, len(genomes))
+        columns = np.column_stack((terms, np.where(real, slopes, terms[:, :1]), target))
+        if problem.scaling:
+            moments, means = covariances(self.cases.interpreter, graph, columns)
+            linear = [*range(problem.terms), -1]
+            fitted = moments.take(linear, axis=1).take(linear, axis=2), means.take(linear, axis=1)
+            weights, errors = regress(*fitted, np.full(terms.shape, 1e-9))
+            weights = weights[:, 1:]
+        else:
+            columns[:, -1] = graph.add(op.SUBTRACT, target, terms[:, 0])
+            moments, _ = products(self.cases.interpreter, graph, columns)
+            weights, errors = np.ones(terms.shape), moments[:, -1, -1].copy()
+        free = (weights != 0) & problem.scaling
+        scale = np.column_stack((free, weights[each, owner] / steps * real))
+        moments = np.nan_to_num(moments[:, :-1], posinf=0, neginf=0) * scale[:, :, None]
+        explained = np.einsum("ijk,ik->ij", moments[:, :, : problem.terms], weights * free)
+        return errors, moments[:, :, :-1] * scale[:, None, :], moments[:, :, -1] - explained
+
+
+def _step(normal: Floats, gradient: Floats, damping: Floats, count: int) -> Floats:
+    """Solve the damped normal equations, and return the step in the last `count` unknowns."""
+    scale = np.nan_to_num(normal.diagonal(axis1=1, axis2=2) ** -0.5, posinf=0)
+    matrix = np.nan_to_num(normal * scale[:, :, None] * scale[:, None, :], posinf=0, neginf=0)
+    diagonal = np.arange(matrix.shape[1])
+    matrix[:, diagonal, diagonal] = 1 + 1e-9 + np.outer(damping, diagonal >= len(diagonal) - count)
+    step = np.linalg.solve(matrix, np.nan_to_num(gradient * scale)[:, :, None])[:, :, 0] * scale
+    return np.asarray(step[:, -count:])

@@ -1,0 +1,1 @@
+"""Loading the user's own code, and noticing when it has changed."""

@@ -1,0 +1,287 @@
+"""Every audit answer against the literal tracker, on runs with all operators at high rates."""
+
+import random
+from collections import Counter
+
+import numpy as np
+import pytest
+
+import evodb
+from tests.support.tracker import Tracker
+
+TEXTBOOK = {
+    "mutation": 0.05,
+    "inversion": 0.4,
+    "is_transposition": 0.5,
+    "ris_transposition": 0.4,
+    "gene_transposition": 0.4,
+    "one_point": 0.6,
+    "two_point": 0.6,
+    "gene_recombination": 0.5,
+}
+CONSTANTS = {
+    "dc_mutation": 0.1,
+    "constant_mutation": 0.1,
+    "dc_inversion": 0.4,
+    "dc_transposition": 0.4,
+}
+SUBTREES = {
+    "mutation": 0.03,
+    "constant_mutation": 0.1,
+    "gene_transposition": 0.4,
+    "gene_recombination": 0.4,
+    "subtree_recombination": 0.5,
+    "subtree_mutation": 0.3,
+    "subtree_insertion": 0.3,
+    "subtree_transposition": 0.3,
+    "tune_constants": 0.3,
+}
+SHUFFLES = {"inversion": 0.4, "swap": 0.4, "insertion": 0.4}
+ONLY_CHILD = {"survivors": "steady_state", "children": 1}
+
+INPUTS = np.random.default_rng(0).uniform(1, 3, (12, 2))
+TARGET = INPUTS[:, 0] ** 1.3 / INPUTS[:, 1] + np.sin(3 * INPUTS[:, 0])
+
+
+def gep(constants=0, linker="+"):
+    functions = ["+", "-", "*", "/", "sin"]
+    return evodb.GEP(functions, ["a", "b"], head=4, genes=3, constants=constants, linker=linker)
+
+
+def error(formula):
+    with np.errstate(all="ignore"):
+        return float(np.mean((formula(*INPUTS.T) - TARGET) ** 2))
+
+
+def relative_error(formula):
+    return error(formula) / 1000
+
+
+def weighted(vector):
+    return float(np.sin(np.arange(len(vector))) @ vector)
+
+
+def noisy(vector):
+    return weighted(vector) + random.random()
+
+
+def first_is_zero(vector):
+    return np.concatenate(([0], vector[1:]))
+
+
+class Splice(evodb.Operator):
+    """Each takes the other's last two values as its first two."""
+
+    parents, rate = 2, 0.5
+
+    def draw(self, rng, first, second):
+        return None
+
+    def apply(self, first, second, drawn):
+        first[:, :2], second[:, :2] = second[:, -2:].copy(), first[:, -2:].copy()
+        return first, second
+
+
+# By name: the genome, the fitness (None for a table), the operators, and other settings.
+CASES = {
+    "textbook": (gep(), error, TEXTBOOK, {}),
+    "constants": (gep(3, "-"), error, CONSTANTS | TEXTBOOK, {}),
+    "subtrees": (gep(3), None, SUBTREES, {}),
+    "only child": (
+        gep(2),
+        error,
+        TEXTBOOK | CONSTANTS | {"subtree_recombination": 0.5},
+        ONLY_CHILD,
+    ),
+    "archive": (gep(), error, TEXTBOOK, {"elites": 3, "elite_interval": 4}),
+    "restarts": (gep(), error, TEXTBOOK, {"restart_after": 6, "restart_gain": 0.9}),
+    "bits": (evodb.Bits(20), noisy, {"mutation": 0.03, "uniform": 0.6, "two_point": 0.6}, {}),
+    "reals": (
+        evodb.Reals(8, -1, 1),
+        weighted,
+        {"gaussian": 0.05, "uniform": 0.4, "sbx": 0.3, "blend": 0.1, "transposition": 0.3},
+        {"direction": "maximize", "survivors": "plus"},
+    ),
+    "permutation": (evodb.Permutation(9), weighted, {"order": 0.5, "pmx": 0.5} | SHUFFLES, {}),
+    "own code": (
+        evodb.Integers(10, 0, 9),
+        weighted,
+        {"mutation": 0.05, "one_point": 0.5} | SHUFFLES,
+        ONLY_CHILD | {"repair": first_is_zero, "start": [[0, *range(9)]]},
+    ),
+}
+
+
+def forked(case, db, seed):
+    """A fork, with its operators in the opposite order, of a run that was resumed."""
+    genome, score, operators, settings = CASES[case]
+    scale = 10 if settings.get("children") else 1
+    code = {"repair": settings.get("repair")}
+    if case == "own code":
+        operators = operators | {"splice": Splice()}
+    settings = {"selection": {"name": "tournament", "size": 2}, "population": 16} | settings
+    settings |= {"operators": operators, "seed": seed, "generations": 5 * scale, "db": db}
+    if score:
+        evodb.evolve(
+            score, genome, **{"direction": "minimize", "rescore": score is noisy} | settings
+        )
+    else:
+        shape = {
+            name: getattr(genome, name) for name in ("functions", "head", "genes", "constants")
+        }
+        evodb.fit(INPUTS, TARGET, scaling=True, restart_after=0, **shape, **settings)
+    own = {"operators": operators} if case == "own code" else {}
+    evodb.resume(score, db=db, generations=12 * scale, **code, **own)
+    return evodb.fork(
+        relative_error if case == "constants" else score,
+        db=db,
+        at=9 * scale,
+        generations=18 * scale,
+        operators=dict(reversed(operators.items())),
+        **code,
+    )
+
+
+def check_views(sql, run, tracker):
+    def rows(columns, view):
+        found = sql(f"select {columns} from {view} where run_id = {run.id}")
+        return sorted(tuple(row.values()) for row in found)
+
+    assert rows("child_id, parent_id, copied", "parents") == sorted(
+        (child, parent, parent == parents[0])
+        for child, parents in tracker.parents.items()
+        for parent in parents
+    )
+    assert [row[2:] for row in rows("individual_id, step, operator, expressed", "operations")] == [
+        act[:2] for id in tracker.born for act in tracker.acts[id]
+    ]
+    columns = "individual_id, locus, old_value, new_value, coding, operator"
+    assert rows(columns, "mutations") == [
+        (*key, as_text(key[1], old, tracker), as_text(key[1], new, tracker), coding, operator)
+        for key, (old, new, coding, operator) in tracker.mutations.items()
+    ]
+    columns = "mutated_id, locus, expressed_id, expressed_locus, generation, dormant_generations"
+    assert rows(f"{columns}, operator", "activations") == sorted(
+        (*key, *waking) for key, waking in tracker.activations.items()
+    )
+
+
+def as_text(locus, value, tracker):
+    if locus % tracker.genome.width < tracker.genome.array:
+        return value if isinstance(value, str) else str(int(value))
+    return f"{value:.6f}" if 1e-3 <= abs(value) <= 1e6 else f"{value:.6e}"
+
+
+def check_mutations(run, tracker, sample):
+    found, fates = run.mutations(), tracker.fates()
+    assert [(each.individual_id, each.locus, each.fate) for each in found] == [
+        (*key, fate) for key, fate in fates.items()
+    ]
+    for each in found:
+        key = each.individual_id, each.locus
+        assert (each.old_value, each.new_value) == tracker.mutations[key][:2]
+        assert each.generation == tracker.born[each.individual_id]
+        where = (each.expressed_id, each.expressed_locus, each.expressed_generation)
+        waking = (*where, each.dormant_generations, each.operator)
+        assert waking == tracker.activations.get(key, (None,) * 5)
+        if child := each.expressed_id:
+            generation, parent = tracker.born[child], tracker.parents[child][0]
+            assert each.fitness_before == tracker.fitness(parent, generation - 1)
+            assert each.fitness_after == tracker.fitness(child, generation)
+    for fate in ("expressed", "dormant", "lost"):
+        assert run.mutations(fate=fate) == [each for each in found if each.fate == fate]
+    for id in sample[:3]:
+        symbols = (tracker.symbols[id][locus] for locus in tracker.coding(id))
+        keys = {symbol.written[::2] for symbol in symbols if symbol.silent}
+        assert run.mutations(id) == [m for m in found if (m.individual_id, m.locus) in keys]
+    return Counter(fates.values())
+
+
+def check_blame(run, tracker, id):
+    coding, listed = tracker.coding(id), tracker.listed(id)
+    for locus, (found, symbol) in enumerate(zip(run.blame(id), tracker.symbols[id], strict=True)):
+        assert (found.locus, found.value, found.coding) == (locus, listed[locus], locus in coding)
+        assert (found.writer, found.born_silent) == (symbol.writer, symbol.silent)
+        assert (found.written_id, found.written_generation, found.written_locus) == symbol.written
+        woke = (found.woke_id, found.woke_generation, found.woke_operator)
+        assert woke == (symbol.woke or (None,) * 3)
+        assert tuple(tuple(vars(each).values()) for each in found.carriers) == symbol.carriers
+
+
+def check_origin(found, tracker, id):
+    birth, copies = tracker.origin(id)
+    assert (found.individual.id, found.birth.id, found.copies) == (id, birth, copies)
+    acts = tracker.acts[birth] if tracker.parents[birth] else []
+    assert [(act.operator, act.expressed, act.loci) for act in found.acts] == acts
+    assert found.operators == [name for name, expressed, _ in acts if expressed]
+    assert bool(found.operators) == bool(tracker.parents[birth])
+
+
+def check_kinship(run, tracker, id, other):
+    assert [each.id for each in run.ancestors(id)] == sorted(tracker.ancestry(id))
+    assert getattr(run.common_ancestor(id, other), "id", None) == tracker.common_ancestor(
+        [id, other]
+    )
+    steps = run.lineage(id)
+    assert [[step.id, *step.copies] for step in steps] == tracker.lineage(id)
+    for step in steps[1:]:
+        assert step.operators == tracker.operators(step.id)
+        assert step.silent == tracker.operators(step.id, expressed=False)
+        assert step.other_parents == tracker.parents[step.id][1:]
+        assert step.fitness == tracker.fitness(step.id)
+    pairs = enumerate(zip(tracker.listed(id), tracker.listed(other), strict=True))
+    assert [tuple(vars(each).values()) for each in run.diff(id, other)] == [
+        (locus, first, second, locus in tracker.coding(id), locus in tracker.coding(other))
+        for locus, (first, second) in pairs
+        if first != second
+    ]
+
+
+def check_generation(run, tracker, generation):
+    ancestor = run.common_ancestor(generation=generation)
+    assert getattr(ancestor, "id", None) == tracker.common_ancestor(tracker.populations[generation])
+    found, shares = run.founders(generation), tracker.founders(generation)
+    assert {each.id for each in found} == set(shares)
+    for each in found:
+        assert (each.share, each.main_line) == pytest.approx(shares[each.id])
+
+
+def check(case, db, seed):
+    """Returns how often each of the rare cases was met."""
+    run, rng = forked(case, db, seed), random.Random(seed)
+    with evodb.open(db) as store:
+        tracker = Tracker(store.sql, run.id)
+        check_views(store.sql, run, tracker)
+    sample = [run.best.id, run.individuals, *rng.sample(list(tracker.born), 4)]
+    if tracker.genome.has_silent_loci:
+        tracker.seen += check_mutations(run, tracker, sample)
+    # A symbol that woke through an operation on a sibling is the hardest for blame to explain.
+    hard = [id for id, *_, by in tracker.activations.values() if by not in tracker.operators(id)]
+    for id in sample[:3] + hard[:3]:
+        check_blame(run, tracker, id)
+    for id in sample:
+        check_origin(run.origin(id), tracker, id)
+        check_kinship(run, tracker, id, rng.choice(sample))
+    for found, id in zip(run.origins(), dict.fromkeys(tracker.champions), strict=True):
+        check_origin(found, tracker, id)
+    for id in (tracker.main_line(run.individuals)[0], sample[-1]):
+        assert [each.id for each in run.descendants(id)] == tracker.descendants(id)
+    for generation in (0, 3, run.generations):
+        check_generation(run, tracker, generation)
+    credit = tracker.credit()
+    for row in run.operators().to_pandas().to_dict("records"):
+        counts = credit.pop(row.pop("operator"), Counter())
+        assert row == pytest.approx({name: counts[name] for name in row})
+    assert not credit
+    return +tracker.seen
+
+
+@pytest.mark.parametrize("case", CASES)
+def test_every_answer_is_the_trackers(case, db, monkeypatch):
+    monkeypatch.setattr("evodb.audit.pedigree._STRETCH", 37)  # so that answers cross stretches
+    met = set(check(case, db, seed=1 + db.startswith("postgres")))
+    if case in ("textbook", "constants"):
+        fates = {"expressed", "dormant", "lost"}
+        moves = {f"new mutation {what}" for what in ("moved", "overwritten", "duplicated")}
+        assert met >= {"three parents", "woken in a sibling", *fates, *moves}
+    assert ("donor" in met) == ("children" in CASES[case][3])

@@ -1,0 +1,144 @@
+"""Scores that come from outside, in parts and in any order."""
+
+import csv
+import io
+import json
+import random
+from pathlib import Path
+
+import pytest
+
+import evodb
+from tests.support.histories import history
+from tests.support.small_runs import edit, everything, evolve, ones, sql, write_experiment
+
+
+@pytest.fixture
+def lab(cli):
+    """A run that waits for the scores of its ten founders."""
+    write_experiment()
+    edit("it.toml", 'function = "model.py:score"\n', "")
+    assert "evodb ask" in cli("run", "it.toml", "--seed", 1, "--generations", 2)
+
+
+def told():
+    return dict(sql("evodb.sqlite", "select individual_id, fitness from evaluations"))
+
+
+@pytest.mark.parametrize(
+    ("score", "settings"),
+    [
+        (ones, {}),
+        (ones, {"survivors": "steady_state"}),
+        (ones, {"rescore": True, "elites": 2}),
+        (lambda bits: (bits.sum(), bits[:9].sum()), {"direction": ["maximize", "minimize"]}),
+        (lambda bits: {"fitness": bits.sum(), "violation": bits[:3].sum(), "mass": 2}, {}),
+    ],
+)
+def test_the_history_is_that_of_a_managed_run(db, score, settings):
+    assert evolve(db, None, generations=2, **settings).status == "waiting"
+    while waiting := evodb.ask(db=db):
+        some = random.Random(0).sample(waiting, min(6, len(waiting)))
+        run = evodb.tell({each.id: score(each.phenotype) for each in some}, db=db)
+    assert run.status == "finished"
+    run.replay()
+    evolve(db, score, generations=2, **settings)
+    assert history(db, 1) == history(db, 2)
+
+
+def test_a_refusal_applies_nothing_and_a_repeat_is_harmless(db):
+    evolve(db, None)
+    evodb.tell({1: 5, 2: None}, db=db)
+    before = everything(db)
+    for wrong, reason in [
+        ((11, 1), "has not asked for individual 11"),
+        ((1, 6), "1 already has another score"),
+        ((2, 6), "2 already has another score"),
+        ((3, 2), "3 already has another score"),
+        ((4, "good"), "expected a number"),
+        ((4, [1, 2]), "expected a number"),
+        (("4", 1), "not an id"),
+    ]:
+        with pytest.raises(evodb.EvodbError, match=reason):
+            evodb.tell([(3, 1), wrong], db=db)
+    assert everything(db) == before
+    evodb.tell([(1, 5), (2, None), (3, 1), (3, 1)], db=db)
+    assert [each.id for each in evodb.ask(db=db)] == list(range(4, 11))
+
+
+def test_a_managed_run_takes_no_scores():
+    evolve(None)
+    before = everything("evodb.sqlite")
+    with pytest.raises(evodb.EvodbError, match="fitness of its own"):
+        evodb.tell({1: 1})
+    assert everything("evodb.sqlite") == before
+
+
+def test_sheets_go_out_and_come_back(lab, cli):
+    assert cli("ask") == cli("ask")
+    while rows := list(csv.DictReader(io.StringIO(cli("ask")))):
+        for row in rows[::-1][:6]:  # the others stay empty
+            row["fitness"] = sum(int(row[f"x{locus}"]) for locus in range(30))
+        with Path("scores.csv").open("w", newline="") as file:
+            sheet = csv.DictWriter(file, rows[0])
+            sheet.writeheader()
+            sheet.writerows(rows)
+        assert cli("tell", "scores.csv", "--json")["recorded"] == min(6, len(rows))
+    assert cli("tell", "scores.csv", "--json")["recorded"] == 0
+    evolve("managed.sqlite", generations=2)
+    assert history("evodb.sqlite") == history("managed.sqlite")
+    cli("resume", "--generations", 3)
+    assert cli("ask", "--json")["generation"] == 3
+
+
+def test_json_comes_back_in_each_shape(lab, cli):
+    asked = cli("ask", "--json")
+    asked["individuals"][0]["fitness"] = 1.5
+    for scores in (asked, [{"id": 2, "fitness": 2.5, "mass": 9}], {"3": 3.5, "4": None}):
+        cli("tell", "-", stdin=json.dumps(scores))
+    assert told() == {1: 1.5, 2: 2.5, 3: 3.5, 4: None}
+    assert sql("evodb.sqlite", "select name, value from measurements") == [("mass", 9)]
+
+
+@pytest.mark.parametrize(
+    "sheet",
+    [
+        "id,fitness\n1,0.5\n2,\n3,nan\n".encode("utf-16"),
+        b"\xef\xbb\xbfID;Fitness;Remark\r\n3;NaN;spilt\r\n1;0,5;fine\r\n;;\r\n",
+        b"fitness\tid\n5e-1\t1.0\nnan\t3\n",
+    ],
+)
+def test_sheets_as_people_save_them(lab, cli, sheet):
+    Path("scores.csv").write_bytes(sheet)
+    cli("tell", "scores.csv")
+    assert told() == {1: 0.5, 3: None}
+
+
+@pytest.mark.parametrize(
+    ("sheet", "reason"),
+    [
+        ("", "empty"),
+        ("id,score\n1,2\n", "fitness"),
+        ("id,fitness\n1,2\n2,good\n", "good"),
+        ("id,fitness\n1,2\n2.5,1\n", "not an id"),
+        ("id,fitness\n1,2\n99,1\n", "individual 99"),
+        ('[{"id": 1, "fitness": 2}, {"fitness": 3}]', "JSON like"),
+        ('[{"id": 1, "score": 2}]', "fitness"),
+        ('{"1": 2, "1": 3}', "two values"),
+        ('{"1": 2', "JSON like"),
+    ],
+)
+def test_a_bad_sheet_gets_one_line(lab, cli, sheet, reason):
+    (line,) = cli("tell", "-", stdin=sheet, code=1).splitlines()
+    assert reason in line
+    assert not told()
+
+
+@pytest.mark.parametrize("form", ["csv", "json"])
+def test_a_sheet_is_refused_by_another_run(cli, tmp_path, form):
+    for name in ("first", "second"):
+        evodb.evolve(None, evodb.Bits(3), direction="maximize", population=2, name=name)
+    sheet = cli("ask", "--run", "first", "--format", form)
+    filled = sheet.replace(",\n", ",1\n").replace('"genome"', '"fitness": 1, "genome"')
+    assert "for run 'first', not 'second'" in cli("tell", "-", stdin=filled, code=1)
+    assert cli("tell", "-", "--run", "first", "--json", stdin=filled)["recorded"] == 2
