@@ -7,7 +7,8 @@ import numpy as np
 
 from evodb.arrays import Array
 from evodb.errors import EvodbError
-from evodb.gep.primitives import Primitive
+from evodb.floats import real_or_nan
+from evodb.gep.primitives import PRIMITIVES, Primitive
 
 
 @dataclass(frozen=True, slots=True)
@@ -53,7 +54,10 @@ def evaluate(expression: Expression, inputs: Sequence[Array]) -> Array:
                 f"the formula calls {node.primitive.name!r}, which is your own code and is not "
                 "in the database; give it in Python with primitives=[...]"
             )
-        return node.primitive.function(*map(value, node.arguments))
+        result = node.primitive.function(*map(value, node.arguments))
+        return (
+            result if node.primitive is PRIMITIVES.get(node.primitive.name) else real_or_nan(result)
+        )
 
     with np.errstate(all="ignore"):
         return value(expression) + np.zeros(np.shape(inputs[0]))

@@ -12,6 +12,7 @@ from numba.extending import intrinsic
 
 from evodb.arrays import Floats, Ints
 from evodb.errors import EvodbError
+from evodb.floats import real_or_nan
 from evodb.gep import opcodes as op
 from evodb.gep.elementary import cos_into, exp_into, log_into, sin_into, tanh_into
 from evodb.gep.graph import Graph
@@ -107,7 +108,7 @@ class _Calls:
             if primitive.function is None:
                 raise EvodbError(f"the code of the primitive {primitive.name!r} was not given")
             with np.errstate(all="ignore"):
-                self.registers[out, :count] = primitive.function(*arguments)
+                self.registers[out, :count] = real_or_nan(primitive.function(*arguments))
         except BaseException as error:  # it cannot cross compiled code
             self.error = error
 
