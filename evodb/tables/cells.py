@@ -4,24 +4,35 @@ import re
 import unicodedata
 from collections.abc import Iterable
 
-_SPREADSHEET_ERRORS = {"#n/a", "#div/0!", "#value!", "#ref!", "#num!", "#name?", "#null!"}
+_SPREADSHEET_ERRORS = {
+    *("#n/a", "#div/0!", "#value!", "#ref!", "#num!", "#name?", "#null!", "#spill!", "#calc!"),
+    *("#getting_data", "#blocked!", "#unknown!", "#field!", "#connect!", "#busy!", "#python!"),
+    "#error!",
+}
 MISSING = {"", "?", "na", "n/a", "n.a.", "nan", "null", "<na>"} | _SPREADSHEET_ERRORS
 # Among words these are values, as in the classes + and -.
 MISSING_NUMBER = MISSING | {"-", "--", "–", "—", ".", "none", "missing"}
 
 # A thousand times larger under one decimal mark than under the other.
 AMBIGUOUS = re.compile(r"[+-]?[1-9]\d{0,2}[.,]\d{3}")
-_NUMBER = {
-    mark: re.compile(
-        rf"[+-]?((\d+|[1-9]\d{{0,2}}([{group} '’]\d{{3}})+)([{mark}]\d+)?{bare})"
-        r"([eE][+-]?\d+)?|[+-]?(?i:inf|infinity)"
-    )
-    for mark, group, bare in ((".", ",", r"|\d+\.|\.\d+"), (",", ".", ""))
-}
+
+
+def _number_pattern(mark: str) -> re.Pattern[str]:
+    """Numbers whose decimal mark is `mark`, perhaps with their thousands marked too."""
+    thousands = "," if mark == "." else "."
+    whole = rf"\d+|[1-9]\d{{0,2}}([{thousands} '’]\d{{3}})+"
+    digits = rf"({whole})([{mark}]\d+)?"
+    if mark == ".":
+        digits += r"|\d+\.|\.\d+"
+    return re.compile(rf"[+-]?({digits})([eE][+-]?\d+)?|[+-]?(?i:inf|infinity)")
+
+
+_NUMBER = {mark: _number_pattern(mark) for mark in ".,"}
 _PLAIN = {
     ".": str.maketrans("", "", ", '’"),
     ",": str.maketrans(",", ".", ". '’"),
 }
+_ASCII_NUMERALS = str.maketrans("０１２３４５６７８９．，＋－−", "0123456789.,+--")
 
 
 def tidy(cell: str) -> str:
@@ -38,9 +49,9 @@ def fold(cell: str) -> str:
 
 
 def numeral(cell: str) -> str:
-    """The cell with plain spaces and minus signs. NFKC would turn 10² into 102."""
+    """The cell with plain spaces, digits and signs. NFKC would turn 10² into 102."""
     text = " ".join(tidy(cell).split())
-    return text.replace("−", "-")
+    return text if text.isascii() else text.translate(_ASCII_NUMERALS)
 
 
 def number(text: str, mark: str) -> float | None:
@@ -63,6 +74,8 @@ def decimal_marks(numerals: Iterable[str]) -> set[str]:
     marks = set()
     for text in numerals:
         point, comma = _NUMBER["."].fullmatch(text), _NUMBER[","].fullmatch(text)
-        if bool(point) != bool(comma):
-            marks.add("." if point else ",")
+        if point and not comma:
+            marks.add(".")
+        elif comma and not point:
+            marks.add(",")
     return marks

@@ -1,8 +1,9 @@
 """A table as numbers, and the recipe that made it. Cheap to import: no reader is loaded."""
 
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass, field
+from typing import Any
 
 import msgspec
 import numpy as np
@@ -10,7 +11,9 @@ from numpy.typing import ArrayLike
 
 from evodb.arrays import Array, Floats
 from evodb.errors import EvodbError
-from evodb.tables.limits import check_size
+from evodb.floats import as_floats, is_missing
+from evodb.tables.limits import check_magnitude, check_size
+from evodb.tables.table import counted, places
 
 Label = bool | int | float | str
 
@@ -58,6 +61,11 @@ class Columns(msgspec.Struct):
             for each in self.inputs
         ]
 
+    @property
+    def fills(self) -> list[float]:
+        """What stands in for a missing cell of each numeric input."""
+        return [0.0 if isinstance(each, Indicator) else each.fill for each in self.inputs]
+
 
 @dataclass
 class Dataset:
@@ -72,17 +80,10 @@ class Dataset:
 def from_arrays(
     inputs: ArrayLike, target: ArrayLike, names: Sequence[str] | None = None, classify: bool = False
 ) -> Dataset:
-    """A dataset of exactly these numbers. One-dimensional `inputs` are a single column."""
-    matrix = _finite(inputs, "inputs")
-    matrix = matrix[:, None] if matrix.ndim == 1 else matrix
-    if matrix.ndim != 2 or not matrix.size:
-        raise EvodbError(f"the inputs need rows and columns, but have shape {matrix.shape}")
-    rows, width = matrix.shape
-    check_size("the array of inputs", rows, width)
-    values = np.asarray(target)
-    if values.shape not in ((rows,), (rows, 1)):
-        raise EvodbError(f"the inputs have {rows} rows, but the target has shape {values.shape}")
-    values = values.ravel()
+    """A training dataset in which every column is an input. One-dimensional `inputs` are a single
+    column. Cells that are masked or NaN are missing, as empty cells of a file are."""
+    matrix, targets, notes = _rows_with_target(inputs, target, classify)
+    width = matrix.shape[1]
     header = [f"x{index}" for index in range(width)] if names is None else list(map(str, names))
     if len(header) != width:
         raise EvodbError(f"the inputs have {width} columns, but there are {len(header)} names")
@@ -90,12 +91,48 @@ def from_arrays(
     target_name = "y"
     while target_name in header:
         target_name += "_"
-    medians = np.median(matrix, axis=0).tolist()
-    columns = Columns(list(map(Number, header, medians)), target_name, [*header, target_name])
-    if not classify:
-        return Dataset(matrix, _finite(values, "target"), columns)
-    columns.labels = two_classes("the target", _count_labels(values))
-    return Dataset(matrix, (values == columns.labels[1]).astype(np.float64), columns)
+    columns = Columns([], target_name, [*header, target_name])
+    for name, cells in zip(header, matrix.T, strict=True):
+        present = cells[~np.isnan(cells)]
+        if not len(present):
+            raise EvodbError(f"column {name!r} of the inputs has no values")
+        check_magnitude(f"column {name!r}", present)
+        columns.inputs.append(Number(name, float(np.median(present))))
+    if classify:
+        columns.labels = two_classes("the target", _count_labels(targets))
+    else:
+        check_magnitude("the target", targets)
+    return _encoded(matrix, targets, columns, notes)
+
+
+def from_arrays_like(inputs: ArrayLike, target: ArrayLike, columns: Columns) -> Dataset:
+    """Held-out rows under the recipe of the training table."""
+    matrix, targets, notes = _rows_with_target(inputs, target, classify=bool(columns.labels))
+    if matrix.shape[1] != len(columns.inputs):
+        raise EvodbError(
+            f"the test rows have {counted(matrix.shape[1], 'column')}, "
+            f"but the training rows have {len(columns.inputs)}"
+        )
+    if columns.labels and not set(_count_labels(targets)) <= set(columns.labels):
+        raise EvodbError(f"the test rows have other labels than {columns.labels}")
+    return _encoded(matrix, targets, columns, notes)
+
+
+def fill_missing(
+    matrix: Floats, columns: Columns, needed: Collection[int]
+) -> tuple[Floats, list[str]]:
+    """The matrix with each NaN filled as the recipe says, and notes on the `needed` inputs."""
+    missing = np.isnan(matrix)
+    if not missing.any():
+        return matrix, []
+    names, fills, counts = columns.names, columns.fills, missing.sum(axis=0).tolist()
+    notes = [
+        f"filled {counted(counts[index], 'missing cell')} in column {names[index]!r} with "
+        f"{fills[index]:g}, as in training"
+        for index in sorted(needed)
+        if counts[index]
+    ]
+    return np.where(missing, fills, matrix), notes
 
 
 def two_classes(subject: str, counts: Counter[Label]) -> list[Label]:
@@ -117,23 +154,55 @@ def check_unique(source: str, names: Iterable[str]) -> None:
             raise EvodbError(f"{source} has {count} columns named {name!r}; rename all but one")
 
 
+def _rows_with_target(
+    inputs: ArrayLike, target: ArrayLike, classify: bool
+) -> tuple[Floats, Array, list[str]]:
+    """The inputs and targets of the rows whose target is not missing, and notes."""
+    matrix = _finite_or_missing(inputs, "the inputs")
+    if matrix.ndim == 1:
+        matrix = matrix[:, None]
+    if matrix.ndim != 2 or not matrix.size:
+        raise EvodbError(f"the inputs need rows and columns, but have shape {matrix.shape}")
+    rows, width = matrix.shape
+    check_size("the array of inputs", rows, width)
+    targets = _labels(target) if classify else _finite_or_missing(target, "the target's values")
+    if targets.shape not in ((rows,), (rows, 1)):
+        raise EvodbError(f"the inputs have {rows} rows, but the target has shape {targets.shape}")
+    targets = targets.ravel()
+    missing = np.array(list(map(is_missing, targets))) if classify else np.isnan(targets)
+    if missing.all():
+        raise EvodbError("the target has no values")
+    if not missing.any():
+        return matrix, targets, []
+    left_out = np.flatnonzero(missing) + 1
+    note = f"left out {counted(len(left_out), 'row')} with no target ({places('row', left_out)})"
+    return matrix[~missing], targets[~missing], [note]
+
+
+def _encoded(matrix: Floats, targets: Array, columns: Columns, notes: list[str]) -> Dataset:
+    matrix, filled = fill_missing(matrix, columns, range(len(columns.inputs)))
+    if columns.labels:
+        targets = (targets == columns.labels[1]).astype(np.float64)
+    return Dataset(np.ascontiguousarray(matrix), targets, columns, notes + filled)
+
+
+def _labels(target: ArrayLike) -> Array:
+    """Labels as Python's objects, so that a missing one does not change the type of the others."""
+    masked: np.ma.MaskedArray[Any, Any] = np.ma.asarray(target, dtype=object)
+    return np.where(np.ma.getmaskarray(masked), np.array(None), masked.data)
+
+
 def _count_labels(values: Array) -> Counter[Label]:
-    counts = Counter(each.item() if isinstance(each, np.generic) else each for each in values)
-    for label in counts:
-        if not isinstance(label, Label) or label != label:
+    labels = [each.item() if isinstance(each, np.generic) else each for each in values]
+    for label in labels:
+        if not isinstance(label, Label):
             raise EvodbError(f"the target holds {label!r}; a label is a number, text or a boolean")
-    return counts
+    return Counter(labels)
 
 
-def _finite(values: ArrayLike, what: str) -> Floats:
-    try:
-        array = np.asarray(values)
-        if array.dtype.kind in "cmM":  # NumPy would convert these without an error
-            raise TypeError(f"the type is {array.dtype}")
-        array = np.asarray(array, np.float64, order="C")
-    except (TypeError, ValueError) as error:
-        raise EvodbError(f"the {what} must be real numbers: {error}") from None
-    if not np.isfinite(array).all():
-        place = np.argwhere(~np.isfinite(np.atleast_1d(array)))[0].tolist()
-        raise EvodbError(f"NaN or infinity in the {what}, at index {place}")
+def _finite_or_missing(values: ArrayLike, what: str) -> Floats:
+    array = as_floats(values, what)
+    if np.isinf(array).any():
+        place = np.argwhere(np.isinf(np.atleast_1d(array)))[0].tolist()
+        raise EvodbError(f"infinity in {what}, at index {place}")
     return array

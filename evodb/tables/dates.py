@@ -1,28 +1,59 @@
 """Columns of dates, as days after 1970-01-01."""
 
+import re
 from datetime import UTC, datetime, timedelta
 
 import numpy as np
 
 from evodb.arrays import Floats
 from evodb.tables.cells import MISSING_NUMBER, fold, tidy
-from evodb.tables.numeric import sample
+from evodb.tables.numeric import is_numeric, sample
 from evodb.tables.table import TEXT, Table
 
 ISO = "ISO 8601"
 _DAYS = (
     *("%Y/%m/%d", "%d/%m/%Y", "%m/%d/%Y", "%d/%m/%y", "%m/%d/%y", "%d.%m.%Y", "%d-%m-%Y"),
     *("%m-%d-%Y", "%d %b %Y", "%d %B %Y", "%d-%b-%Y", "%d-%b-%y", "%b %d, %Y", "%B %d, %Y"),
+    *("%Y-%m-%d", "%Y.%m.%d", "%Y年%m月%d日"),
 )
+# A month or a quarter stands for its first day.
+_MONTHS = (
+    *("%Y-%m", "%Y/%m", "%m/%Y", "%m-%Y", "%m.%Y", "%YM%m", "%Y年%m月", "%b %Y", "%B %Y", "%b-%Y"),
+    *("%B-%Y", "%b/%Y", "%b%Y", "%b. %Y", "%B, %Y", "%Y %b", "%Y %B", "%Y-%b", "%b-%y"),
+)
+_MONTH_YEARS = range(1600, 2300)  # outside these, 4711-02 is a code
+_QUARTERS = (
+    re.compile(r"(?P<year>\d{4})[-/ ]?Q(?P<quarter>[1-4])"),
+    re.compile(r"Q(?P<quarter>[1-4])[-/ ]?(?P<year>\d{4})"),
+)
+_DOTTED_MONTH = re.compile(r"(0[1-9]|1[0-2])\.\d{4}")
 _TIMES = ("", " %H:%M", " %H:%M:%S", " %I:%M %p", " %I:%M:%S %p")
-FORMATS = (ISO, *(day + time for day in _DAYS for time in _TIMES))
+FORMATS = (ISO, *(day + time for day in _DAYS for time in _TIMES), *_MONTHS)
 EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 
 
 def is_dated(table: Table, name: str) -> bool:
     """Whether most of a column is dates."""
-    cells = sample(table, name)[:9] if table.columns[name].dtype == TEXT else []
-    return sum(bool(_formats(cell)) for cell in cells) > len(cells) / 2
+    cells = sample(table, name) if table.columns[name].dtype == TEXT else []
+    if cells and is_numeric(table, name):
+        return _are_dotted_months(cells)
+    first = cells[:9]
+    dates = [cell for cell in first if _formats(cell) and not _is_season(cell)]
+    return len(dates) > len(first) / 2
+
+
+def _are_dotted_months(cells: list[str]) -> bool:
+    """Whether cells such as 03.2024 are months. A number would have no leading zero."""
+    texts = list(map(tidy, cells))
+    return any(text.startswith("0") for text in texts) and all(
+        _DOTTED_MONTH.fullmatch(text) and _days(text, "%m.%Y") is not None for text in texts
+    )
+
+
+def _is_season(cell: str) -> bool:
+    """Whether a cell such as 2010-11 may name two years in a row."""
+    match = re.fullmatch(r"(?P<first>\d{4})[-/](?P<second>\d\d)", tidy(cell))
+    return match is not None and (int(match["first"]) + 1) % 100 == int(match["second"])
 
 
 def read_dates(table: Table, name: str, usual: str | None = None) -> tuple[Floats, str]:
@@ -65,7 +96,20 @@ def _formats(cell: str) -> list[str]:
 def _days(cell: str, form: str) -> float | None:
     text = tidy(cell)
     try:
-        moment = datetime.fromisoformat(text) if form == ISO else datetime.strptime(text, form)
+        if form in _MONTHS:
+            moment = datetime.strptime(_as_month(text), form)
+        else:
+            moment = datetime.fromisoformat(text) if form == ISO else datetime.strptime(text, form)
     except ValueError:
         return None
+    if form in _MONTHS and moment.year not in _MONTH_YEARS:
+        return None
     return (moment.replace(tzinfo=moment.tzinfo or UTC) - EPOCH) / timedelta(1)
+
+
+def _as_month(text: str) -> str:
+    """The text as `strptime` can read it, which knows neither quarters nor Sept."""
+    for pattern in _QUARTERS:
+        if match := pattern.fullmatch(text):
+            return f"{match['year']}-{3 * int(match['quarter']) - 2}"
+    return re.sub(r"\bSept\b", "Sep", text)

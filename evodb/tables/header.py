@@ -2,10 +2,20 @@
 
 from collections.abc import Collection
 from statistics import mode
+from typing import NamedTuple
 
 from evodb.tables.cells import fold, is_number, is_word
 
 Cells = list[str]
+
+
+class _Merit(NamedTuple):
+    """How much a row looks like the header. Rows are compared by these fields, in this order."""
+
+    as_wide_as_data: bool
+    has_expected_name: bool
+    names: int
+    is_no_comment: bool
 
 
 def filled(cells: Cells) -> Cells:
@@ -33,38 +43,43 @@ def find_header(rows: list[Cells], expected: Collection[str]) -> tuple[int | Non
     ]
     wanted = {fold(name) for name in expected if is_word(name)}
 
-    def measured(row: Cells) -> Cells:
+    def numeric_cells(row: Cells) -> Cells:
         return [row[index] for index in numeric if index < len(row)]
 
-    def is_heading(row: Cells) -> bool:
-        return not numeric or any(map(is_word, measured(row))) or bool(named(row))
+    def has_expected_name(row: Cells) -> bool:
+        return not wanted.isdisjoint(map(fold, row))
 
-    def named(row: Cells) -> int:
-        return len(wanted.intersection(map(fold, row)))
+    def is_heading(row: Cells) -> bool:
+        return not numeric or any(map(is_word, numeric_cells(row))) or has_expected_name(row)
 
     def is_data(row: Cells) -> bool:
         if is_comment(row) or row[0].rstrip().endswith(":"):
             return False
-        return any(map(is_number, measured(row))) or (
-            len(row) == width and not any(map(is_word, measured(row))) and len(filled(row)) > 1
+        return any(map(is_number, numeric_cells(row))) or (
+            len(row) == width and not any(map(is_word, numeric_cells(row))) and len(filled(row)) > 1
         )
 
     def is_surely_data(row: Cells) -> bool:
         return is_data(row) and not is_heading(row) and len(filled(row)) >= usual
 
-    def merit(index: int) -> tuple[bool, bool, int, bool]:
+    def merit(index: int) -> _Merit:
         row = _uncommented(rows[index])
         # With no numbers to tell names from data, the first full row wins.
         distinct = len(set(filled(row))) if numeric else len(filled(row))
-        return len(row) == width, bool(named(row)), distinct, not is_comment(rows[index])
+        return _Merit(
+            as_wide_as_data=len(row) == width,
+            has_expected_name=has_expected_name(row),
+            names=distinct,
+            is_no_comment=not is_comment(rows[index]),
+        )
 
     end = next((index for index, row in enumerate(rows) if is_surely_data(row)), len(rows))
     candidates = [
         index
         for index, row in enumerate(rows[:end])
         if is_heading(row)
-        and (len(filled(row)) > usual / 2 or named(row))
-        and (not is_comment(row) or (index == end - 1 and merit(index)[0]))
+        and (len(filled(row)) > usual / 2 or has_expected_name(row))
+        and (not is_comment(row) or (index == end - 1 and merit(index).as_wide_as_data))
     ]
     if not candidates:
         return None, [], next((index for index, row in enumerate(rows) if is_data(row)), 0)

@@ -34,9 +34,11 @@ def arrange(
     if above := [line for at, (line, _) in enumerate(head[:start]) if at != index]:
         notes.append(f"skipped {places(unit, above)} above the data")
     if index is not None and any(cell.strip() and not is_word(cell) for cell in header):
-        notes.append(f"took {unit} {head[index][0]} as the header, although it has numbers")
+        header_line, _ = head[index]
+        notes.append(f"took {unit} {header_line} as the header, although it has numbers")
 
-    shape = header or head[start][1]
+    _, first_row = head[start]
+    shape = header or first_row
     columns, lines = _gather(source, _regular(source, chain(head[start:], rows), shape, notes))
     table = Table(source, _named(source, header, columns, notes), lines, unit, bool(header))
     table.notes = notes
@@ -52,7 +54,7 @@ def name_columns(source: str, header: Iterable[str]) -> list[str]:
 
 def _without_blanks(rows: Iterable[Row], unit: str, notes: list[str]) -> Iterator[Row]:
     blanks: list[int] = []
-    inside = 0  # blanks at the very end go without saying
+    inside = 0  # how many blank rows have data below them; the others are not reported
     for line, cells in rows:
         if any(map(str.strip, cells)):
             inside = len(blanks)

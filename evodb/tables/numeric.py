@@ -20,6 +20,7 @@ from evodb.tables.table import TEXT, Table
 
 SAMPLE_CELLS = 60
 DECORATION = re.compile(r"^[$€£¥(]|[$€£¥%)-]$")
+COMPLEX = re.compile(r"\(?[-+\d.e]*\d[-+][\d.e+-]+j\)?|-?\d[\d.e+-]*j")
 
 
 def sample(table: Table, name: str) -> list[str]:
@@ -38,8 +39,12 @@ def is_numeric(table: Table, name: str) -> bool:
     if table.columns[name].dtype != TEXT:
         return table.columns[name].dtype.kind == "f"
     cells = sample(table, name)
-    numbers = sum(is_number(DECORATION.sub("", cell.strip())) for cell in cells)
-    return bool(cells) and numbers >= len(cells) / 2
+    numbers = [cell for cell in cells if _is_meant_as_number(cell.strip())]
+    return bool(cells) and len(numbers) >= len(cells) / 2
+
+
+def _is_meant_as_number(cell: str) -> bool:
+    return is_number(DECORATION.sub("", cell)) or bool(COMPLEX.fullmatch(cell))
 
 
 def read_numbers(table: Table, name: str) -> Floats:
@@ -62,9 +67,12 @@ def _parse(table: Table, name: str) -> Floats:
     parsed = {cell: number(text, mark) for cell, text in numerals.items()}
     for cell, value in parsed.items():
         if value is None and fold(cell) not in MISSING_NUMBER:
-            problem = (
-                "is not a number" if is_word(cell) else "has another decimal mark than the rest"
-            )
+            if COMPLEX.fullmatch(cell.strip()):
+                problem = "is not a real number"
+            elif is_word(cell):
+                problem = "is not a number"
+            else:
+                problem = "has another decimal mark than the rest"
             raise table.bad_cell(name, cells.index(cell), f"{problem}; fix it or ignore the column")
     if mark == "," and (note := "read commas in numbers as decimal marks") not in table.notes:
         table.notes.append(note)
@@ -78,7 +86,9 @@ def _parse_plain(cells: list[str]) -> Floats | None:
     with suppress(ValueError):
         return np.fromiter(map(float, cells), np.float64, len(cells))
     with suppress(ValueError):
-        return np.array([np.nan if c.lower() in MISSING_NUMBER else float(c) for c in cells])
+        return np.array(
+            [np.nan if cell.lower() in MISSING_NUMBER else float(cell) for cell in cells]
+        )
     return None
 
 

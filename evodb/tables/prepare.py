@@ -7,8 +7,9 @@ from evodb.arrays import Floats
 from evodb.errors import EvodbError, unknown
 from evodb.tables.dataset import Columns, Dataset, check_unique, from_arrays
 from evodb.tables.encode import encode
+from evodb.tables.limits import check_magnitude
 from evodb.tables.read import Source, read
-from evodb.tables.recipe import add_column
+from evodb.tables.recipe import add_column, row_number_column
 from evodb.tables.table import Table, counted
 from evodb.tables.target import find_labels, read_target
 
@@ -28,10 +29,15 @@ def load(
     table = read(source, [name for name in wanted if name.lower() not in ("first", "last")])
     target = table.find(target)
     names = _input_names(table, target, features, ignore)
+    row_numbers = None if features else row_number_column(table)
+    if row_numbers in names and len(names) > 1:
+        names = [name for name in names if name != row_numbers]
+        table.notes.append(f"left out column {row_numbers!r}: it has no name and numbers the rows")
     labels = find_labels(table, target) if classify else None
     table, targets = read_target(table, target, labels)
     if len(targets) < 2:
         raise EvodbError(f"{table.source} has only one row of data; fitting needs at least two")
+    check_magnitude(f"target {target!r}", targets)
 
     columns = Columns([], target, list(table.columns), labels)
     known = {}

@@ -10,6 +10,7 @@ import numpy as np
 
 from evodb.arrays import Array
 from evodb.errors import EvodbError
+from evodb.tables.cells import MISSING, fold
 from evodb.tables.delimited import read_rows
 from evodb.tables.layout import arrange, name_columns
 from evodb.tables.limits import MAX_BYTES, check_size
@@ -17,6 +18,7 @@ from evodb.tables.table import TEXT, Table
 
 if TYPE_CHECKING:
     from pandas import DataFrame
+    from python_calamine import CalamineSheet
 
 Source: TypeAlias = "str | os.PathLike[str] | DataFrame"
 
@@ -35,7 +37,7 @@ def read(source: Source, expected: Collection[str] = ()) -> Table:
     if content.startswith(PARQUET_SIGNATURE) and b"\0" in content:  # PAR1 may be a column's name
         return _from_parquet(name, content)
     notes: list[str] = []
-    return arrange(name, read_rows(name, content, notes), expected, "line", notes)
+    return arrange(name, read_rows(name, content, expected, notes), expected, "line", notes)
 
 
 def _content(name: str) -> bytes:
@@ -51,28 +53,43 @@ def _content(name: str) -> bytes:
 
 
 def _from_workbook(name: str, content: bytes, expected: Collection[str]) -> Table:
-    from python_calamine import CalamineError, CalamineWorkbook
+    from python_calamine import CalamineError
 
     try:
-        workbook = CalamineWorkbook.from_filelike(io.BytesIO(content))
-        sheets = (
-            workbook.get_sheet_by_name(each, load_merged_cells=False)
-            for each in workbook.sheet_names
-        )
-        # A cover sheet with only a column of remarks is not data.
-        sheet = next((each for each in sheets if each.height > 1 and each.width > 1), None)
-        sheet = sheet or workbook.get_sheet_by_index(0, load_merged_cells=False)
+        sheet = _data_sheet(name, content)
     except CalamineError as error:
         raise EvodbError(f"cannot read {name} as a workbook: {error}") from None
     check_size(name, sheet.height - 1, sheet.width)
-    first = sheet.start[0] + 1 if sheet.start else 1
-    rows = ([_cell_text(cell) for cell in row] for row in sheet.to_python())
-    return arrange(name, enumerate(rows, first), expected, "row", [f"read sheet {sheet.name!r}"])
+    top, _ = sheet.start or (0, 0)
+    rows = ([_sheet_text(cell) for cell in row] for row in sheet.to_python(preserve_errors=True))
+    return arrange(name, enumerate(rows, top + 1), expected, "row", [f"read sheet {sheet.name!r}"])
 
 
-def _cell_text(cell: object) -> str:
+def _data_sheet(name: str, content: bytes) -> "CalamineSheet":
+    """The first visible worksheet that holds a table, or else the first that holds anything."""
+    from python_calamine import CalamineWorkbook, SheetTypeEnum, SheetVisibleEnum
+
+    workbook = CalamineWorkbook.from_filelike(io.BytesIO(content))
+    narrow = []
+    for each in workbook.sheets_metadata:
+        if each.typ == SheetTypeEnum.WorkSheet and each.visible == SheetVisibleEnum.Visible:
+            sheet = workbook.get_sheet_by_name(each.name, load_merged_cells=False)
+            if sheet.height > 1 and sheet.width > 1:
+                return sheet
+            if sheet.height:  # a cover with a column of remarks, or a table of one column
+                narrow.append(sheet)
+    if not narrow:
+        raise EvodbError(f"{name} is empty, or its data is on a hidden sheet; those are not read")
+    return narrow[0]
+
+
+def _sheet_text(cell: Any) -> str:
     """A sheet's columns have no types, so they are read as text is. No digit is lost."""
-    return str(cell).removesuffix(".0") if isinstance(cell, float) else str(cell)
+    if isinstance(cell, float):
+        return str(cell).removesuffix(".0")
+    if hasattr(cell, "value"):  # an error, such as #DIV/0!
+        return cell.value if cell.value and fold(cell.value) in MISSING else "#N/A"
+    return str(cell)
 
 
 def _from_parquet(name: str, content: bytes) -> Table:
@@ -85,16 +102,32 @@ def _from_parquet(name: str, content: bytes) -> Table:
             return np.asarray(column, np.float64)
         if pa.types.is_boolean(kind) and not column.null_count:
             return np.asarray(column, np.bool_)
-        return np.array(["" if cell is None else str(cell) for cell in column.to_pylist()], TEXT)
+        cells = column.cast(in_microseconds(kind), safe=False).to_pylist()
+        return np.array(["" if cell is None else str(cell) for cell in cells], TEXT)
+
+    def in_microseconds(kind: Any) -> Any:
+        """The type without nanoseconds, which Python's own times cannot hold."""
+        if pa.types.is_timestamp(kind):
+            return pa.timestamp("us")  # in UTC, if it has a zone
+        if pa.types.is_time64(kind):
+            return pa.time64("us")
+        if pa.types.is_duration(kind):
+            return pa.duration("us")
+        if pa.types.is_list(kind) or pa.types.is_large_list(kind):
+            return pa.large_list(in_microseconds(kind.value_type))
+        if pa.types.is_struct(kind):
+            return pa.struct([field.with_type(in_microseconds(field.type)) for field in kind])
+        return kind
 
     try:
         file = parquet.ParquetFile(pa.BufferReader(content))
         check_size(name, file.metadata.num_rows, file.metadata.num_columns)
         arrow = file.read(use_threads=False)
         # pandas stores a nameless index as a last column, which its users never see.
-        arrow = arrow.drop_columns([n for n in arrow.column_names if n.startswith("__index_level")])
+        indexes = [label for label in arrow.column_names if label.startswith("__index_level")]
+        arrow = arrow.drop_columns(indexes)
         columns = [convert(column) for column in arrow.columns]
-    except (pa.ArrowException, OSError) as error:
+    except (pa.ArrowException, OSError, ValueError, OverflowError) as error:
         reason = str(error).partition("\n")[0]
         raise EvodbError(f"cannot read {name} as Parquet: {reason}") from None
     return _typed(name, arrow.column_names, columns)
@@ -107,13 +140,19 @@ def _from_frame(frame: "DataFrame") -> Table:
         if series.dtype.kind == "b" and not series.hasnans:
             return np.asarray(series, np.bool_)
         cells = zip(series.tolist(), series.isna().tolist(), strict=True)
-        return np.array(["" if missing else str(cell) for cell, missing in cells], TEXT)
+        return np.array(["" if missing else _frame_text(cell) for cell, missing in cells], TEXT)
 
     if not hasattr(frame, "iloc") or frame.ndim != 2:
         raise EvodbError(f"a table is a path or a pandas DataFrame, not {type(frame).__name__}")
     check_size("the DataFrame", *frame.shape)
     columns = [convert(series) for _, series in frame.items()]
     return _typed("the DataFrame", list(map(str, frame.columns)), columns)
+
+
+def _frame_text(cell: object) -> str:
+    if isinstance(cell, complex | np.complexfloating) and not cell.imag:
+        return str(float(cell.real))
+    return "" if cell is np.ma.masked else str(cell)
 
 
 def _typed(source: str, header: list[str], columns: list[Array]) -> Table:

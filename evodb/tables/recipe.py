@@ -10,13 +10,36 @@ from evodb.tables.categories import find_levels
 from evodb.tables.cells import MISSING, fold
 from evodb.tables.dataset import Columns, Date, Indicator, Number
 from evodb.tables.dates import day_text, is_dated, read_dates
+from evodb.tables.limits import check_magnitude
 from evodb.tables.numeric import is_numeric, read_numbers
 from evodb.tables.table import Table
 
 MAX_LEVELS = 20
-# Values alone never make an id: 1, 2, 3 is as likely to be a real input.
+# A named column is an id only by its name: 1, 2, 3 is as likely to be a real input.
 ID_NAME = re.compile(r"(?i:(.*[ _.-])?(id|uuid))|.*[a-z](Id|ID)")
 ROW_NUMBER_NAME = re.compile(r"(?i)#|no\.|index|row([ _.]?(number|names?))?|unnamed:? \d+")
+# What evodb, pandas, R, Excel and Spark call a first column that has no name.
+NO_NAME = re.compile(r"(?i)unnamed:? [\d.]+|0|level_0|\.\.\.1|column ?1|_c0")
+
+
+def row_number_column(table: Table) -> str | None:
+    """The first column, if it has no name and counts the rows from 0 or 1.
+
+    Under an empty header cell the count may start again, as in DataFrames joined end to end.
+    """
+    name = next(iter(table.columns))
+    if table.has_header and not NO_NAME.fullmatch(name):
+        return None
+    try:
+        numbers = np.asarray(table.columns[name], np.float64)
+    except ValueError:
+        return None
+    if len(numbers) <= 2 or numbers[:3].tolist() not in ([0, 1, 2], [1, 2, 3]):
+        return None
+    counts_on = np.diff(numbers) == 1
+    if name.casefold().startswith("unnamed"):
+        counts_on |= numbers[1:] == numbers[0]
+    return name if counts_on.all() else None
 
 
 def add_column(columns: Columns, table: Table, name: str, chosen: bool) -> Floats | None:
@@ -27,17 +50,18 @@ def add_column(columns: Columns, table: Table, name: str, chosen: bool) -> Float
     values = None
     if not chosen and _is_id(table, name):
         _leave_out(table, name, "it looks like an id")
-    elif is_numeric(table, name):
-        values = read_numbers(table, name)
-        if np.isnan(values).all():
-            _leave_out_empty(table, name, chosen)
-        else:
-            columns.inputs.append(Number(name, float(np.nanmedian(values))))
     elif is_dated(table, name):
         values, form = read_dates(table, name)
         origin = float(np.floor(np.nanmin(values)))
         columns.inputs.append(Date(name, float(np.nanmedian(values - origin)), origin, form))
         table.notes.append(f"read the dates in column {name!r} as days after {day_text(origin)}")
+    elif is_numeric(table, name):
+        values = read_numbers(table, name)
+        if np.isnan(values).all():
+            _leave_out_empty(table, name, chosen)
+        else:
+            check_magnitude(f"column {name!r}", values)
+            columns.inputs.append(Number(name, float(np.nanmedian(values))))
     else:
         _add_text(columns, table, name, chosen)
     return values
@@ -45,19 +69,21 @@ def add_column(columns: Columns, table: Table, name: str, chosen: bool) -> Float
 
 def _add_text(columns: Columns, table: Table, name: str, chosen: bool) -> None:
     levels = find_levels(table, name)
-    if not levels:
-        return _leave_out_empty(table, name, chosen)
     has_gaps = any(fold(cell) in MISSING for cell in set(table.texts(name)))
-    if not chosen and len(levels) == 1 and not has_gaps:
-        return _leave_out(table, name, f"it is always {levels[0][:60]!r}")
-    if not chosen and (len(levels) > MAX_LEVELS or 2 < len(levels) == len(table.lines)):
-        return _leave_out(table, name, f"it is text with {len(levels):,} different values")
-    # Of two levels, one says it all.
-    shown = levels[1:] if len(levels) == 2 and not has_gaps else levels
-    columns.levels[name] = levels
-    columns.inputs += [Indicator(name, level) for level in shown]
-    listed = ", ".join(map(repr, shown[:5])) + (", ..." if len(shown) > 5 else "")
-    return table.notes.append(f"encoded column {name!r} as 0/1 inputs for {listed}")
+    is_free_text = len(levels) > MAX_LEVELS or 2 < len(levels) == len(table.lines)
+    if not levels:
+        _leave_out_empty(table, name, chosen)
+    elif not chosen and len(levels) == 1 and not has_gaps:
+        _leave_out(table, name, f"it is always {levels[0][:60]!r}")
+    elif not chosen and is_free_text:
+        _leave_out(table, name, f"it is text with {len(levels):,} different values")
+    else:
+        # With two levels and no gaps, the first input would only mirror the second.
+        encoded = levels[1:] if len(levels) == 2 and not has_gaps else levels
+        columns.levels[name] = levels
+        columns.inputs += [Indicator(name, level) for level in encoded]
+        listed = ", ".join(map(repr, encoded[:5])) + (", ..." if len(encoded) > 5 else "")
+        table.notes.append(f"encoded column {name!r} as 0/1 inputs for {listed}")
 
 
 def _is_id(table: Table, name: str) -> bool:

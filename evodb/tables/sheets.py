@@ -1,6 +1,5 @@
 """The sheets that `ask` hands out, and that come back to `tell` with scores filled in."""
 
-import codecs
 import json
 import logging
 from pathlib import Path
@@ -8,6 +7,7 @@ from typing import Any, TextIO
 
 import numpy as np
 
+from evodb.arrays import Flags, Floats
 from evodb.errors import EvodbError
 from evodb.events import Task
 from evodb.genomes.base import Genome
@@ -16,6 +16,7 @@ from evodb.tables.limits import MAX_BYTES
 from evodb.tables.numeric import is_numeric, read_numbers
 from evodb.tables.read import read
 from evodb.tables.spreadsheets import write_csv
+from evodb.tables.table import Table
 
 _RESERVED = ("run", "id", "generation", "violation", "fitness")
 _ASKED = ("id", "generation", "genome")
@@ -59,8 +60,8 @@ def write_sheet(stream: TextIO, run: str, waiting: list[dict[str, Any]], objecti
 def read_scores(path: Path, run: str, genome: Genome, objectives: int) -> list[tuple[Any, Any]]:
     """Ids and scores from a table or JSON. An entry whose fitness is left out is not yet scored."""
     with path.open("rb") as file:
-        start = file.read(4096).removeprefix(codecs.BOM_UTF8).lstrip()[:1]
-    if start in (b"[", b"{"):
+        start = file.read(4096)
+    if start.decode(json.detect_encoding(start), "ignore").lstrip().startswith(("[", "{")):
         return _from_json(path, run)
     return _from_table(path, run, genome, objectives)
 
@@ -72,11 +73,18 @@ def _check_run(named: str, run: str) -> None:
 
 
 def _unrepeated(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
-    """JSON itself would keep the last of two values."""
+    """A JSON object in which no key has two values. The parser would keep the last."""
     found = dict(pairs)
-    for key in (key for key, value in pairs if repr(value) != repr(found[key])):
-        raise ValueError(f"{key!r} has two values")
+    for key, value in pairs:
+        if repr(value) != repr(found[key]):
+            raise ValueError(f"{key!r} has two values")
     return found
+
+
+def _json_id(value: Any) -> Any:
+    """Other programs may write the id 7 as "7" or 7.0."""
+    is_whole = isinstance(value, float) and value.is_integer()
+    return int(value) if is_whole or (isinstance(value, str) and value.isdecimal()) else value
 
 
 def _from_json(path: Path, run: str) -> list[tuple[Any, Any]]:
@@ -88,9 +96,9 @@ def _from_json(path: Path, run: str) -> list[tuple[Any, Any]]:
             return [(int(id), score) for id, score in entries.items()]
         named = entries.get("run", run) if isinstance(entries, dict) else run
         scores = [
-            (entry["id"], score)
+            (_json_id(entry["id"]), score)
             for entry in (entries["individuals"] if isinstance(entries, dict) else entries)
-            if (score := {k: v for k, v in entry.items() if k not in _ASKED})
+            if (score := {key: value for key, value in entry.items() if key not in _ASKED})
         ]
     except (ValueError, KeyError, TypeError, AttributeError, RecursionError) as error:
         raise EvodbError(
@@ -103,37 +111,57 @@ def _from_json(path: Path, run: str) -> list[tuple[Any, Any]]:
 def _from_table(path: Path, run: str, genome: Genome, objectives: int) -> list[tuple[Any, Any]]:
     wanted = ["id", *_score_columns(objectives)]
     table = read(path, wanted)
-    id_column, *scored = map(table.find, wanted)
-    for named in set(table.texts(column)) if (column := table.match("run")) else ():
-        _check_run(named, run)
-    # An empty cell is a score still to come; one that says "nan" is an individual that has none.
-    filled: Any = np.array([[bool(cell.strip()) for cell in table.texts(name)] for name in scored])
-    if table.typed:
-        filled &= ~np.isnan([read_numbers(table, name) for name in scored])
-    for row in (filled.any(axis=0) & ~filled.all(axis=0)).nonzero()[0]:
+    id_column, *score_columns = map(table.find, wanted)
+    if run_column := table.match("run"):
+        for named in set(table.texts(run_column)):
+            _check_run(named, run)
+    filled = np.array([_is_filled(table, name) for name in score_columns])
+    is_scored = np.asarray(filled.all(axis=0))
+    partly_filled = filled.any(axis=0) & ~is_scored
+    if partly_filled.any():
+        row = int(partly_filled.argmax())
         raise table.bad_cell(id_column, row, "has only some of its objectives")
-    table = table.only(filled.all(axis=0))
+    table = table.only(is_scored)
     if not len(table.lines):
         return []
     ids = read_numbers(table, id_column)
-    for row in (~(ids % 1 == 0)).nonzero()[0]:
-        raise table.bad_cell(id_column, row, "is not an id")
+    fitness = np.array([read_numbers(table, name) for name in score_columns]).T
+    says_something = ~(np.isnan(ids) & np.isnan(fitness).all(axis=1))  # a row of dashes does not
+    table, ids, fitness = table.only(says_something), ids[says_something], fitness[says_something]
+    is_whole = ids % 1 == 0
+    if not is_whole.all():
+        raise table.bad_cell(id_column, int(is_whole.argmin()), "is not an id")
+
+    scores: list[dict[str, Any]] = [{"fitness": each} for each in fitness.tolist()]
+    if violation_column := table.match("violation"):
+        violations = read_numbers(table, violation_column)
+        # A violation that is written but unknown, such as #DIV/0!, must not pass as feasible.
+        for row in np.flatnonzero(_is_filled(table, violation_column)).tolist():
+            scores[row]["violation"] = violations[row]
     genes = _cells(genome.described(genome.random(np.random.default_rng(0), 1)[0]))
-    taken = {id_column, *scored, *map(table.match, ["generation", "run", *genes])}
-    further = {}
-    for name in (name for name in table.columns if name not in taken):
+    asked = map(table.match, ["generation", "run", *genes])
+    taken = {id_column, violation_column, *score_columns, *asked}
+    for name, values in _measurements(table, taken).items():
+        for row in np.flatnonzero(~np.isnan(values)).tolist():
+            scores[row][name] = values[row]
+    return list(zip(map(int, ids), scores, strict=True))
+
+
+def _is_filled(table: Table, name: str) -> Flags:
+    """An empty cell is still to come. One that says "nan" or holds an error is filled."""
+    if table.typed:
+        return ~np.isnan(read_numbers(table, name))
+    return np.array([bool(cell.strip()) for cell in table.texts(name)])
+
+
+def _measurements(table: Table, taken: set[str | None]) -> dict[str, Floats]:
+    """The columns of numbers that are not `taken`."""
+    measurements = {}
+    for name in table.columns:
+        if name in taken:
+            continue
         if is_numeric(table, name):
-            further["violation" if name == table.match("violation") else name] = read_numbers(
-                table, name
-            )
+            measurements[name] = read_numbers(table, name)
         else:
             logging.getLogger("evodb").info("Column %r is not numbers, so it is not stored.", name)
-    fitness = np.array([read_numbers(table, name) for name in scored]).T.tolist()
-    return [
-        (
-            int(id),
-            {"fitness": fitness[row]}
-            | {k: v[row] for k, v in further.items() if not np.isnan(v[row])},
-        )
-        for row, id in enumerate(ids)
-    ]
+    return measurements

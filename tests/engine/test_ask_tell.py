@@ -6,6 +6,7 @@ import json
 import random
 from pathlib import Path
 
+import openpyxl
 import pytest
 
 import evodb
@@ -105,6 +106,7 @@ def test_json_comes_back_in_each_shape(lab, cli):
     [
         "id,fitness\n1,0.5\n2,\n3,nan\n".encode("utf-16"),
         b"\xef\xbb\xbfID;Fitness;Remark\r\n3;NaN;spilt\r\n1;0,5;fine\r\n;;\r\n",
+        b"id,fitness\n,-\n1,0.5\n3,nan\n",
         b"fitness\tid\n5e-1\t1.0\nnan\t3\n",
     ],
 )
@@ -142,3 +144,27 @@ def test_a_sheet_is_refused_by_another_run(cli, tmp_path, form):
     filled = sheet.replace(",\n", ",1\n").replace('"genome"', '"fitness": 1, "genome"')
     assert "for run 'first', not 'second'" in cli("tell", "-", stdin=filled, code=1)
     assert cli("tell", "-", "--run", "first", "--json", stdin=filled)["recorded"] == 2
+
+
+@pytest.mark.parametrize("error", ["#DIV/0!", "#N/A", "#SPILL!"])
+@pytest.mark.parametrize("name", ["scores.csv", "scores.xlsx"])
+def test_an_error_cell_is_no_score(lab, cli, error, name):
+    rows = [["id", "fitness", "violation"], [1, 0.5, 0], [2, error, 0], [3, None, 0], [4, 1, error]]
+    book = openpyxl.Workbook()
+    for row in rows:
+        book.active.append(row)
+    for cell in ("B3", "C5"):
+        book.active[cell].data_type = "e"
+    book.save("scores.xlsx")
+    with Path("scores.csv").open("w", newline="") as file:
+        csv.writer(file).writerows(rows)
+    cli("tell", name)
+    assert told() == {1: 0.5, 2: None, 4: None}
+
+
+@pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16"])
+def test_json_as_other_programs_write_it(lab, cli, encoding):
+    scores = [{"id": "1", "fitness": 1}, {"id": 2.0, "fitness": 2}]
+    Path("scores.json").write_text(json.dumps(scores), encoding)
+    cli("tell", "scores.json")
+    assert told() == {1: 1, 2: 2}

@@ -146,9 +146,66 @@ def test_a_name_in_another_case_is_not_borrowed(write):
 def test_arrays_are_taken_as_they_are():
     data = from_arrays([[1, 7], [2, 7]], [3, 4])
     assert (data.columns.names, data.inputs.tolist()) == (["x0", "x1"], [[1, 7], [2, 7]])
-    with pytest.raises(EvodbError, match=r"NaN or infinity in the inputs, at index \[1, 0\]"):
-        from_arrays([[1], [np.nan]], [3, 4])
+    with pytest.raises(EvodbError, match=r"infinity in the inputs, at index \[1, 0\]"):
+        from_arrays([[1], [np.inf]], [3, 4])
     with pytest.raises(EvodbError, match="2 rows"):
         from_arrays([[1], [2]], [3])
     with pytest.raises(EvodbError, match="only one class"):
         from_arrays([[1], [2]], ["p", "p"], classify=True)
+
+
+@pytest.mark.parametrize(
+    "months",
+    [
+        ("2024-01", "2024-04", "2024-10"),
+        ("2024/1", "2024/4", "2024/10"),
+        ("01/2024", "04/2024", "10/2024"),
+        ("01.2024", "04.2024", "10.2024"),
+        ("Jan 2024", "APR 2024", "Oct 2024"),
+        ("January 2024", "April 2024", "October 2024"),
+        ("Jan-24", "Apr-24", "Oct-24"),
+        ("2024M01", "2024M04", "2024M10"),
+        ("2024-Q1", "2024Q2", "Q4 2024"),
+        ("2024年1月", "2024年4月", "2024年10月"),
+    ],
+)
+def test_a_month_is_its_first_day(write, months):
+    data = load(write("when,y\n" + "".join(f"{month},1\n" for month in months)), "y")
+    assert data.inputs.tolist() == [[0], [91], [274]]
+    assert inputs_like(write(f"when\n{months[1]}\n"), data.columns)[0].tolist() == [[91]]
+
+
+@pytest.mark.parametrize("codes", [("2010-11", "2011-12", "2012-13"), ("4711-01", "4711-02", "9")])
+def test_seasons_and_codes_are_not_months(write, codes):
+    data = load(write("code,y\n" + "".join(f"{code},1\n" for code in codes * 2)), "y")
+    assert data.columns.levels == {"code": list(codes)}
+
+
+@pytest.mark.parametrize(
+    ("text", "names"),
+    [
+        ("1,5,1\n2,3,2\n3,8,3\n", ["x2"]),
+        ("0,5,1\n1,3,\n2,8,3\n3,1,4\n", ["x2"]),
+        (",a,y\n0,5,1\n1,3,2\n2,8,3\n0,1,4\n1,2,5\n", ["a"]),
+        ("...1,a,y\n1,5,1\n2,3,2\n3,8,3\n", ["a"]),
+        ("1,2\n2,4\n3,6\n", ["x1"]),
+        ("1,5,1\n2,3,2\n3,8,3\n5,1,4\n", ["x1", "x2"]),
+        ("2001,5,1\n2002,3,2\n2003,8,3\n", ["x1", "x2"]),
+    ],
+)
+def test_nameless_row_numbers_are_left_out(write, text, names):
+    assert load(write(text), "last").columns.names == names
+
+
+def test_row_numbers_can_be_chosen(write):
+    data = load(write("1,5,1\n2,3,2\n3,8,3\n"), "last", features=["x1", "x2"])
+    assert data.columns.names == ["x1", "x2"]
+
+
+@pytest.mark.parametrize("extreme", [1e160, -1e160, 1e-170])
+def test_numbers_that_cannot_be_squared_are_refused(write, extreme):
+    for inputs, target in (([0, extreme], [1, 2]), ([1, 2], [0, extreme])):
+        with pytest.raises(EvodbError, match="change its unit"):
+            from_arrays(inputs, target)
+        with pytest.raises(EvodbError, match="change its unit"):
+            load(pd.DataFrame({"x": inputs, "y": target}), "y")

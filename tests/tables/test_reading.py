@@ -7,7 +7,10 @@ from datetime import date
 import numpy as np
 import openpyxl
 import pandas as pd
+import pyarrow as pa
 import pytest
+from openpyxl.chart import BarChart
+from pyarrow import parquet
 
 from evodb.errors import EvodbError
 from evodb.tables import limits
@@ -89,7 +92,7 @@ def test_numbers_as_names(write):
 
 
 def test_floats_are_exact(write):
-    values = np.random.default_rng(0).normal(size=(200, 2)) * [1e-200, 1e17]
+    values = np.random.default_rng(0).normal(size=(200, 2)) * [1e-130, 1e17]
     data = load(write("x,y\n" + "".join(f"{x!r},{y!r}\n" for x, y in values.tolist())), "y")
     assert np.array_equal(np.column_stack([data.inputs, data.target]), values)
 
@@ -177,3 +180,69 @@ def test_text_files_need_no_heavy_reader(write):
         "assert not {'pandas', 'pyarrow'} & set(sys.modules)"
     )
     subprocess.run([sys.executable, "-c", script, write(PLAIN)], check=True)
+
+
+@pytest.mark.parametrize(
+    ("encoding", "names"),
+    [
+        ("cp1252", ["Länge", "Höhe"]),
+        ("cp1252", ["preço", "área"]),
+        ("cp1252", ["año", "niño"]),
+        ("cp1252", ["Größe", "Gewicht"]),
+        ("cp932", ["温度", "湿度"]),
+        ("cp932", ["①値", "高さ"]),
+        ("utf-16-be", ["売上", "上"]),
+    ],
+)
+@pytest.mark.parametrize("end", ["\n", "\r\n", "\r"])
+def test_a_few_letters_above_many_numbers(write, encoding, names, end):
+    lines = [";".join(names), *(f"{x};{2 * x}" for x in range(1, 200))]
+    assert load(write(end.join(lines).encode(encoding)), "last").columns.header == names
+
+
+def test_full_width_digits(write):
+    assert load(write("x,y\n－１．５,1\n２,2\n"), "y").inputs.tolist() == [[-1.5], [2]]
+
+
+@pytest.mark.parametrize("state", ["hidden", "veryHidden"])
+def test_only_visible_worksheets_are_read(tmp_path, state):
+    book = openpyxl.Workbook()
+    old, new = book.active, book.create_sheet("New")
+    for x in ("x", 1, 2):
+        old.append([x, "y" if x == "x" else -1])
+    old.sheet_state, book.active = state, 1
+    book.create_chartsheet("Chart", 0).add_chart(BarChart())
+    book.save(path := tmp_path / "book.xlsx")
+    with pytest.raises(EvodbError, match="hidden sheet"):
+        load(path, "y")
+    for row in (["x", "y"], [1, 5], [2, 6]):
+        new.append(row)
+    book.save(path)
+    assert load(path, "y").target.tolist() == [5, 6]
+
+
+def test_nanoseconds_in_parquet_need_no_pandas(tmp_path):
+    nanoseconds = [1, 43_200_000_000_007]
+    columns = {
+        "plain": pa.array(nanoseconds, pa.timestamp("ns")),
+        "zoned": pa.array(nanoseconds, pa.timestamp("ns", "Asia/Tokyo")),
+        "time": pa.array(nanoseconds, pa.time64("ns")),
+        "span": pa.array(nanoseconds, pa.duration("ns")),
+        "list": pa.array([[1], [2]], pa.list_(pa.timestamp("ns"))),
+        "y": [1, None],
+        "target": [1, 2],
+    }
+    parquet.write_table(pa.table(columns), path := tmp_path / "times.parquet")
+    script = """if True:
+        import sys
+
+        class NoPandas:
+            def find_spec(self, name, path, target=None):
+                if name == "pandas":
+                    raise ModuleNotFoundError(name)
+
+        sys.meta_path.insert(0, NoPandas())
+        from evodb.tables.prepare import load
+        print(load(sys.argv[1], "target", features=["plain", "zoned"]).inputs.tolist())"""
+    printed = subprocess.check_output([sys.executable, "-c", script, path], text=True)
+    assert printed.strip() == "[[0.0, 0.0], [0.5, 0.5]]"
