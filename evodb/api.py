@@ -2,8 +2,9 @@
 
 import logging
 import signal
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
+from numbers import Integral
 from os import PathLike
 from typing import Any
 
@@ -57,11 +58,28 @@ def fit(data: Any, target: Any, *, db: Location | None = None, **settings: Any) 
     `data` is a file or a DataFrame and `target` one of its columns, or both are arrays. Rows to
     hold out go in `test`: a share, a file, a DataFrame, or a pair of arrays.
     """
-    if not isinstance(target, str | int):
+    for key in ("features", "ignore"):  # a DataFrame's labels need not be text
+        if isinstance(settings.get(key), Iterable) and not isinstance(settings[key], str):
+            settings[key] = [str(label) for label in settings[key]]
+    if (column := _named_column(data, target)) is not None:
+        target = column
+    else:
         names = [str(name) for name in data.columns] if hasattr(data, "columns") else None
         classify = has_classes(settings.get("fitness"), bool(settings.get("classify")))
         data, target = from_arrays(data, target, names, classify), None
     return _start(keywords.request({"data": data, "target": target, **settings}, tuned=True), db)
+
+
+def _named_column(data: Any, target: Any) -> str | int | None:
+    """The name or position that `target` is, or None if it holds the values themselves."""
+    if isinstance(target, str | bool):
+        return str(target)
+    if isinstance(target, Integral):
+        return int(target)
+    is_label = isinstance(target, Hashable) and str(target) in map(
+        str, getattr(data, "columns", ())
+    )
+    return str(target) if is_label else None
 
 
 def _start(request: Request, db: Location | None) -> Run:

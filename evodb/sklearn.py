@@ -15,6 +15,7 @@ from evodb.arrays import Array, Floats
 from evodb.audit.answers import Rows
 from evodb.audit.lineage import Descent
 from evodb.errors import EvodbError
+from evodb.floats import unmasked
 from evodb.run import Run, Store
 from evodb.store.database import Location
 from evodb.tables.dataset import from_arrays
@@ -23,11 +24,13 @@ try:
     from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin, is_classifier
     from sklearn.utils import check_random_state
     from sklearn.utils.multiclass import check_classification_targets
-    from sklearn.utils.validation import check_is_fitted, validate_data
+    from sklearn.utils.validation import check_consistent_length, check_is_fitted, validate_data
 except ImportError as error:
     raise ImportError("evodb.sklearn needs evodb's `sklearn` extra (scikit-learn)") from error
 
 __all__ = ["GEPClassifier", "GEPRegressor"]
+
+_INPUT_CHECKS = {"dtype": np.float64, "ensure_all_finite": "allow-nan"}
 
 
 class _Record:
@@ -91,6 +94,17 @@ class _NotKept(EvodbError, AttributeError):
     """Also an AttributeError, since scikit-learn probes fitted attributes with `hasattr`."""
 
 
+def _rows_with_target(X: Any, y: Any, sample_weight: Any = None) -> tuple[Any, Any, Any]:
+    """The rows whose target is not masked. scikit-learn itself would drop the mask."""
+    if unmasked(y) is y:
+        return X, y, sample_weight
+    check_consistent_length(X, y, sample_weight)
+    rows = [row for row, target in enumerate(y) if not np.ma.is_masked(target)]
+    weights = None if sample_weight is None else np.asarray(sample_weight)[rows]
+    inputs = X.iloc[rows] if hasattr(X, "iloc") else np.asarray(unmasked(X))[rows]
+    return inputs, np.array([y[row] for row in rows]), weights
+
+
 class _Estimator(BaseEstimator):  # type: ignore[misc]
     def __init__(
         self,
@@ -131,7 +145,18 @@ class _Estimator(BaseEstimator):  # type: ignore[misc]
 
     def _inputs(self, X: Any) -> Floats:
         check_is_fitted(self)
-        return np.asarray(validate_data(self, X, dtype=np.float64, reset=False))
+        return np.asarray(validate_data(self, unmasked(X), reset=False, **_INPUT_CHECKS))
+
+    def _training_rows(self, X: Any, y: Any) -> tuple[Floats, Array]:
+        X, y, _ = _rows_with_target(X, y)
+        numeric = not is_classifier(self)
+        inputs, target = validate_data(self, unmasked(X), y, y_numeric=numeric, **_INPUT_CHECKS)
+        return inputs, target
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.allow_nan = True
+        return tags
 
     @property
     def run_(self) -> Run:
@@ -153,7 +178,12 @@ class GEPRegressor(RegressorMixin, _Estimator):  # type: ignore[misc]
     """
 
     def fit(self, X: Any, y: Any) -> Self:
-        return self._evolve(*validate_data(self, X, y, dtype=np.float64, y_numeric=True))
+        inputs, target = self._training_rows(X, y)
+        return self._evolve(inputs, target)
+
+    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
+        """R², over the rows whose target is not masked."""
+        return float(super().score(*_rows_with_target(X, y, sample_weight)))
 
     def predict(self, X: Any) -> Array:
         inputs = self._inputs(X)
@@ -164,7 +194,7 @@ class GEPClassifier(ClassifierMixin, _Estimator):  # type: ignore[misc]
     """As `GEPRegressor`, for two classes: the formula's value is compared with a threshold."""
 
     def fit(self, X: Any, y: Any) -> Self:
-        inputs, target = validate_data(self, X, y, dtype=np.float64)
+        inputs, target = self._training_rows(X, y)
         check_classification_targets(target)
         if len(classes := np.unique(target)) > 2:
             raise EvodbError(
@@ -179,10 +209,14 @@ class GEPClassifier(ClassifierMixin, _Estimator):  # type: ignore[misc]
         inputs = self._inputs(X)
         return self.model_.predict(inputs).astype(self.classes_.dtype)
 
+    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
+        """The accuracy, over the rows whose target is not masked."""
+        return float(super().score(*_rows_with_target(X, y, sample_weight)))
+
     def decision_function(self, X: Any) -> Floats:
         """How far the formula's value lies past the threshold, towards `classes_[1]`."""
         inputs = self._inputs(X)
-        margins = self.model_.outputs(inputs) - self.model_.problem.threshold
+        margins = self.model_.outputs(self.model_.inputs(inputs)) - self.model_.problem.threshold
         # The formula's positive class is the rarer one, which need not sort last.
         labels = self.model_.columns.labels
         return margins if labels and labels[1] == self.classes_[1] else -margins

@@ -2,7 +2,7 @@
 
 A score is a number, one number for each objective, None, or a dict. The dict has "fitness",
 perhaps "constraints" (feasible when none is above 0) or "violation", and any other numbers,
-which are stored as measurements.
+which are stored as measurements. A masked number counts as NaN.
 """
 
 import math
@@ -15,6 +15,7 @@ import numpy as np
 
 from evodb.arrays import Array, Ints
 from evodb.events import FITNESS, VIOLATION, Results, Status
+from evodb.floats import as_floats, unmasked
 
 MESSAGE_LENGTH = 4000
 _RESERVED = ("fitness", "constraints", "violation")
@@ -30,7 +31,7 @@ class Outcome:
     exit_code: int = 0  # of the program behind it, if there was one
 
 
-class _Misfit(Exception):
+class _NotAScore(Exception):
     """A returned value that is not a score."""
 
     def __init__(self, expected: str, got: Any) -> None:
@@ -62,6 +63,7 @@ def snapshot(returned: Any) -> Any:
 def interpret(ids: Ints, returned: list[Any] | Array, objectives: int) -> Results:
     """The results for one returned value for each of `ids`."""
     scores = np.zeros((len(ids), FITNESS + objectives))
+    returned = unmasked(returned)
     try:
         plain = np.asarray(returned)
     except Exception:  # ragged, or an object that refuses; each is looked at below
@@ -84,12 +86,12 @@ def interpret(ids: Ints, returned: list[Any] | Array, objectives: int) -> Result
                 failures[row] = value.status
             value = value.returned
         try:
-            scores[row, FITNESS:], scores[row, VIOLATION], measured = _read(value, objectives)
+            scores[row, FITNESS:], scores[row, VIOLATION], measured = _read_score(value, objectives)
             measurements += [(individual, name, number) for name, number in measured.items()]
-        except _Misfit as misfit:
+        except _NotAScore as error:
             scores[row, FITNESS:] = np.nan
             failures[row] = Status.ERROR
-            messages[individual] = f"{misfit}\n{messages.get(individual, '')}".rstrip()
+            messages[individual] = f"{error}\n{messages.get(individual, '')}".rstrip()
     results = Results.of(ids, scores)
     results.statuses[list(failures)] = list(failures.values())
     results.messages, results.measurements = messages, measurements
@@ -106,29 +108,29 @@ def interpret_batch(ids: Ints, returned: Any, objectives: int) -> Results:
             ]
         else:
             rows = _rows(returned, len(ids), "score")
-    except _Misfit as misfit:
-        return Results.failed(ids, objectives, Status.ERROR, str(misfit))
+    except _NotAScore as error:
+        return Results.failed(ids, objectives, Status.ERROR, str(error))
     return interpret(ids, rows, objectives)
 
 
 def _rows(column: Any, count: int, name: str) -> list[Any] | Array:
     try:
-        rows = list(column) if isinstance(column, list | tuple) else np.asarray(column)
+        rows = list(column) if isinstance(column, list | tuple) else np.asarray(unmasked(column))
         if len(rows) == count:
             return rows
     except Exception:  # it has no length
         pass
-    raise _Misfit(f"one {name} for each row of a batch of {count}", column)
+    raise _NotAScore(f"one {name} for each row of a batch of {count}", column)
 
 
-def _read(value: Any, objectives: int) -> tuple[list[float], float, dict[str, float]]:
+def _read_score(value: Any, objectives: int) -> tuple[list[float], float, dict[str, float]]:
     """The objectives, the violation and the measurements in one score."""
     if not isinstance(value, Mapping):
         return _fitness(value, objectives), 0.0, {}
     if "fitness" not in value:
-        raise _Misfit('a dict with the key "fitness"', value)
+        raise _NotAScore('a dict with the key "fitness"', value)
     if "constraints" in value and "violation" in value:
-        raise _Misfit('either "constraints" or "violation"', value)
+        raise _NotAScore('either "constraints" or "violation"', value)
     if "violation" in value:
         excesses = _numbers(value["violation"], 'a number for "violation"', 1)
     else:
@@ -137,7 +139,7 @@ def _read(value: Any, objectives: int) -> tuple[list[float], float, dict[str, fl
     measured = {}
     for name, measurement in value.items():
         if not isinstance(name, str):
-            raise _Misfit("a string as the name of a measurement", name)
+            raise _NotAScore("a string as the name of a measurement", name)
         if name not in _RESERVED:
             (number,) = _numbers(measurement, f"a number for the measurement {name!r}", 1)
             if math.isfinite(number):
@@ -146,8 +148,9 @@ def _read(value: Any, objectives: int) -> tuple[list[float], float, dict[str, fl
 
 
 def _fitness(value: Any, objectives: int) -> list[float]:
-    """A lone None, NaN or infinity stands for all the objectives."""
-    if value is None or (isinstance(value, float | np.floating) and not math.isfinite(value)):
+    """A lone None, NaN, infinity or masked number stands for all the objectives."""
+    is_float = isinstance(value, float | np.floating)
+    if value is None or value is np.ma.masked or (is_float and not math.isfinite(value)):
         return [math.nan] * objectives
     expected = "a number" if objectives == 1 else f"{objectives} numbers, one for each objective,"
     return _numbers(value, f"{expected} as the fitness", objectives)
@@ -161,12 +164,14 @@ def _numbers(value: Any, expected: str, count: int | None = None) -> list[float]
             return [_number(item) for item in items]
     except Exception:  # converting runs the object's own code, which may raise anything
         pass
-    raise _Misfit(expected, value)
+    raise _NotAScore(expected, value)
 
 
 def _number(item: Any) -> float:
-    if isinstance(item, str | bytes | np.complexfloating):  # float() would take these
+    if isinstance(item, str | bytes):  # float() would parse these
         raise TypeError
+    if isinstance(item, complex | np.complexfloating | np.ndarray):
+        return float(as_floats(item, "scores"))
     try:
         return math.nan if item is None else float(item)
     except OverflowError:

@@ -6,7 +6,9 @@ from typing import Any
 
 import numpy as np
 
+from evodb.arrays import Floats
 from evodb.errors import EvodbError
+from evodb.floats import as_floats
 from evodb.gep import notation
 from evodb.gep.expression import Expression, evaluate, nodes
 from evodb.gep.simplify import simplify
@@ -20,11 +22,11 @@ class Formula:
         self.expression = expression
         self.names = list(names)
 
-    def __call__(self, *inputs: Any, **named: Any) -> Any:
+    def __call__(self, /, *inputs: Any, **named: Any) -> Any:
         values = [*inputs, *(named[name] for name in self.names[len(inputs) :] if name in named)]
         if len(values) != len(self.names):
             raise EvodbError(f"the formula takes one value or array for each of {self.names}")
-        arrays = np.broadcast_arrays(*(np.asarray(value, float) for value in values))
+        arrays = np.broadcast_arrays(*map(_as_input, values))
         return evaluate(self.expression, arrays)[()]
 
     @cached_property
@@ -51,12 +53,24 @@ class Formula:
 
         return latex(self.expression, digits)
 
-    def python(self, labels: Sequence[Any] | None = None, threshold: float = 0.5) -> str:
+    def python(
+        self,
+        labels: Sequence[Any] | None = None,
+        threshold: float = 0.5,
+        fills: Sequence[float] | None = None,
+    ) -> str:
         """The source of a module that needs only NumPy and defines `predict`."""
-        return python_source(self.expression, self.names, labels, threshold)
+        return python_source(self.expression, self.names, labels, threshold, fills)
 
     def __str__(self) -> str:
         return self.text()
 
     def __repr__(self) -> str:
         return f"<Formula {self.text(6)}>"
+
+
+def _as_input(value: Any) -> Floats:
+    # A fitness function may call a formula very often, so the usual types go the short way.
+    if type(value) in (float, int) or (type(value) is np.ndarray and value.dtype.kind == "f"):
+        return np.asarray(value, float)
+    return as_floats(value, "a formula's inputs")

@@ -17,7 +17,7 @@ from evodb.gep.notation import Notation, Piece, built_in
 from evodb.gep.primitives import PRIMITIVES
 
 _LONGEST_PIECE = 70  # longer ones get a line of their own, which also bounds the nesting
-_RESERVED = {"np", "float", *keyword.kwlist} | {
+_RESERVED = {"np", "float", "as_floats", *keyword.kwlist} | {
     primitive.function.__name__
     for primitive in PRIMITIVES.values()
     if inspect.isfunction(primitive.function)
@@ -30,7 +30,17 @@ import numpy as np
 
 COLUMNS = {columns}
 INPUTS = {inputs}
+FILLS = {fills}  # what predict puts in the missing cells of each of INPUTS
 {settings}
+
+def as_floats(values, fill=np.nan):
+    """Real numbers, with `fill` in the cells that are masked or NaN."""
+    values = np.ma.asarray(values).astype(complex).filled(np.nan)
+    missing = np.isnan(values.real)
+    if np.any((values.imag != 0) & ~missing):
+        raise ValueError("expected real numbers, not complex ones")
+    return np.where(missing, fill, values.real)
+
 
 {definitions}@np.errstate(all="ignore")
 def formula({parameters}):
@@ -40,15 +50,19 @@ def formula({parameters}):
 
 def predict(data):
     """One result a row, from columns by name or from a 2-D array in the order of COLUMNS."""
-    if not hasattr(data, "keys"):
-        table = np.asarray(data)
+    if hasattr(data, "keys"):
+        # Labels are matched as text: exactly, or else without their padding.
+        exact = {{str(label): data[label] for label in data.keys()}}
+        data = {{" ".join(label.split()): exact[label] for label in exact}} | exact
+    else:
+        table = np.ma.asarray(data)
         if table.ndim != 2 or table.shape[1] != len(COLUMNS):
             raise ValueError(f"expected a 2-D array with {{len(COLUMNS)}} columns: {{COLUMNS}}")
         data = dict(zip(COLUMNS, table.T))
     {output}
     return {result}
 '''
-_OUTPUT = "output = formula(*(data[name] for name in INPUTS))"
+_OUTPUT = "output = formula(*(as_floats(data[name], fill) for name, fill in zip(INPUTS, FILLS)))"
 _CONSTANT_OUTPUT = """\
 shapes = [np.shape(data[name]) for name in data.keys()]
     output = formula() + np.zeros(np.broadcast_shapes(*shapes))"""
@@ -59,21 +73,24 @@ def python_source(
     names: Sequence[str],
     labels: Sequence[Any] | None = None,
     threshold: float = 0.5,
+    fills: Sequence[float] | None = None,
 ) -> str:
     """A module whose `formula` and `predict` agree bit for bit with `evaluate`.
 
-    With two `labels`, `predict` gives the second where the output reaches `threshold`. The source
-    is ASCII, and users' text appears in it only as string literals.
+    With two `labels`, `predict` gives the second where the output reaches `threshold`. It puts
+    `fills`, one for each name, in missing cells. The source is ASCII, and users' text appears in
+    it only as string literals.
     """
     used = sorted({node.index for node in nodes(expression) if isinstance(node, Variable)})
     python = _Python({index: names[index] for index in used})
     result = python.write(expression).text
     parameters = ", ".join(python.parameters.values())
-    body = [f"{name} = np.asarray({name}, dtype=float)" for name in python.parameters.values()]
+    body = [f"{name} = as_floats({name})" for name in python.parameters.values()]
     body += [*python.steps, f"return {result} + 0.0  # never -0.0"]
     return _MODULE.format(
         columns=_listed(names),
         inputs=_listed([names[index] for index in used]),
+        fills=_listed([math.nan if fills is None else fills[index] for index in used]),
         settings="" if labels is None else _settings(labels, threshold),
         definitions="".join(f"{source}\n\n\n" for source in python.definitions.values()),
         parameters=parameters,

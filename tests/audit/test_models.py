@@ -100,3 +100,31 @@ def test_constants_are_tuned_by_a_recorded_operation():
     assert run.best.formula(10) == pytest.approx(2 + 5 * np.exp(-12.34567))
     assert run.lineage()[-1].operators == ["tune_constants"]
     run.replay()
+
+
+@pytest.mark.parametrize(
+    "labels",
+    [
+        ["self", "as_floats", "spare", "y"],
+        list(np.arange(10, 14)),
+        [0.5, 1.5, 2.5, 3.5],
+        [" a ", "b\nc", "spare", "y"],
+        pd.MultiIndex.from_product([["in", "out"], ["a", "b"]]),
+    ],
+)
+def test_any_column_labels(labels):
+    a, b, spare = np.random.default_rng(0).uniform(1, 5, (3, 30))
+    frame = pd.DataFrame(np.column_stack((a, b, spare, a + 2 * b)), columns=labels)
+    run = evodb.fit(frame, labels[3], ignore=[labels[2]], population=50, generations=3, seed=1)
+    formula = run.best.formula
+    assert formula(**dict(zip(formula.names, (1, 2), strict=True))) == pytest.approx(5)
+    exec(formula.python(), module := {})
+    for predict in (run.predict, module["predict"]):
+        assert predict(frame.iloc[:, ::-1]) == pytest.approx(a + 2 * b)
+
+
+def test_a_held_out_frame_is_matched_by_name():
+    frame = pd.DataFrame(np.random.default_rng(0).uniform(1, 5, (30, 2)), columns=["a", "b"])
+    y = frame["a"] * 2
+    run = evodb.fit(frame, y, test=(frame[["b", "a"]], y), start=["a"], generations=0, seed=1)
+    assert run.scores()["test"]["r2"] == pytest.approx(1)

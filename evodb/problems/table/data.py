@@ -10,7 +10,7 @@ from evodb.config.request import IN_PYTHON, Request
 from evodb.errors import EvodbError
 from evodb.problems.table.metrics import METRICS, Metric, OwnMetric, TableMetric
 from evodb.settings import Named, Problem, parse_named
-from evodb.tables.dataset import Columns, Dataset, from_arrays
+from evodb.tables.dataset import Columns, Dataset, from_arrays_like
 
 TABLE_KEYS = tuple(
     f"problem.{key}" for key in ("data", "target", "features", "ignore", "classify", "test")
@@ -70,12 +70,13 @@ def load_table(problem: Problem, request: Request) -> Table:
 
 
 def _arrays_like(arrays: tuple[Any, ...], columns: Columns) -> Dataset:
+    if len(arrays) != 2:
+        raise EvodbError("test rows given as arrays are a pair: (inputs, target)")
     inputs, target = arrays
-    if labels := columns.labels:
-        if not np.isin(target, labels).all():
-            raise EvodbError(f"the test rows have other labels than {labels}")
-        target = np.asarray(target) == labels[1]
-    return replace(from_arrays(inputs, target, columns.names), columns=columns)
+    labels = {str(label): label for label in getattr(inputs, "columns", ())}
+    if labels.keys() >= set(columns.names):  # a DataFrame's columns may be in another order
+        inputs = inputs[[labels[name] for name in columns.names]]
+    return from_arrays_like(inputs, target, columns)
 
 
 def _split(dataset: Dataset, share: float) -> Table:

@@ -9,6 +9,7 @@ from msgspec import Struct
 
 from evodb.arrays import Array, Floats
 from evodb.errors import EvodbError
+from evodb.floats import as_floats
 from evodb.settings import Amount, Direction
 
 METRICS: dict[str, type["TableMetric"]] = {}
@@ -42,8 +43,8 @@ class TableMetric(Struct):
 
     def perfection(self, target: Floats) -> tuple[float | None, float]:
         """The perfect score, and how far from it rounding may leave a perfect formula."""
-        error = np.sqrt(1e-20 * target.var() + 1e-30 * np.mean(target**2))
-        near = target + error * (-1) ** np.arange(len(target)) * (not self.classes)
+        error = 0.0 if self.classes else np.sqrt(1e-20 * target.var() + 1e-30 * np.mean(target**2))
+        near = target + error * (-1) ** np.arange(len(target))
         ideal, blurred = self.score(np.array([target, near]), target).tolist()
         return ideal, max(abs(blurred - ideal), abs(ideal) * 1e-14)
 
@@ -127,6 +128,9 @@ class SquaredCorrelation(TableMetric):
     def score(self, predictions: Floats, target: Floats) -> Floats:
         shifted = predictions - predictions[:, :1]
         centred, deviations = shifted - shifted.mean(axis=1, keepdims=True), target - target.mean()
+        # Fourth powers of the target could overflow. Dividing by a power of two rounds nothing.
+        _, exponent = np.frexp(np.abs(deviations).max())
+        deviations = np.ldexp(deviations, -exponent)
         spread = (centred**2).sum(axis=1) * (deviations**2).sum()
         return np.minimum(_ratio((centred * deviations).sum(axis=1) ** 2, spread), 1)
 
@@ -200,7 +204,7 @@ def _ratio(part: Array, whole: Array) -> Floats:
 
 
 class Confusion(TableMetric):
-    """A metric of the counts of true and false positives and negatives."""
+    """A metric of the counts of true and false positives and negatives: tp, fp, tn and fn."""
 
     classes = balanced = True
 
@@ -217,7 +221,7 @@ class HitsWithPenalty(Confusion):
     name = "hits_with_penalty"
 
     def of_counts(self, tp: Array, fp: Array, tn: Array, fn: Array) -> Array:
-        return np.where(tp * tn == 0, 0, tp + tn)
+        return np.where((tp == 0) | (tn == 0), 0, tp + tn)
 
 
 class SensitivitySpecificity(Confusion):
@@ -256,7 +260,8 @@ class OwnMetric(TableMetric):
         return None, 0.0
 
     def score(self, predictions: Floats, target: Floats) -> Floats:
-        scores = np.array([self.metric.function(row, target.copy()) for row in predictions], float)
+        returned = [self.metric.function(row, target.copy()) for row in predictions]
+        scores = as_floats(returned, "a metric's scores")
         if scores.ndim != 1:
             raise EvodbError(f"a metric returns one number, not an array of {scores.shape[1:]}")
         return scores
