@@ -105,3 +105,14 @@ def test_a_sine_that_sweeps_past_many_rows_is_marked_like_a_pole():
     evodb.fit(x, np.sin(x), start=["sin(x0)", "sin(sqrt(x0))"], scaling=False, generations=0)
     rows = evodb.open().sql("select pole from evaluations where individual_id <= 2 order by 1 desc")
     assert [row["pole"] for row in rows] == [1, 0]
+
+
+@pytest.mark.parametrize("fitness", ["mse", "squared_correlation"])
+@pytest.mark.parametrize(
+    ("unit", "target_unit"), [(1e130, 1e130), (1e-130, 1e-130), (1e130, 1e-130), (1e-130, 1e130)]
+)
+def test_a_law_is_found_in_extreme_units(unit, target_unit, fitness):
+    x = np.random.default_rng(0).uniform(1, 5, (40, 2))
+    settings = {"start": ["x0 + x1"], "population": 10, "generations": 1, "seed": 1}
+    run = evodb.fit(x * unit, x @ [2, 1] * target_unit, fitness=fitness, **settings)
+    assert run.predict([[7 * unit, 9 * unit]]) / target_unit == pytest.approx([23])

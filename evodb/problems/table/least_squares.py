@@ -1,5 +1,6 @@
 """Least-squares weights for the terms of many formulas at once, from sums over the table."""
 
+import math
 from functools import cache
 
 import numpy as np
@@ -12,7 +13,8 @@ from evodb.jit import helper, kernel
 
 _COLLINEAR = 1e-9  # a term is left out when others explain all but this share of it
 _FLAT = 1e-20  # or when its variance is this share of its squared mean, which is rounding noise
-_OUT, _WAITING, _IN = range(3)
+_LEAST_VARIANCE, _MOST_VARIANCE = 1e-290, 1e290  # or when its sums may have under- or overflowed
+_OUT, _WAITING, _IN = range(3)  # a term's place in the regression
 
 
 @cache
@@ -62,7 +64,7 @@ def _select(covariance: Floats, prices: Floats, state: Ints, matrix: Floats) -> 
     for i in range(terms + 1):
         state[i] = min(state[i], _WAITING)
         for j in range(terms + 1):
-            matrix[i, j] = covariance[i, j] if state[i] and state[j] else 0.0
+            matrix[i, j] = covariance[i, j] if state[i] != _OUT and state[j] != _OUT else 0.0
     for _ in range(terms):  # cheapest first, so that of two alike the smaller stays
         best = -1
         for i in range(terms):
@@ -70,15 +72,16 @@ def _select(covariance: Floats, prices: Floats, state: Ints, matrix: Floats) -> 
                 best = i
         if best >= 0:
             state[best] = _IN if matrix[best, best] > _COLLINEAR * covariance[best, best] else _OUT
-            if state[best]:
+            if state[best] == _IN:
                 sweep(matrix, best, 1.0)
     while True:
         error = max(matrix[terms, terms], 0.0) + 1e-12 * covariance[terms, terms]
         worst, least = -1, 1.0
         for i in range(terms):
-            if state[i]:
+            if state[i] == _IN:
                 worth = -(matrix[i, terms] ** 2) / matrix[i, i] / (prices[i] * error)
-                worst, least = (i, worth) if worth < least else (worst, least)
+                if worth < least:
+                    worst, least = i, worth
         if worst < 0:
             return dropped
         sweep(matrix, worst, -1.0)
@@ -95,22 +98,33 @@ def regress(covariance: Floats, means: Floats, prices: Floats) -> tuple[Floats, 
     count, terms = prices.shape
     weights, errors = np.empty((count, terms + 1)), np.empty(count)
     matrix, state = np.empty((terms + 1, terms + 1)), np.empty(terms + 1, np.int64)
+    scaled, scales = np.empty((terms + 1, terms + 1)), np.empty(terms + 1)
+    target = terms
     for k in range(count):
         for i in range(terms + 1):
-            floor = max(_FLAT * means[k, i] ** 2, 1e-290)
-            state[i] = i == terms or floor < covariance[k, i, i] < 1e290
+            floor = max(_FLAT * means[k, i] ** 2, _LEAST_VARIANCE)
+            usable = floor < covariance[k, i, i] < _MOST_VARIANCE
+            state[i] = _WAITING if usable or i == target else _OUT
+            # Sweeping multiplies covariances, which could overflow, so each variance is brought
+            # near 1. Scaling by a power of two rounds nothing.
+            _, exponent = math.frexp(covariance[k, i, i])
+            scales[i] = math.ldexp(1.0, -exponent // 2) if usable else 1.0
+        for i in range(terms + 1):
+            for j in range(terms + 1):
+                scaled[i, j] = covariance[k, i, j] * scales[i] * scales[j]
         # Sweeping a nearly collinear term out again loses digits, so the rest start afresh.
-        while _select(covariance[k], prices[k], state, matrix):
+        while _select(scaled, prices[k], state, matrix):
             pass
         # The error is that of the weights as they came out, whatever rounding did to them.
-        weights[k, 0], errors[k] = means[k, terms], covariance[k, terms, terms]
+        intercept, error = means[k, target], scaled[target, target]
         for i in range(terms):
-            weights[k, i + 1] = weight = matrix[i, terms] if state[i] else 0.0
-            if weight:
-                weights[k, 0] -= weight * means[k, i]
-                errors[k] += weight * (weight * covariance[k, i, i] - 2 * covariance[k, i, terms])
+            weight = matrix[i, target] if state[i] == _IN else 0.0
+            weights[k, i + 1] = weight * (scales[i] / scales[target])
+            if weight != 0:
+                intercept -= weights[k, i + 1] * means[k, i]
+                error += weight * (weight * scaled[i, i] - 2 * scaled[i, target])
                 for j in range(i):
-                    errors[k] += (
-                        2 * weight * weights[k, j + 1] * covariance[k, i, j] if state[j] else 0.0
-                    )
+                    if state[j] == _IN:
+                        error += 2 * weight * matrix[j, target] * scaled[i, j]
+        weights[k, 0], errors[k] = intercept, error / scales[target] ** 2
     return weights, errors

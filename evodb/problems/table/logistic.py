@@ -46,10 +46,11 @@ def refit(
     for k in range(count):
         size, solution[0] = 1, 0.0
         for term in range(terms):
-            if weights[k, term + 1]:
+            if weights[k, term + 1] != 0:
                 column, mean, scale = values[places[k, term]], means[k, term], 1 / spreads[k, term]
                 for row in range(rows):
                     design[size, row] = (column[row] - mean) * scale
+                # Near a chance of one half, the log odds rise four times as fast as the chance.
                 used[size], solution[size] = term, 4 * weights[k, term + 1] / scale
                 size += 1
         for _ in range(_ITERATIONS):
@@ -61,10 +62,8 @@ def refit(
             exp_into(odds, errors, rows)
             for row in range(rows):
                 chance = 1 / (1 + odds[row])
-                errors[row], curvature[row] = (
-                    target[row] - chance,
-                    shares[row] * chance * (1 - chance),
-                )
+                errors[row] = target[row] - chance
+                curvature[row] = shares[row] * chance * (1 - chance)
             for i in range(size):
                 for j in range(i + 1):
                     matrix[i, j] = matrix[j, i] = _dot(design[i], design[j], curvature)

@@ -52,7 +52,8 @@ class TableScorer:
         self.scaling = settings.problem.scaling
         self.additive = self.scaling and gep.link.name == "+"
         self.terms = gep.genes if self.additive else 1
-        self.width = FITNESS + 1 + (self.terms + 1) * self.scaling
+        weights = self.terms + 1 if self.scaling else 0
+        self.width = FITNESS + 1 + weights
         nodes = gep.genes * gep.layout.dc_start + (self.terms + 2) ** 2 // 2
         self.batch = max(1, _GRAPH_NODES // nodes)
 
@@ -76,48 +77,49 @@ class TableScorer:
         graph, cases = self.graph, self.cases
         graph.clear()
         terms = self.term_nodes(genomes)
-        facts = survey(graph.nodes[: graph.count], cases.lows, cases.highs)[terms]
+        surveyed = survey(graph.nodes[: graph.count], cases.lows, cases.highs)[terms]
         if self.scaling:
-            errors = self._fit(terms, facts, scores)
+            errors = self._fit(terms, surveyed, scores)
         else:
             errors = np.full(len(terms), np.nan)
-            scores[:, SIZE], scores[:, POLE] = facts[:, 0, NODES], facts[:, 0, UNSAFE]
+            scores[:, SIZE], scores[:, POLE] = surveyed[:, 0, NODES], surveyed[:, 0, UNSAFE]
         weights = scores[:, FITNESS + 1 :]
         if not isinstance(self.metric, SquaredError):
             scores[:, FITNESS] = self._measure(self._outputs(terms, weights))
             return
-        if len(open_rows := np.isnan(errors).nonzero()[0]):
-            outputs = self._outputs(terms[open_rows], weights[open_rows])
+        unknown = np.isnan(errors)
+        if unknown.any():
+            outputs = self._outputs(terms[unknown], weights[unknown])
             residuals = graph.add(op.SUBTRACT, outputs, cases.target_nodes(graph, len(outputs)))
             squares = graph.add(op.DOT, residuals, residuals)
-            errors[open_rows] = cases.interpreter.sums(graph, squares)[0]
+            errors[unknown], _ = cases.interpreter.sums(graph, squares)
         scores[:, FITNESS] = self.metric.of_mse(errors, cases.variance)
 
-    def _fit(self, terms: Ints, facts: Floats, scores: Floats) -> Floats:
+    def _fit(self, terms: Ints, surveyed: Floats, scores: Floats) -> Floats:
         """Fill in weights and sizes. Returns the squared errors; NaN where sums lost digits."""
         cases, evolution = self.cases, self.settings.evolution
         columns = np.column_stack((terms, cases.target_nodes(self.graph, len(terms))))
         covariance, means = covariances(cases.interpreter, self.graph, columns)
-        sizes, unsafe = facts[:, :, NODES] + _WEIGHT_NODES, facts[:, :, UNSAFE]
-        prices = (
-            np.expm1(sizes * (evolution.size_pressure + 1e-9)) + unsafe * evolution.pole_penalty
-        )
+        sizes, unsafe = surveyed[:, :, NODES] + _WEIGHT_NODES, surveyed[:, :, UNSAFE] > 0
+        prices = np.expm1(sizes * (evolution.size_pressure + 1e-9))
+        prices += np.where(unsafe, evolution.pole_penalty, 0.0)
         weights, errors = regress(covariance, means, prices)
         slopes = weights[:, 1:]
         used = slopes != 0
-        reach = np.abs(slopes) * (facts[:, :, HIGH] - facts[:, :, LOW])
+        reach = np.abs(slopes) * (surveyed[:, :, HIGH] - surveyed[:, :, LOW])
         wild = reach > _WILD * (cases.highs[-1] - cases.lows[-1])
-        scores[:, SIZE] = (sizes * used).sum(axis=1) + 1
-        scores[:, POLE] = (used & (wild | (unsafe > 0))).any(axis=1)
-        spread = covariance.diagonal(axis1=1, axis2=2)[:, :-1]
+        scores[:, SIZE] = sizes.sum(axis=1, where=used) + 1
+        scores[:, POLE] = (used & (wild | unsafe)).any(axis=1)
+        variances, term_means = covariance.diagonal(axis1=1, axis2=2)[:, :-1], means[:, :-1]
         if isinstance(self.metric, BalancedLogLoss):
-            self._refit(terms, means, np.sqrt(spread), weights)
-        magnitude = np.where(used, slopes**2 * (spread + 1e-8 * means[:, :-1] ** 2), 0).sum(axis=1)
-        doubtful = errors <= 1e-6 * magnitude
+            self._refit(terms, means, np.sqrt(variances), weights)
+        # An error far below the sums that it is the difference of has lost its digits.
+        contributions = slopes * (slopes * (variances + 1e-8 * term_means**2))
+        doubtful = errors <= 1e-6 * contributions.sum(axis=1, where=used)
         if doubtful.any():
             errors[doubtful] = np.nan
             # An exact law should read 2*x, not 1.9999999999999996*x + 3e-16.
-            scale = np.column_stack((np.ones(len(terms)), np.sqrt(spread + means[:, :-1] ** 2)))
+            scale = np.column_stack((np.ones(len(terms)), np.sqrt(variances + term_means**2)))
             rounded = weights.round(4)
             same = np.abs(rounded - weights) * scale < 1e-11 * cases.variance**0.5
             weights = np.where(same & doubtful[:, None], rounded, weights)
@@ -127,8 +129,10 @@ class TableScorer:
     def _refit(self, terms: Ints, means: Floats, spreads: Floats, weights: Floats) -> None:
         target = self.cases.target
         batch = max(1, _PREDICTIONS // (len(target) * self.terms))
-        for rows in (slice(start, start + batch) for start in range(0, len(terms), batch)):
-            used = np.where(weights[rows, 1:] != 0, terms[rows], terms[rows.start, 0])
+        for start in range(0, len(terms), batch):
+            rows = slice(start, start + batch)
+            # Terms of weight 0 all point to one node, so that they are not computed.
+            used = np.where(weights[rows, 1:] != 0, terms[rows], terms[start, 0])
             distinct, places = np.unique(used, return_inverse=True)
             values = self.cases.interpreter.values(self.graph, distinct)
             refit(
