@@ -1,5 +1,6 @@
 """Trade-offs: between several objectives, or between a formula's accuracy and its size."""
 
+import logging
 from collections.abc import Sequence
 
 import numpy as np
@@ -7,6 +8,7 @@ import numpy as np
 from evodb.audit.answers import Rows
 from evodb.audit.individuals import Individual, load
 from evodb.errors import EvodbError
+from evodb.floats import as_floats
 from evodb.store.reader import Reader
 
 
@@ -31,11 +33,25 @@ def front(reader: Reader, generation: int | None = None) -> Rows[Individual]:
 
 
 def hypervolume(reader: Reader, reference: Sequence[float], generation: int | None = None) -> float:
-    """The volume that a front dominates, up to a reference point in the user's own units."""
-    import moocore
+    """The volume that a front dominates, up to a reference point in the user's own units.
+
+    Where the exact volume would take long it is estimated, and a warning says so.
+    """
+    from evodb.audit import volumes  # moocore is slow to import
 
     signs = reader.rules(generation).ranking.signs
-    if len(signs) == 1 or len(reference) != len(signs):
+    corner = as_floats(reference, "the reference values")
+    if len(signs) == 1 or corner.shape != signs.shape or not np.isfinite(corner).all():
         raise EvodbError("a hypervolume needs several objectives, and a reference value for each")
-    points = np.array([each.fitness for each in front(reader, generation)])
-    return float(moocore.hypervolume(points * signs, ref=signs * reference)) if len(points) else 0.0
+    points = np.reshape([each.fitness for each in front(reader, generation)], (-1, len(signs)))
+    sides = np.unique((corner - points) * signs, axis=0)
+    sides = sides[(sides > 0).all(axis=1)]
+    if len(sides) <= 1:
+        return float(sides.prod(axis=1).sum())
+    if volumes.can_be_exact(sides):
+        return volumes.exact_volume(sides)
+    logging.getLogger("evodb").warning(
+        "The hypervolume is an estimate: %d points in %d objectives are too many to be exact.",
+        *sides.shape,
+    )
+    return volumes.estimated_volume(sides)
