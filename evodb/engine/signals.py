@@ -2,44 +2,61 @@
 
 import signal
 import threading
-from typing import Any
+import time
+from contextlib import AbstractContextManager
 
-_SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
+from evodb.evaluation.interrupts import STOP_SIGNALS, SignalWatch
+
+_REINSTALL_SECONDS = 0.01  # between takings-back of the handlers, which need system calls
 
 
 class Signals:
     """Defers Ctrl-C and SIGTERM to where stopping is safe. A second Ctrl-C stops at once."""
 
     def __init__(self) -> None:
-        self.received: int | None = None
         self.interruptible = False  # whether the main thread is in code that may be cut short
-        self._previous: dict[int, Any] = {}
+        self._watch = SignalWatch()
+        self._had_ctrl_c = False
+        self._reinstall_due = 0.0
 
     def __enter__(self) -> "Signals":
         if threading.current_thread() is threading.main_thread():
-            heard = (number for number in _SIGNALS if signal.getsignal(number) is not None)
-            # Under `nohup`, SIGHUP stays ignored.
-            self._previous = {
-                number: signal.signal(number, self._handle)
-                for number in heard
-                if number != signal.SIGHUP or signal.getsignal(number) == signal.SIG_DFL
-            }
+            self._watch.start(filter(_may_take, STOP_SIGNALS), self._handle)
         return self
 
     def __exit__(self, *_: object) -> None:
-        for number, handler in self._previous.items():
-            signal.signal(number, handler)
+        self._watch.stop()
 
-    def _handle(self, number: int, frame: object) -> None:
-        impatient = self.received == number == signal.SIGINT
-        self.received = number
-        if self.interruptible or impatient:
-            self.interruptible = False
-            raise KeyboardInterrupt
+    @property
+    def received(self) -> int | None:
+        """The signal that has asked the run to stop, if one has. Any thread may ask, cheaply."""
+        return self._watch.received
 
-    def expose(self) -> None:
+    def guard(self) -> AbstractContextManager[None]:
+        """For the user's code outside an executor, whose result is void after a stop signal."""
+        return self._watch.guard()
+
+    def allow_interrupts(self) -> None:
         """From here on a signal raises KeyboardInterrupt, as does one that has been waiting."""
+        if (now := time.monotonic()) > self._reinstall_due:
+            self._watch.reinstall()
+            self._reinstall_due = now + _REINSTALL_SECONDS
         self.interruptible = True
         if self.received:
             self.interruptible = False
             raise KeyboardInterrupt
+
+    def _handle(self, number: int, frame: object) -> None:
+        impatient = self._had_ctrl_c and number == signal.SIGINT
+        self._had_ctrl_c = number == signal.SIGINT
+        self._watch.note(number)
+        if self.interruptible or impatient:
+            self.interruptible = False
+            raise KeyboardInterrupt
+
+
+def _may_take(number: int) -> bool:
+    handler = signal.getsignal(number)
+    if number == signal.SIGHUP:
+        return handler == signal.SIG_DFL  # under `nohup`, it stays ignored
+    return handler is not None  # a handler written in C could not be put back

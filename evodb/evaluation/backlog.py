@@ -1,10 +1,12 @@
-"""Cut what is left to score into chunks: large for cheap functions, small for dear ones."""
+"""Cut what is left to score into chunks: large for quick functions, small for slow ones."""
 
 from collections import deque
 from math import ceil
 
 from evodb.evaluation.scorer import pieces
 from evodb.events import Results, Status, Task
+
+_CHUNK_SECONDS = 0.05  # about the most work in a chunk of several individuals
 
 
 class Backlog:
@@ -57,9 +59,11 @@ class Backlog:
         rate = self._scored / max(self._seconds, 1e-9)  # individuals a second; 0 until known
         if self._batch:
             # A batch has the time of one individual, or a slow row could hide among quick ones.
-            return min(share, int(rate * self._timeout / 2)) if self._timeout and rate else share
+            if self._timeout and rate:
+                return min(share, int(rate * self._timeout / 2))
+            return share
         if workers == 1:
             return share
         # Chunks shrink towards the end, so that the workers finish together.
-        shrinking = min(left / (2 * workers), rate * 0.05)
+        shrinking = min(left / (2 * workers), rate * _CHUNK_SECONDS)
         return min(share, int(max(shrinking, rate * self._overhead)))

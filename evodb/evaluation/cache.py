@@ -39,11 +39,9 @@ class Cached:
         slots, new, self.count = _look_up(keys, self.keys, self.index, self.count)
 
         def keep(results: Results) -> None:
-            mine = slots[task.ids.searchsorted(results.ids)]
-            self.scores[mine], self.known[mine] = (
-                results.scores,
-                results.statuses < int(Status.ERROR),
-            )
+            scored = slots[task.ids.searchsorted(results.ids)]
+            self.scores[scored] = results.scores
+            self.known[scored] = results.statuses < int(Status.ERROR)
             for individual, name, value in results.measurements:
                 slot = int(slots[task.ids.searchsorted(individual)])
                 self.measurements.setdefault(slot, {})[name] = value

@@ -13,6 +13,7 @@ from distributed import Client, Future, KilledWorker
 from evodb.errors import EvodbError
 from evodb.evaluation.backlog import Backlog
 from evodb.evaluation.dask_worker import score_chunk
+from evodb.evaluation.interrupts import current_watch
 from evodb.evaluation.pickled import PickledFitness
 from evodb.evaluation.scorer import Fitness, Report
 from evodb.events import Results, Status, Task
@@ -26,10 +27,10 @@ class Cluster:
     A client that is handed in stays open. The cluster's workers need evodb installed.
     """
 
-    def __init__(self, problem: Fitness, timeout: float | None, dask: str | Client) -> None:
-        parcel = PickledFitness.of(problem)
+    def __init__(self, fitness: Fitness, timeout: float | None, dask: str | Client) -> None:
+        pickled = PickledFitness.of(fitness)
         self._timeout = timeout
-        self._backlog = Backlog(problem.objectives, problem.batch, timeout, overhead=0.05)
+        self._backlog = Backlog(fitness.objectives, fitness.batch, timeout, overhead=0.05)
         self._owns_client = isinstance(dask, str)
         self._client = _connect(dask) if isinstance(dask, str) else dask
         if self._client.status != "running":
@@ -41,17 +42,18 @@ class Cluster:
         self._call = 0  # tells this call's events from late ones about the same individuals
         self._client.subscribe_topic(self._key, self._inbox.put)
         # A task, unlike scattered data, is made again if the workers that hold it die.
-        self._parcel = self._client.submit(
-            PickledFitness, parcel.objectives, parcel.batch, parcel.pickled, key=self._key
+        self._fitness = self._client.submit(
+            PickledFitness, pickled.objectives, pickled.batch, pickled.pickled, key=self._key
         )
 
     def score(self, task: Task, report: Report) -> None:
         self._call += 1
         self._unreported = set(task.ids.tolist())
         self._backlog.begin(task)
-        threads = 0
+        watch, threads = current_watch(), 0
         try:
             while self._unreported:
+                watch.check()
                 threads = threads or self._threads()
                 while self._backlog and len(self._running) < 2 * threads:
                     self._submit(self._backlog.take(threads))
@@ -73,7 +75,7 @@ class Cluster:
     def close(self) -> None:
         with suppress(Exception):  # the cluster may be gone already
             self._client.unsubscribe_topic(self._key)
-            self._parcel.release()  # this is what ends the pools on the workers
+            self._fitness.release()  # this is what ends the pools on the workers
         if self._owns_client:
             self._client.close()
 
@@ -87,9 +89,9 @@ class Cluster:
         raise EvodbError("the connection to the Dask scheduler was lost")
 
     def _submit(self, chunk: Task) -> None:
-        # Not as arguments: Dask would replace the key by its value, and look inside the chunk.
+        # Dask would replace a key among its arguments by the value, and look inside the chunk.
         work = partial(score_chunk, self._key, self._timeout, chunk, self._call)
-        future = self._client.submit(work, self._parcel, pure=False)
+        future = self._client.submit(work, self._fitness, pure=False)
         self._running[future] = chunk
         future.add_done_callback(self._inbox.put)
 
@@ -100,7 +102,8 @@ class Cluster:
         else:
             finished = self._collect(news) if news in self._running else []
         for results in finished:
-            results = _only(results, self._unreported)
+            if not self._unreported.issuperset(results.ids.tolist()):
+                results = results[np.isin(results.ids, list(self._unreported))]
             if len(results.ids):
                 report(results)
                 self._unreported.difference_update(results.ids.tolist())
@@ -132,17 +135,3 @@ def _connect(address: str) -> Client:
     except (OSError, ValueError) as error:
         reason = " ".join(str(error).split())
         raise EvodbError(f"no Dask scheduler answers at {address}: {reason}") from None
-
-
-def _only(results: Results, wanted: set[int]) -> Results:
-    if wanted.issuperset(results.ids.tolist()):
-        return results
-    rows = [row for row, individual in enumerate(results.ids.tolist()) if individual in wanted]
-    return Results(
-        results.ids[rows],
-        results.statuses[rows],
-        results.scores[rows],
-        results.seconds[rows],
-        {each: message for each, message in results.messages.items() if each in wanted},
-        [measurement for measurement in results.measurements if measurement[0] in wanted],
-    )

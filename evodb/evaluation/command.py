@@ -52,7 +52,7 @@ class CommandFitness:
         self.genome = genome
         self.objectives = objectives
         self.seed = seed
-        # Told the end of stderr as it grows, which would otherwise be lost in a time-out.
+        # This is given the end of stderr as it grows, which a time-out would otherwise lose.
         self.on_stderr: Callable[[bytes], None] | None = None
 
     def calls(self, task: Task) -> tuple[Callable[[Any], Any], Iterable[Any]]:
@@ -116,8 +116,10 @@ class CommandFitness:
 def _outcome(exit_code: int, stdout: str, stderr: str) -> Any:
     message = f"{ending(exit_code)}\n{stderr}".rstrip()
     if exit_code:
-        return Outcome(Status.CRASHED if exit_code < 0 else Status.ERROR, message, None, exit_code)
-    line = (stdout.strip().splitlines() or [""])[-1].strip()
+        status = Status.CRASHED if exit_code < 0 else Status.ERROR
+        return Outcome(status, message, exit_code=exit_code)
+    lines = stdout.strip().splitlines()
+    line = lines[-1].strip() if lines else ""
     try:
         returned = json.loads(line)
     except (ValueError, RecursionError):

@@ -6,6 +6,7 @@ same status as anywhere else, and does no harm to the Dask worker, which may be 
 
 import asyncio
 import pickle
+import secrets
 import threading
 import time
 from contextlib import suppress
@@ -19,11 +20,11 @@ from evodb.events import Results, Task
 
 _WATCH_SECONDS = 0.5
 _lock = threading.Lock()
-_outposts: dict[tuple[str, str], "_Outpost"] = {}
+_pools_by_driver: dict[tuple[str, str], "_DriverPools"] = {}
 
 
 def score_chunk(
-    key: str, timeout: float | None, chunk: Task, call: int, parcel: PickledFitness
+    key: str, timeout: float | None, chunk: Task, call: int, fitness: PickledFitness
 ) -> list[Results]:
     """Returns all the results. Those that finish early also go out as events, under `key`."""
     worker = get_worker()
@@ -38,25 +39,28 @@ def score_chunk(
             worker.log_event(key, (call, pickle.dumps(results)))
 
     with _lock:
-        if (worker.address, key) not in _outposts:
-            _outposts[worker.address, key] = _Outpost(worker, key)
-        outpost = _outposts[worker.address, key]
-        pool = outpost.idle.pop() if outpost.idle else Pool(parcel, 1, timeout, outpost.ended)
+        if (worker.address, key) not in _pools_by_driver:
+            _pools_by_driver[worker.address, key] = _DriverPools(worker, key)
+        pools = _pools_by_driver[worker.address, key]
+        if pools.idle:
+            pool = pools.idle.pop()
+        else:  # no count is shared across the cluster, so a random number keeps workers apart
+            pool = Pool(fitness, 1, timeout, pools.ended, first_number=secrets.randbits(63))
     try:
         pool.score(chunk, report)
     finally:
         with _lock:
-            if outpost.ended.is_set():
+            if pools.ended.is_set():
                 pool.close()
             else:
-                outpost.idle.append(pool)
+                pools.idle.append(pool)
     return finished
 
 
-class _Outpost:
+class _DriverPools:
     """One driver's pools on one Dask worker.
 
-    They last while the scheduler knows the driver's parcel, which it forgets when the driver
+    They last while the scheduler knows the driver's fitness, which it forgets when the driver
     closes its executor or dies.
     """
 
@@ -66,6 +70,7 @@ class _Outpost:
         threading.Thread(target=self._watch, args=(worker, key), daemon=True).start()
 
     def _watch(self, worker: Any, key: str) -> None:
+        """Dask has no public way to tell a running task that its client has gone."""
         while worker.status.name not in ("closing", "closed", "failed"):
             time.sleep(_WATCH_SECONDS)
             with suppress(Exception):  # a busy scheduler is no reason to stop
@@ -75,6 +80,6 @@ class _Outpost:
                     break
         with _lock:
             self.ended.set()
-            del _outposts[worker.address, key]
+            del _pools_by_driver[worker.address, key]
             for pool in self.idle:
                 pool.close()

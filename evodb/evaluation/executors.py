@@ -19,7 +19,8 @@ class Executor(Protocol):
         """Block until every id has been reported once.
 
         `report` may be called from another thread, but never concurrently, and what it raises
-        is passed on. On KeyboardInterrupt, what has finished is reported first, perhaps again.
+        is passed on. On KeyboardInterrupt, what has finished is reported first, perhaps again;
+        a call that was in progress when the signal came is not reported.
         """
 
     def close(self) -> None:
@@ -27,7 +28,7 @@ class Executor(Protocol):
 
 
 def make_executor(
-    problem: Fitness, workers: int, timeout: float | None, dask: "str | Client | None"
+    fitness: Fitness, workers: int, timeout: float | None, dask: "str | Client | None"
 ) -> Executor:
     """`timeout` is in seconds for each individual. A Dask cluster has its own count of workers."""
     if dask is not None:
@@ -35,9 +36,9 @@ def make_executor(
             raise EvodbError("Dask is not installed: pip install 'evodb[dask]'")
         from evodb.evaluation.cluster import Cluster
 
-        return Cluster(problem, timeout, dask)
-    if workers == 1 and timeout is None and not isinstance(problem, CommandFitness):
-        return Scorer(problem)
+        return Cluster(fitness, timeout, dask)
+    if workers == 1 and timeout is None and not isinstance(fitness, CommandFitness):
+        return Scorer(fitness)
     from evodb.evaluation.pool import Pool
 
-    return Pool(problem, workers, timeout)
+    return Pool(fitness, workers, timeout)

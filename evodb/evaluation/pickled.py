@@ -1,4 +1,4 @@
-"""Send a problem to a process that may not be able to import the user's code."""
+"""Send the fitness to a process that may not be able to import the user's code."""
 
 import pickle
 import sys
@@ -12,17 +12,17 @@ from evodb.usercode.loading import is_users_module
 
 @dataclass(frozen=True, slots=True)
 class PickledFitness:
-    """A pickled problem, with what a pool needs to know without running the user's code."""
+    """A pickled fitness, with what a pool needs to know without running the user's code."""
 
     objectives: int
     batch: bool
     pickled: bytes
 
     @classmethod
-    def of(cls, problem: Fitness) -> "PickledFitness":
+    def of(cls, fitness: Fitness) -> "PickledFitness":
         """The user's modules go by value, so that a later edit cannot reach a new worker. If they
         hold something that cannot be pickled, such as a lock, the worker has to import them."""
-        import cloudpickle  # a forked pool needs no parcel
+        import cloudpickle  # a forked pool does without it
 
         registered = cloudpickle.list_registry_pickle_by_value()
         modules = [
@@ -35,7 +35,7 @@ class PickledFitness:
             for module in by_value:
                 cloudpickle.register_pickle_by_value(module)
             try:
-                return cls(problem.objectives, problem.batch, cloudpickle.dumps(problem))
+                return cls(fitness.objectives, fitness.batch, cloudpickle.dumps(fitness))
             except Exception as error:
                 reason = " ".join(str(error).split())
             finally:
@@ -44,5 +44,5 @@ class PickledFitness:
         raise EvodbError(f"the fitness function cannot be sent to a worker: {reason}")
 
     def open(self) -> Fitness:
-        problem: Fitness = pickle.loads(self.pickled)
-        return problem
+        fitness: Fitness = pickle.loads(self.pickled)
+        return fitness

@@ -4,54 +4,92 @@ import threading
 import time
 from collections import deque
 from contextlib import suppress
+from dataclasses import dataclass
+from itertools import count
 from math import inf
+from pathlib import Path
 
 from multiprocess.connection import wait
 
 from evodb.errors import EvodbError
 from evodb.evaluation.backlog import Backlog
 from evodb.evaluation.command import ending
+from evodb.evaluation.forking import fork_preferred, prepare_to_fork
+from evodb.evaluation.function import FunctionFitness
+from evodb.evaluation.inheritance import find_inherited
+from evodb.evaluation.interrupts import current_watch
 from evodb.evaluation.pickled import PickledFitness
 from evodb.evaluation.returns import storable
-from evodb.evaluation.scorer import COUNT, FIRST, STARTED, TICK_SECONDS, Fitness, Report, grace
-from evodb.evaluation.worker import Reaper, Worker, forks, signals_deferred
+from evodb.evaluation.scorer import (
+    COUNT,
+    FIRST,
+    STARTED,
+    STOPPING,
+    TICK_SECONDS,
+    Fitness,
+    Report,
+    grace,
+)
+from evodb.evaluation.worker import Broken, Idle, Reaper, Scored, Setup, Worker, signals_deferred
 from evodb.events import Results, Status, Task
 
 _POLL_SECONDS = 0.02
+_HOLD_SECONDS = 0.5
 _STARTS = 3  # tries for each worker, before the pool gives up
 
 
-class Pool:
-    """Scores on `workers` processes, started when first needed. A parcel always spawns them.
+@dataclass(eq=False)
+class _Held:
+    """Results that may be the work of a shutdown which has not reached the driver yet.
 
-    Another thread can stop `score` by setting `cancelled`.
+    A scheduler signals every process of a job, in any order, and a program may answer with a
+    partial score. While `witness`, the worker that ran it, lives, there is no sign of that.
+    """
+
+    results: Results
+    until: float
+    witness: Worker | None
+
+    @property
+    def vouched_for(self) -> bool:
+        return self.witness is not None and self.witness.alive
+
+
+class Pool:
+    """Scores on `workers` processes, started when first needed, in the present folder.
+
+    Another thread can stop `score` by setting `cancelled`. Workers are numbered from
+    `first_number`, and those with different numbers draw different random numbers.
     """
 
     def __init__(
         self,
-        problem: Fitness | PickledFitness,
+        fitness: Fitness | PickledFitness,
         workers: int,
         timeout: float | None,
         cancelled: threading.Event | None = None,
+        first_number: int = 0,
     ) -> None:
-        self._problem = (
-            problem
-            if isinstance(problem, PickledFitness) or forks()
-            else PickledFitness.of(problem)
-        )
+        if not isinstance(fitness, PickledFitness) and not fork_preferred():
+            fitness = PickledFitness.of(fitness)
+        self._fitness = fitness
         self._size, self._timeout = workers, timeout
         self._cancelled = cancelled or threading.Event()
-        self._backlog = Backlog(problem.objectives, problem.batch, timeout, overhead=0.001)
+        self._numbers = count(first_number)
+        self._folder = Path.cwd()
+        self._backlog = Backlog(fitness.objectives, fitness.batch, timeout, overhead=0.001)
         self._reaper: Reaper | None = None
         self._workers: list[Worker] = []
         self._finished: deque[Results] = deque()
-        self._held: list[tuple[float, Results]] = []  # crashes, and when to believe them
+        self._held: list[_Held] = []
         self._false_starts = 0
 
     def score(self, task: Task, report: Report) -> None:
         self._backlog.begin(task)
+        watch = current_watch()
         try:
-            while self._backlog or self._held or self._busy():
+            while self._backlog or self._held or self._scoring():
+                watch.check()
                 if self._cancelled.is_set():
                     raise EvodbError("the scoring was cancelled")
                 self._start_workers(min(self._size, len(task)))
@@ -80,17 +118,29 @@ class Pool:
         self._finished.clear()
         self._held.clear()
 
-    def _busy(self) -> bool:
+    def _scoring(self) -> bool:
         return any(worker.chunk for worker in self._workers)
 
-    def _start_workers(self, count: int) -> None:
+    def _start_workers(self, wanted: int) -> None:
+        if not self._backlog or len(self._workers) >= wanted:
+            return
         try:
-            while self._backlog and len(self._workers) < count:
+            self._spawn_if_unsafe_to_fork()
+            forking_function = isinstance(self._fitness, FunctionFitness)
+            inherited = find_inherited() if forking_function else []
+            while len(self._workers) < wanted:
+                setup = Setup(next(self._numbers), self._folder, self._fitness, inherited)
                 with signals_deferred():
                     self._reaper = self._reaper or Reaper()
-                    self._workers.append(Worker(self._problem, self._reaper))
+                    self._workers.append(Worker(setup, self._reaper))
         except OSError as error:
             raise EvodbError(f"a worker could not start: {error}") from error
+
+    def _spawn_if_unsafe_to_fork(self) -> None:
+        if isinstance(self._fitness, FunctionFitness) and not prepare_to_fork():
+            # Forking is the only hope for a function that cannot be pickled.
+            with suppress(EvodbError):
+                self._fitness = PickledFitness.of(self._fitness)
 
     def _dispatch(self) -> None:
         for worker in self._workers:
@@ -103,30 +153,37 @@ class Pool:
             self._finished.popleft()
 
     def _receive(self) -> None:
-        listening = {w.connection: w for w in self._workers if not w.connection.closed}
+        listening = {each.connection: each for each in self._workers if not each.connection.closed}
         for connection in wait(list(listening), _POLL_SECONDS):
             self._read(listening[connection])
 
     def _read(self, worker: Worker) -> None:
         with suppress(EOFError, OSError):  # it has died, which `_inspect` deals with
             while worker.connection.poll():
-                message = worker.receive()
-                if isinstance(message, str):
-                    raise EvodbError(f"a worker could not start scoring: {message}")
-                if message is None:
-                    if worker.chunk:
-                        self._backlog.put_back(worker.chunk[worker.done :])
-                    worker.idle, worker.chunk = True, None
-                else:
-                    self._finished.append(message)
-                    self._backlog.observe(message)
-                    worker.done += len(message.ids)
-                    self._false_starts = 0
+                match worker.receive():
+                    case Scored() as scored:
+                        self._accept(worker, scored)
+                    case Idle():
+                        if worker.chunk:
+                            self._backlog.put_back(worker.chunk[worker.done :])
+                        worker.idle, worker.chunk = True, None
+                    case Broken(reason):
+                        raise EvodbError(f"a worker could not start scoring: {reason}")
+
+    def _accept(self, worker: Worker, scored: Scored) -> None:
+        results = scored.results
+        if scored.runs_programs:
+            self._held.append(_Held(results, time.monotonic() + _HOLD_SECONDS, worker))
+        else:
+            self._finished.append(results)
+        self._backlog.observe(results)
+        worker.done += len(results.ids)
+        self._false_starts = 0
 
     def _inspect(self, worker: Worker) -> None:
         """Remove a worker that is dead or overdue, and blame the call that it was in."""
-        dead = worker.connection.closed or not worker.process.is_alive()
-        first, count = int(worker.progress[FIRST]), int(worker.progress[COUNT])
+        dead = not worker.alive
+        first, rows = int(worker.progress[FIRST]), int(worker.progress[COUNT])
         seconds = time.monotonic() - worker.progress[STARTED]  # negative outside a call
         if not dead and seconds <= (self._timeout or inf):
             return
@@ -136,13 +193,17 @@ class Pool:
         self._read(worker)
         worker.connection.close()
         self._workers.remove(worker)
+        until = time.monotonic() + (grace(exit_code) if dead else 0.0)
+        for held in self._held:
+            if held.witness is worker:
+                held.until = until
         chunk, done = worker.chunk, worker.done
         if not chunk or seconds < 0 or first < done:
             if chunk:
                 self._backlog.put_back(chunk[done:])
             self._note_false_start(exit_code)
             return
-        self._backlog.put_back(chunk[first + count :])
+        self._backlog.put_back(chunk[first + rows :])
         self._backlog.put_back(chunk[done:first])  # finished, but lost with the worker
         if dead:
             status, message = Status.CRASHED, f"the worker died with {ending(exit_code)}"
@@ -150,8 +211,8 @@ class Pool:
             status, message = Status.TIMEOUT, f"timed out after {self._timeout:g} s"
         message = storable(f"{message}\n{worker.stderr}".rstrip())
         self._false_starts = 0
-        if results := self._backlog.blame(chunk[first : first + count], status, message, seconds):
-            self._held.append((time.monotonic() + dead * grace(exit_code), results))
+        if results := self._backlog.blame(chunk[first : first + rows], status, message, seconds):
+            self._held.append(_Held(results, until, witness=None))
 
     def _note_false_start(self, exit_code: int) -> None:
         self._false_starts += 1
@@ -160,14 +221,22 @@ class Pool:
             raise EvodbError(f"workers keep dying before they can score, with {ending(exit_code)}")
 
     def _release_held(self) -> None:
-        now = time.monotonic()
-        self._finished += (results for due, results in self._held if due <= now)
-        self._held = [(due, results) for due, results in self._held if due > now]
+        """Waiting on a live worker is free only while there is other work, so it ends with that."""
+        if not self._held:
+            return
+        now, working = time.monotonic(), bool(self._backlog) or self._scoring()
+        for held in list(self._held):
+            if held.until <= now or (not working and held.vouched_for):
+                self._finished.append(held.results)
+                self._held.remove(held)
 
     def _salvage(self, report: Report) -> None:
         """Report what has finished, giving the workers' tickers time to send it."""
+        for worker in self._workers:
+            worker.progress[STOPPING] = True
         deadline = time.monotonic() + 1.5 * TICK_SECONDS
         with suppress(EvodbError):
-            while self._busy() and time.monotonic() < deadline:
+            while (self._scoring() or self._held) and time.monotonic() < deadline:
                 self._receive()
+        self._finished += (held.results for held in self._held if held.vouched_for)
         self._report(report)

@@ -18,8 +18,8 @@ from tests.support.waiting import eventually, gone
 
 
 def executor_of(folder, command, timeout=None):
-    problem = CommandFitness(command, folder, folder / "attempts", GENOME, 1, seed=5)
-    return closing(make_executor(problem, 1, timeout, None))
+    fitness = CommandFitness(command, folder, folder / "attempts", GENOME, 1, seed=5)
+    return closing(make_executor(fitness, 1, timeout, None))
 
 
 def scored(folder, script, count=1, timeout=None):

@@ -5,6 +5,7 @@ import signal
 import socket
 import time
 
+import numpy as np
 import pytest
 
 from evodb.errors import EvodbError
@@ -104,3 +105,18 @@ def test_a_run_that_loses_a_worker_has_the_history_of_a_local_one(client, cli):
     local = history("evodb.sqlite", "local")
     assert history("evodb.sqlite", "client") == history("evodb.sqlite", "address") == local
     client.wait_for_workers(2)
+
+
+def test_workers_do_not_repeat_each_others_draws(client):
+    rng = np.random.default_rng(1)
+    found = scored(lambda x: time.sleep(0.05) or rng.random(), 8, dask=client)
+    assert len({fitness for _, fitness, _ in found.values()}) == 8
+
+
+def test_pools_last_as_long_as_the_executor(client):
+    """This rests on Dask's private way for a worker to ask the scheduler."""
+    with executor_of(lambda x: os.getpid(), dask=client) as executor:
+        pids = {int(pid) for _, pid, _ in outcomes(executor, task_of(4)).values()}
+        time.sleep(2 * 0.5)  # two looks at the scheduler
+        assert not any(map(gone, pids))
+    eventually(lambda: all(map(gone, pids)))

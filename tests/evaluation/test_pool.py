@@ -16,7 +16,7 @@ import psutil
 import pytest
 
 from evodb.errors import EvodbError
-from evodb.evaluation import pool
+from evodb.evaluation import forking, pool
 from evodb.events import Status
 from evodb.usercode.loading import load_object
 from tests.support.executors import executor_of, failures, outcomes, scored, task_of
@@ -44,7 +44,7 @@ def start_script(folder, text):
 
 @pytest.fixture
 def spawning(monkeypatch):
-    monkeypatch.setattr(pool, "forks", lambda: False)
+    monkeypatch.setattr(pool, "fork_preferred", lambda: False)
 
 
 @pytest.mark.parametrize(("workers", "batch"), [(1, False), (3, False), (2, True)])
@@ -154,7 +154,7 @@ def test_a_function_that_cannot_reach_a_worker_is_one_error(spawning):
 
 
 def test_workers_that_die_at_their_start_are_one_error(monkeypatch):
-    monkeypatch.setattr(pool, "forks", lambda: True)
+    monkeypatch.setattr(pool, "fork_preferred", lambda: True)
     monkeypatch.setattr(os, "setsid", lambda: os._exit(7))
     with pytest.raises(EvodbError, match=r"keep dying.*exit code 7"):
         scored(lambda x: 0, 5, workers=2)
@@ -199,3 +199,19 @@ def test_a_shutdown_that_reaches_the_workers_first_fails_nobody(stuck):
     driver.terminate()
     assert driver.communicate(timeout=20)[0] == b"stopped\n"
     eventually(lambda: all(gone(process.pid) for process in family))
+
+
+def test_numba_on_openmp_forbids_a_fork(monkeypatch):
+    monkeypatch.setattr(forking, "_has_native_threads", lambda: False)
+    for layer, safe in [("workqueue", True), ("omp", False)]:
+        monkeypatch.setattr("numba.threading_layer", lambda layer=layer: layer)
+        assert forking.prepare_to_fork() == safe
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="only Linux forks by default")
+@pytest.mark.parametrize(("method", "forks"), [("forkserver", True), ("spawn", False)])
+def test_the_default_start_method_of_python_3_14_is_no_choice(monkeypatch, method, forks):
+    methods = ["forkserver", "fork", "spawn"]
+    monkeypatch.setattr(multiprocessing, "get_all_start_methods", lambda: methods)
+    monkeypatch.setattr(multiprocessing, "get_start_method", lambda allow_none: method)
+    assert forking.fork_preferred() == forks
