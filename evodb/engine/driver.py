@@ -114,7 +114,8 @@ class Driver:
             logging.getLogger("evodb").warning(notice, children, workers - children)
         with self.running():
             if self.experiment.stop_when and self.stopper.recent and not self.open:
-                self.own_rule_met = bool(self.experiment.stop_when(self._progress()))
+                with self.signals.guard():
+                    self.own_rule_met = bool(self.experiment.stop_when(self._progress()))
             while True:
                 opened = self.open or self.begin()
                 if self.executor:
@@ -136,7 +137,8 @@ class Driver:
         if self.signals.received:
             raise KeyboardInterrupt
         search = self._search()
-        builder = search.breed(self.pipeline)
+        with self.signals.guard():
+            builder = search.breed(self.pipeline)
         self.writer.add_brood(builder.brood)
         self.open = OpenGeneration(search, builder, self.width)
         return self.open
@@ -151,12 +153,12 @@ class Driver:
         if self.writer.short_of_room:
             raise Ending("paused", "the database's disk is nearly full; make room, then resume")
         if shielded:
-            self.signals.expose()
+            self.signals.allow_interrupts()
 
     def _score(self, opened: OpenGeneration) -> None:
         assert self.executor
         while task := opened.due(self.evaluation.retries):
-            self.signals.expose()
+            self.signals.allow_interrupts()
             self.executor.score(task, self.report)
             self.signals.interruptible = False
         if failed := opened.outage(self.evaluation.pause_above):
@@ -186,9 +188,10 @@ class Driver:
         self.stopper.recent.append(closing.round)
         if self.observer or experiment.callback or experiment.stop_when:
             progress = self._progress()
-            for listener in filter(None, (self.observer, experiment.callback)):
-                listener(progress)
-            self.own_rule_met = bool(experiment.stop_when and experiment.stop_when(progress))
+            with self.signals.guard():
+                for listener in filter(None, (self.observer, experiment.callback)):
+                    listener(progress)
+                self.own_rule_met = bool(experiment.stop_when and experiment.stop_when(progress))
 
     def _progress(self) -> Progress:
         seconds, written = self.writer.seconds, self.writer.size - self.writer.initial_size
