@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 
+from evodb.evaluation.interrupts import current_watch
 from evodb.events import Results, Task
 from evodb.problems.table.scoring import TableScorer
 
@@ -13,7 +14,9 @@ class TableExecutor:
         self.problem = problem
 
     def score(self, task: Task, report: Callable[[Results], None]) -> None:
-        report(Results.of(task.ids, self.problem.score(task.genomes)))
+        with current_watch().guard():  # a metric or primitive may be the user's
+            scores = self.problem.score(task.genomes)
+        report(Results.of(task.ids, scores))
 
     def close(self) -> None:
         self.problem.close()
