@@ -14,6 +14,7 @@ from evodb.config.request import Request
 from evodb.encodings import genome_table, parse_genome
 from evodb.errors import EvodbError
 from evodb.evaluation.cache import Cached
+from evodb.evaluation.children import refuse_reimport
 from evodb.evaluation.command import CommandFitness
 from evodb.evaluation.executors import Executor, make_executor
 from evodb.evaluation.function import FunctionFitness
@@ -45,6 +46,7 @@ class Experiment:
     """`tree` holds the settings, and `request` the code. Without `table`, the data is read."""
 
     def __init__(self, tree: Tree, request: Request, table: Table | None = None) -> None:
+        refuse_reimport()
         self.request, self.table = request, table
         # `--set operators.x=…` changes one rate, so it applies once the defaults are known.
         rates = {
