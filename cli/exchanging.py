@@ -8,6 +8,7 @@ import click
 
 from . import options
 from .output import document, notice, say
+from .streams import reserve_stdout
 
 
 @click.command()
@@ -28,6 +29,7 @@ def ask(file: str | None, form: str, as_json: bool, run_name: str | None, db: st
     from evodb.store.database import connect
     from evodb.tables import sheets
 
+    stdout = reserve_stdout()
     with connect(db, "write") as database:
         driver = external.resume_waiting(database, run_name, Request.read(file, {}))
         task = external.ask(driver)
@@ -47,7 +49,7 @@ def ask(file: str | None, form: str, as_json: bool, run_name: str | None, db: st
             }
         )
     else:
-        sheets.write_sheet(sys.stdout, record.name, waiting, len(driver.experiment.ranking.signs))
+        sheets.write_sheet(stdout, record.name, waiting, len(driver.experiment.ranking.signs))
 
 
 @click.command()

@@ -8,8 +8,16 @@ from typing import Any
 import click
 
 from .output import notice, progress_bar
+from .streams import reserve_stdout
 
 Command = Callable[..., None]
+
+
+def _for_programs(context: click.Context, option: click.Parameter, as_json: bool) -> bool:
+    if as_json:
+        reserve_stdout()
+    return as_json
+
 
 database = click.option(
     "--db",
@@ -21,7 +29,9 @@ database = click.option(
 which_run = click.option(
     "--run", "run_name", metavar="NAME|ID", help="The run.  [default: the latest]"
 )
-json_flag = click.option("--json", "as_json", is_flag=True, help="Print one JSON document.")
+json_flag = click.option(
+    "--json", "as_json", is_flag=True, callback=_for_programs, help="Print one JSON document."
+)
 experiment_file = click.argument("file", required=False, metavar="[EXPERIMENT.toml]")
 experiment_option = click.option(
     "--experiment",

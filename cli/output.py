@@ -9,6 +9,8 @@ from contextlib import contextmanager
 from itertools import groupby, islice
 from typing import Any
 
+from .streams import reserve_stdout
+
 _CONTROL = re.compile(r"[\x00-\x1f\x7f-\x9f]")
 _live: list["Bar"] = []
 
@@ -83,25 +85,27 @@ def document(fields: Mapping[str, Any] | Iterable[Any]) -> None:
     """One JSON document. Iterators are written as they come."""
     from evodb.audit.answers import as_json
 
+    stdout = reserve_stdout()
+
     def write(value: Any) -> None:
         if isinstance(value, Iterator):
-            sys.stdout.write("[")
+            stdout.write("[")
             for number, row in enumerate(value):
-                sys.stdout.write(",\n" * bool(number) + json.dumps(as_json(row)))
-            sys.stdout.write("]")
+                stdout.write(",\n" * bool(number) + json.dumps(as_json(row)))
+            stdout.write("]")
         elif isinstance(value, Mapping):
-            sys.stdout.write("{")
+            stdout.write("{")
             for number, (name, each) in enumerate(value.items()):
-                sys.stdout.write(f"{', ' * bool(number)}{json.dumps(name)}: ")
+                stdout.write(f"{', ' * bool(number)}{json.dumps(name)}: ")
                 write(each)
-            sys.stdout.write("}")
+            stdout.write("}")
         else:
-            sys.stdout.write(json.dumps(as_json(value)))
+            stdout.write(json.dumps(as_json(value)))
 
-    if sys.stdout.isatty():
+    if stdout.isatty():
         clear_bars()
     write(fields)
-    print()
+    print(file=stdout)
 
 
 class Bar:

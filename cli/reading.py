@@ -8,6 +8,7 @@ import click
 from . import options
 from .output import document, say, shown, table
 from .progress import described
+from .streams import reserve_stdout
 
 if TYPE_CHECKING:
     from evodb.audit.individuals import Individual
@@ -177,6 +178,7 @@ def predict(run: "Run", data: str, individual: Any, file: str | None, as_json: b
     """Apply a stored formula to a table, and print CSV."""
     from evodb.tables.spreadsheets import write_csv
 
+    stdout = reserve_stdout()
     if file:
         from evodb.config.request import Request
 
@@ -188,7 +190,7 @@ def predict(run: "Run", data: str, individual: Any, file: str | None, as_json: b
     if as_json:
         document({"run": run.name, "id": run.identify(individual), "prediction": predictions})
     else:
-        write_csv(sys.stdout, ["prediction"], zip(predictions))
+        write_csv(stdout, ["prediction"], zip(predictions))
 
 
 @click.command()
