@@ -2,7 +2,7 @@
 
 import gc
 import random
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from itertools import compress
 from typing import Any
@@ -20,10 +20,16 @@ def find_inherited() -> list[Any]:
 
     Call it before a fork: in the child, touching every object would copy all their memory.
     """
+    wanted = {each for kind in _KINDS for each in _with_subclasses(kind)}
     objects = gc.get_objects()
-    types = list(map(type, objects))  # `isinstance` would wake lazy proxies
-    wanted = {each for each in set(types) if issubclass(each, _KINDS)}
-    return list(compress(objects, map(wanted.__contains__, types)))
+    # `isinstance` would wake lazy proxies, and a comprehension is slower over so many.
+    return list(compress(objects, map(wanted.__contains__, map(type, objects))))
+
+
+def _with_subclasses(kind: type[object]) -> Iterator[type]:
+    yield kind
+    for subclass in kind.__subclasses__():
+        yield from _with_subclasses(subclass)
 
 
 def make_own(inherited: list[Any], worker_number: int, place: Sequence[int]) -> None:

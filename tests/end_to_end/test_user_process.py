@@ -85,7 +85,7 @@ def test_only_the_calls_before_a_signal_are_recorded(react, timeout, scheduler):
         return react(driver) if len(calls) == 4 else bits.sum()
 
     with pytest.raises(SystemExit, match="143"):
-        evolve(DB, score, timeout=timeout)
+        evolve(DB, score, population=4, timeout=timeout)
     assert attempts() == scored_ok(3)
 
 
