@@ -68,7 +68,7 @@ class SQLite(Database):
             options = "mode=ro" if any(logs) else "immutable=1"
         address = f"{self.path.as_uri()}?{options}"
         connection = sqlite3.connect(
-            address, 60, isolation_level=None, check_same_thread=False, uri=True
+            address, timeout=60, isolation_level=None, check_same_thread=False, uri=True
         )
         connection.execute(f"pragma query_only = {self.mode == 'read'}")
         return connection
