@@ -1,0 +1,30 @@
+# The public names. Editors and type checkers read this file, and so does __init__.py.
+
+from .api import Candidate as Candidate
+from .api import ask as ask
+from .api import evolve as evolve
+from .api import fit as fit
+from .api import fork as fork
+from .api import resume as resume
+from .api import tell as tell
+from .audit.individuals import Individual as Individual
+from .engine.progress import Progress as Progress
+from .errors import EvodbError as EvodbError
+from .errors import RunStopped as RunStopped
+from .genomes.mixed import Choice as Choice
+from .genomes.mixed import Integer as Integer
+from .genomes.mixed import Mixed as Mixed
+from .genomes.mixed import Real as Real
+from .genomes.vectors import Bits as Bits
+from .genomes.vectors import Integers as Integers
+from .genomes.vectors import Permutation as Permutation
+from .genomes.vectors import Reals as Reals
+from .gep.chromosome import GEP as GEP
+from .gep.formula import Formula as Formula
+from .gep.primitives import Primitive as Primitive
+from .operators.protocol import Operator as Operator
+from .problems.table.metrics import Metric as Metric
+from .run import Run as Run
+from .run import Store as Store
+from .run import open as open
+from .store.reader import DamageError as DamageError
