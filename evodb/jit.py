@@ -10,14 +10,27 @@ Function = TypeVar("Function", bound=Callable[..., Any])
 _OPTIONS = {"nogil": True, "no_cfunc_wrapper": True, "error_model": "numpy"}
 
 
+uncached_kernels: list[str] = []  # the names of those for which Numba found no writable folder
+
+
+def _cached(function: Function, **options: Any) -> Function:
+    try:
+        return cast(Function, numba.njit(cache=True, **options)(function))
+    except RuntimeError:
+        # Neither the package's folder nor the user's cache is writable. A shared folder such as
+        # /tmp is no substitute: Numba would run whatever another user had put there.
+        uncached_kernels.append(function.__name__)
+        return cast(Function, numba.njit(**options)(function))
+
+
 def kernel(function: Function) -> Function:
     """Compile on first use, with IEEE arithmetic, and keep the machine code between runs."""
-    return cast(Function, numba.njit(cache=True, **_OPTIONS)(function))
+    return _cached(function, **_OPTIONS)
 
 
 def lean_kernel(function: Function) -> Function:
     """A kernel that allocates nothing, and so counts no references to its array views."""
-    return cast(Function, numba.njit(cache=True, _nrt=False, **_OPTIONS)(function))
+    return _cached(function, _nrt=False, **_OPTIONS)
 
 
 def reduction(function: Function) -> Function:
