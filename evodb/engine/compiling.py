@@ -7,6 +7,8 @@ from contextlib import contextmanager
 
 from numba.core import event
 
+from evodb.jit import uncached_kernels
+
 
 class _Span(event.Listener):  # type: ignore[misc]
     """Calls `begun` and `ended(seconds)` around each outermost event of one kind."""
@@ -36,7 +38,9 @@ def compiler_watch(discount: Callable[[float], None]) -> Iterator[None]:
         if not said:
             said = True
             logging.getLogger("evodb").info(
-                "Compiling for this machine; it is kept for later runs."
+                "Compiling for this machine; to keep it, set NUMBA_CACHE_DIR to a writable folder."
+                if uncached_kernels
+                else "Compiling for this machine; it is kept for later runs."
             )
 
     with (
