@@ -8,9 +8,10 @@ from typing import Any
 import click
 
 from evodb.errors import EvodbError
+from evodb.platforms import require_posix
 
 from . import auditing, databases, evolving, exchanging, exporting, kinship, reading, reporting
-from .output import clean, notice
+from .output import clean, notice, set_encodings
 
 
 class _Notices(logging.Handler):
@@ -19,6 +20,15 @@ class _Notices(logging.Handler):
 
 
 class _Commands(click.Group):
+    def parse_args(self, context: click.Context, arguments: list[str]) -> list[str]:
+        # These come before parsing, which prints --help and usage errors itself.
+        set_encodings()
+        try:
+            require_posix()
+        except EvodbError as error:
+            raise click.ClickException(str(error)) from None
+        return super().parse_args(context, arguments)
+
     def invoke(self, context: click.Context) -> Any:
         log, handler = logging.getLogger("evodb"), _Notices()
         log.addHandler(handler)
@@ -28,7 +38,8 @@ class _Commands(click.Group):
         except EvodbError as error:
             raise click.ClickException(clean(str(error))) from None
         except BrokenPipeError:
-            os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())  # `| head` has enough
+            # A reader such as `head` has left. Python's last flush must not fail on its pipe.
+            os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
             return None
         except OSError as error:
             raise click.ClickException(clean(str(error))) from None

@@ -1,18 +1,28 @@
 """Printing: results on stdout, and notices and progress on stderr."""
 
+import io
 import json
 import re
 import sys
 import time
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from itertools import groupby, islice
+from itertools import islice
 from typing import Any
 
 from .streams import reserve_stdout
 
 _CONTROL = re.compile(r"[\x00-\x1f\x7f-\x9f]")
-_live: list["Bar"] = []
+_open_bars: list["Bar"] = []
+
+
+def set_encodings() -> None:
+    """Files and pipes get UTF-8 in every locale, so that no data is lost. A terminal keeps its
+    own encoding, and gets an escape for each character that it cannot show."""
+    for stream in (sys.stdout, sys.stderr):
+        if isinstance(stream, io.TextIOWrapper):
+            encoding = stream.encoding if stream.isatty() else "utf-8"
+            stream.reconfigure(encoding=encoding, errors="backslashreplace")
 
 
 def clean(text: str) -> str:
@@ -40,19 +50,24 @@ def shown(value: Any, width: int = 0) -> str:
         text = ", ".join(f"{name} = {shown(each)}" for name, each in value.items())
     elif hasattr(value, "expression"):
         text = value.text(4 if width else 6)
+    elif isinstance(value, bytes):
+        text = value.hex()
     else:
-        text = "" if value is None else value.hex() if isinstance(value, bytes) else str(value)
+        text = "" if value is None else str(value)
     return text[: width - 1] + "…" if 0 < width < len(text) else text
 
 
 def counted(count: int, noun: str) -> str:
-    return f"{count:,} {noun}{'s' * (count != 1)}"
+    return f"1 {noun}" if count == 1 else f"{count:,} {noun}s"
 
 
 def spans(numbers: Iterable[int]) -> str:
     """Rising numbers, as in `0-4, 7`."""
-    runs = (list(run) for _, run in groupby(enumerate(numbers), lambda pair: pair[1] - pair[0]))
-    return ", ".join(str(run[0][1]) + f"-{run[-1][1]}" * (len(run) > 1) for run in runs)
+    ranges: list[range] = []
+    for number in numbers:
+        start = ranges.pop().start if ranges and ranges[-1].stop == number else number
+        ranges.append(range(start, number + 1))
+    return ", ".join(f"{each[0]}-{each[-1]}" if len(each) > 1 else str(each[0]) for each in ranges)
 
 
 def table(names: Sequence[str], rows: Iterable[Sequence[Any]]) -> None:
@@ -63,8 +78,11 @@ def table(names: Sequence[str], rows: Iterable[Sequence[Any]]) -> None:
         cells = header + [[clean(shown(value)) for value in row] for row in page]
         widths = [max(width, *(len(row[k]) for row in cells)) for k, width in enumerate(widths)]
         for row in cells:
-            parts = zip(row, widths, right, strict=True)
-            say("  ".join(c.rjust(w) if r else c.ljust(w) for c, w, r in parts).rstrip())
+            padded = [
+                cell.rjust(width) if to_right else cell.ljust(width)
+                for cell, width, to_right in zip(row, widths, right, strict=True)
+            ]
+            say("  ".join(padded).rstrip())
         header = []
 
 
@@ -77,7 +95,7 @@ def limited(names: Sequence[str], rows: Iterable[Sequence[Any]], limit: int) -> 
 
 
 def records(rows: Iterable[Any], names: Sequence[str], limit: int = 0) -> None:
-    """The same, of some attributes of each row."""
+    """A `limited` table whose columns are the attributes `names` of each row."""
     limited(names, ([getattr(row, name) for name in names] for row in rows), limit)
 
 
@@ -91,12 +109,14 @@ def document(fields: Mapping[str, Any] | Iterable[Any]) -> None:
         if isinstance(value, Iterator):
             stdout.write("[")
             for number, row in enumerate(value):
-                stdout.write(",\n" * bool(number) + json.dumps(as_json(row)))
+                separator = ",\n" if number else ""
+                stdout.write(separator + json.dumps(as_json(row)))
             stdout.write("]")
         elif isinstance(value, Mapping):
             stdout.write("{")
             for number, (name, each) in enumerate(value.items()):
-                stdout.write(f"{', ' * bool(number)}{json.dumps(name)}: ")
+                separator = ", " if number else ""
+                stdout.write(f"{separator}{json.dumps(name)}: ")
                 write(each)
             stdout.write("}")
         else:
@@ -148,14 +168,14 @@ class Bar:
 
 
 def clear_bars() -> None:
-    for bar in _live:
+    for bar in _open_bars:
         bar.clear()
 
 
 @contextmanager
 def progress_bar(title: str, delay: float = 1.0) -> Iterator[Bar]:
-    _live.append(Bar(title, delay))
+    _open_bars.append(Bar(title, delay))
     try:
-        yield _live[-1]
+        yield _open_bars[-1]
     finally:
-        _live.pop().clear()
+        _open_bars.pop().clear()
