@@ -1,6 +1,5 @@
 """The command that hands a run to other programs."""
 
-import io
 import sys
 from typing import TYPE_CHECKING, Any
 
@@ -29,8 +28,6 @@ def export(run: "Run", individual: Any, form: str, first_parent: bool) -> None:
     jsonl, csv and alife list every individual or, given an ID, that one and its ancestors.
     dot draws the lineage of ID, and tree its expression; for these ID is by default the best.
     """
-    if isinstance(sys.stdout, io.TextIOWrapper):
-        sys.stdout.reconfigure(encoding="utf-8")  # as these formats are, whatever the locale
     if sys.stdout.isatty():  # a bar would be drawn over the rows
         run.reader.progress = lambda done: None
     run.export(form, sys.stdout, individual, first_parent)
