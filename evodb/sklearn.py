@@ -10,13 +10,12 @@ from typing import Any, Self
 
 import numpy as np
 
-from evodb import api
+from evodb import Run, Store, api  # these public names refuse Windows in one line
 from evodb.arrays import Array, Floats
 from evodb.audit.answers import Rows
 from evodb.audit.lineage import Descent
 from evodb.errors import EvodbError
 from evodb.floats import unmasked
-from evodb.run import Run, Store
 from evodb.store.database import Location
 from evodb.tables.dataset import from_arrays
 
