@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from functools import cached_property
-from typing import Any, ClassVar
+from typing import Any, ClassVar, Literal
 
 import numpy as np
 from msgspec import Struct
@@ -13,6 +13,9 @@ from evodb.arrays import NO_FLOATS, Array, Floats, Ints
 from evodb.errors import EvodbError
 
 MAX_LENGTH = 100_000
+
+# The parts of a GEP gene to which an operator may keep. Any other genome is all one region.
+Region = Literal["head", "symbols", "dc", "constants"]
 
 
 class Genome(Struct, tag_field="kind", dict=True, forbid_unknown_fields=True):
@@ -62,6 +65,19 @@ class Genome(Struct, tag_field="kind", dict=True, forbid_unknown_fields=True):
     def cuts(self) -> Ints:
         """Where recombination may cut."""
         return np.arange(1, self.length)
+
+    def region_loci(self, region: Region) -> Ints:
+        """The loci of a region that point mutation may change."""
+        return self.mutable
+
+    def draw_regions(self, rng: Generator, region: Region, count: int) -> tuple[int | Ints, int]:
+        """Where the region starts, in a random gene for each of `count`, and its width."""
+        return 0, self.length
+
+    @property
+    def rearrangeable(self) -> bool:
+        """Whether a value stays valid wherever in its region it is moved."""
+        return not np.ptp(self.bounds, axis=1).any()
 
     @property
     def stored_type(self) -> str:

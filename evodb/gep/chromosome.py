@@ -2,21 +2,20 @@
 
 from collections.abc import Sequence
 from functools import cached_property, reduce
-from typing import Any, ClassVar, Literal, NamedTuple
+from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
 from numpy.random import Generator
 
 from evodb.arrays import Array, Floats, Ints, narrowest
 from evodb.errors import EvodbError, unknown
-from evodb.genomes.base import Genome
+from evodb.genomes.base import Genome, Region
 from evodb.gep.expression import Call, Constant, Expression, Variable
 from evodb.gep.formula import Formula
 from evodb.gep.primitives import COMMUTATIVE, PRIMITIVES, PROTECTED, Primitive
+from evodb.randomness import below
 
 MAX_HEAD, MAX_GENES, MAX_ARITY = 200, 64, 3
-
-Region = Literal["head", "symbols", "dc", "constants"]
 
 
 class Layout(NamedTuple):
@@ -131,6 +130,17 @@ class GEP(Genome, tag="gep"):
         genes = np.arange(self.length).reshape(self.genes, -1)
         regions: tuple[Region, ...] = ("head", "symbols", "dc", "constants")
         return {region: genes[:, slice(*self.extent(region))].ravel() for region in regions}
+
+    def region_loci(self, region: Region) -> Ints:
+        return self.loci[region]
+
+    def draw_regions(self, rng: Generator, region: Region, count: int) -> tuple[Ints, int]:
+        start, stop = self.extent(region)
+        return below(rng, self.genes, count) * self.layout.gene_length + start, stop - start
+
+    @property
+    def rearrangeable(self) -> bool:
+        return True
 
     @cached_property
     def cuts(self) -> Ints:
