@@ -1,6 +1,6 @@
 """What a variation operator is."""
 
-from typing import ClassVar
+from typing import ClassVar, cast
 
 from msgspec import Struct
 from numpy.random import Generator
@@ -8,6 +8,7 @@ from numpy.random import Generator
 from evodb.arrays import Array, Flags, Ints, starts
 from evodb.events import START, Effect, Operations
 from evodb.genomes.base import Genome
+from evodb.gep.chromosome import GEP
 from evodb.operators import draws
 from evodb.settings import Share
 
@@ -55,6 +56,18 @@ class Variation(Struct):
         return Operations(self.effect, sites)
 
 
+class GepVariation(Variation):
+    """An operator that needs to know the layout of a GEP chromosome."""
+
+    kinds: ClassVar[tuple[str, ...]] = ("gep",)
+
+    def draw_for_gep(self, rng: Generator, gep: GEP, genomes: Array) -> Operations | None:
+        raise NotImplementedError
+
+    def draw(self, rng: Generator, genome: Genome, genomes: Array) -> Operations | None:
+        return self.draw_for_gep(rng, cast(GEP, genome), genomes)  # `misfit` refused other kinds
+
+
 def written(rows: Ints, loci: Ints, old: Array, new: Array) -> Operations:
     """Writes from single entries, which come by row, less those that would change nothing."""
     return Operations(Effect.WRITE, *draws.changes(rows, loci, old, new))
@@ -63,7 +76,9 @@ def written(rows: Ints, loci: Ints, old: Array, new: Array) -> Operations:
 def listed(effect: Effect, sites: Ints, taken: Flags, values: Array) -> Operations:
     """Operations that list the `taken` loci. Both matrices have a row for each site."""
     offsets = starts(taken.sum(axis=1))
-    return Operations(effect, *draws.busy(sites, offsets), taken.nonzero()[1].copy(), values[taken])
+    return Operations(
+        effect, *draws.without_empty(sites, offsets), taken.nonzero()[1].copy(), values[taken]
+    )
 
 
 def distinct(rng: Generator, high: int, count: int) -> tuple[Ints, Ints]:

@@ -33,7 +33,7 @@ def parse_operators(
                 '{ use = "model.py:Mine" }'
             )
         else:
-            raise unknown("key", where[:-1], (f"operators.{known}" for known in OPERATORS))
+            raise unknown("key", f"operators.{name}", (f"operators.{known}" for known in OPERATORS))
         if reason := operators[name].misfit(genome):
             raise EvodbError(f"operators.{name} does not suit this {genome.kind} genome: {reason}")
     return operators

@@ -8,6 +8,8 @@ from evodb.arrays import Array, Ints
 from evodb.events import PARTNER, ROW, SITE_COLUMNS
 from evodb.jit import helper, kernel
 
+_NO_PARTNER = -1
+
 
 def seed(rng: Generator) -> int:
     return int(rng.bit_generator.random_raw()) >> 1
@@ -23,7 +25,7 @@ def uniform(seed: int, counter: int) -> float:
 
 
 @helper
-def _site(sites: Ints, k: int, row: int, partner: int) -> None:
+def _start_site(sites: Ints, k: int, row: int, partner: int) -> None:
     for column in range(SITE_COLUMNS):
         sites[k, column] = 0
     sites[k, ROW], sites[k, PARTNER] = row, partner
@@ -34,7 +36,7 @@ def chosen(seed: int, count: int, rate: float) -> Ints:
     """Sites for each of `count` rows that is taken, with the chance `rate`."""
     sites, taken = np.empty((count, SITE_COLUMNS), np.int64), 0
     for row in range(count):
-        _site(sites, taken, row, -1)
+        _start_site(sites, taken, row, _NO_PARTNER)
         taken += uniform(seed, row) < rate
     return sites[:taken]
 
@@ -49,14 +51,15 @@ def paired(seed: int, count: int, rate: float) -> tuple[Ints, Ints]:
         other = int(uniform(seed, row) * (row + 1))
         order[row] = order[other]
         order[other] = row
-        pairs += row % 2 and uniform(seed, count + row) < rate
+        if row % 2 == 1 and uniform(seed, count + row) < rate:
+            pairs += 1
     for index in range(count):
         place[order[index]] = index
     sites, pair = np.empty((2 * pairs, SITE_COLUMNS), np.int64), np.empty(2 * pairs, np.int64)
     k = 0
     for row in range(count):
         if place[row] < 2 * pairs:
-            _site(sites, k, row, order[place[row] ^ 1])
+            _start_site(sites, k, row, order[place[row] ^ 1])
             pair[k] = place[row] // 2
             k += 1
     return sites, pair
@@ -69,6 +72,7 @@ def scattered(seed: int, count: int, allowed: Ints, rate: float) -> tuple[Ints, 
     It jumps from one to the next, so the cost is that of those taken.
     """
     total, scale = count * len(allowed), 1 / np.log1p(-rate)
+    # The arrays have room for ten standard deviations more than the expected number.
     room = min(total, int(total * rate + 10 * (total * rate) ** 0.5) + 20) if rate else 0
     rows, loci = np.empty(room, np.int64), np.empty(room, np.int64)
     cell, taken = -1, 0
@@ -95,16 +99,14 @@ def distinct(seed: int, high: int, count: int) -> tuple[Ints, Ints]:
 @kernel
 def changes(rows: Ints, loci: Ints, old: Array, new: Array) -> tuple[Ints, Ints, Ints, Array]:
     """Sites, offsets, loci and values of the entries that differ, which come by row."""
-    sites, offsets = (
-        np.empty((len(rows), SITE_COLUMNS), np.int64),
-        np.empty(len(rows) + 1, np.int64),
-    )
+    sites = np.empty((len(rows), SITE_COLUMNS), np.int64)
+    offsets = np.empty(len(rows) + 1, np.int64)
     kept, values = np.empty(len(rows), np.int64), np.empty(len(rows), new.dtype)
     count = used = 0
     for entry in range(len(rows)):
         if new[entry] != old[entry]:
             if not count or sites[count - 1, ROW] != rows[entry]:
-                _site(sites, count, rows[entry], -1)
+                _start_site(sites, count, rows[entry], _NO_PARTNER)
                 offsets[count] = used
                 count += 1
             kept[used], values[used] = loci[entry], new[entry]
@@ -114,7 +116,7 @@ def changes(rows: Ints, loci: Ints, old: Array, new: Array) -> tuple[Ints, Ints,
 
 
 @kernel
-def busy(sites: Ints, offsets: Ints) -> tuple[Ints, Ints]:
+def without_empty(sites: Ints, offsets: Ints) -> tuple[Ints, Ints]:
     """Sites and offsets, compacted in place, less the operations that list no entry."""
     count = 0
     for k in range(len(sites)):

@@ -10,22 +10,21 @@ from numpy.random import Generator
 
 from evodb.arrays import Array, Floats, Ints
 from evodb.events import PARTNER, ROW, Effect, Operations
-from evodb.genomes.base import Genome
 from evodb.gep.chromosome import GEP, Layout
 from evodb.gep.karva import constant_locus
 from evodb.jit import helper, kernel
 from evodb.operators import draws
-from evodb.operators.base import Variation
+from evodb.operators.base import GepVariation
 from evodb.randomness import below
 
 _FRESH = -1  # in place of a donor's first locus: its symbols are new
+_HOST, _DONOR = range(2)  # the two sides of a graft; each has its own links and uniform number
 
 
-class Graft(Variation):
+class Graft(GepVariation):
     """Replace a random subtree of a random gene with a subtree of a donor gene."""
 
     effect = Effect.MAP
-    kinds = ("gep",)
     wraps: ClassVar[bool] = False  # whether the old subtree takes the place of a donor's leaf
 
     def donors(
@@ -37,18 +36,17 @@ class Graft(Variation):
     def sites(self, rng: Generator, genomes: Array) -> Ints:
         return self.chosen(rng, genomes)
 
-    def draw(self, rng: Generator, genome: Genome, genomes: Array) -> Operations:
-        assert isinstance(genome, GEP)
+    def draw_for_gep(self, rng: Generator, gep: GEP, genomes: Array) -> Operations:
         sites = self.sites(rng, genomes)
         rows, partners = sites[:, ROW], sites[:, PARTNER]
-        genes = below(rng, genome.genes, len(rows))
-        donors, origins = self.donors(rng, genome, genomes, rows, partners, genes)
-        hosts = genomes.reshape(len(genomes), genome.genes, -1)[rows, genes]
-        starts, unit = genes * genome.layout.gene_length, rng.random((len(rows), 2))
+        genes = below(rng, gep.genes, len(rows))
+        donors, origins = self.donors(rng, gep, genomes, rows, partners, genes)
+        hosts = genomes.reshape(len(genomes), gep.genes, -1)[rows, genes]
+        starts, unit = genes * gep.layout.gene_length, rng.random((len(rows), 2))
         offsets, loci, sources, values = _graft(
-            hosts, starts, donors, origins, unit, self.wraps, genome.layout, genome.arities
+            hosts, starts, donors, origins, unit, self.wraps, gep.layout, gep.arities
         )
-        return Operations(self.effect, *draws.busy(sites, offsets), loci, values, sources)
+        return Operations(self.effect, *draws.without_empty(sites, offsets), loci, values, sources)
 
 
 class SubtreeRecombination(Graft):
@@ -57,7 +55,8 @@ class SubtreeRecombination(Graft):
     name = "subtree_recombination"
 
     def sites(self, rng: Generator, genomes: Array) -> Ints:
-        return self.paired(rng, genomes)[0]
+        sites, _ = self.paired(rng, genomes)
+        return sites
 
     def donors(
         self, rng: Generator, gep: GEP, genomes: Array, rows: Ints, partners: Ints, genes: Ints
@@ -93,14 +92,14 @@ class SubtreeMutation(Graft):
         donors[:, :width] = gep.draw_symbols(
             rng.random((count, width)), functions, len(gep.symbols)
         )
-        inner = below(rng, 2, count) + 1 if self.wraps else below(rng, 3, count)
+        function_count = below(rng, 2, count) + 1 if self.wraps else below(rng, 3, count)
         for position in range(min(2, gep.head)):
             codes = gep.draw_symbols(rng.random(count), 0, functions)
-            donors[:, position] = np.where(inner > position, codes, donors[:, position])
+            donors[:, position] = np.where(function_count > position, codes, donors[:, position])
         if gep.constants:
-            array = gep.layout.constants_start
-            donors[:, array:] = rng.uniform(*gep.constant_range, (count, gep.constants))
-            dc = donors[:, gep.layout.dc_start : array]
+            array_start = gep.layout.constants_start
+            donors[:, array_start:] = rng.uniform(*gep.constant_range, (count, gep.constants))
+            dc = donors[:, gep.layout.dc_start : array_start]
             dc[:] = np.arange(dc.shape[1]) % gep.constants
         return donors, np.full(count, _FRESH)
 
@@ -113,7 +112,7 @@ class SubtreeInsertion(SubtreeMutation):
 
 
 @helper
-def _index(gene: Floats, layout: Layout, arities: Ints, links: Ints) -> int:
+def _link(gene: Floats, layout: Layout, arities: Ints, links: Ints) -> int:
     """The ORF's length. `links` gets each function's first child and each `?`'s constant."""
     position, end, constants = 0, 1, 0
     while position < end:
@@ -148,39 +147,42 @@ def _graft(
     used = 0
     for k in range(count):
         host, donor, start = hosts[k], donors[k], starts[k]
-        cut = int(unit[k, 0] * _index(host, layout, arities, links[0]))
-        length = _index(donor, layout, arities, links[1])
-        scion = width + (0 if origins[k] == _FRESH else int(unit[k, 1] * length))
-        hole = -1
-        if wraps:  # some leaf of the donor; its last node always is one
-            hole = int(unit[k, 1] * (length - 1)) + 1
-            hole = width + (hole if arities[int(donor[hole])] == 0 else length - 1)
+        cut = int(unit[k, _HOST] * _link(host, layout, arities, links[_HOST]))
+        length = _link(donor, layout, arities, links[_DONOR])
+        donor_root = width + (0 if origins[k] == _FRESH else int(unit[k, _DONOR] * length))
+        leaf = -1
+        if wraps:  # The old subtree replaces a leaf of the donor, whose last node is always one.
+            leaf = int(unit[k, _DONOR] * (length - 1)) + 1
+            leaf = width + (leaf if arities[int(donor[leaf])] == 0 else length - 1)
         queue[0] = 0
         position, end, constants = 0, 1, 0
         while position < end:
             node = queue[position]
-            node = scion if node == cut else cut if node == hole else node
+            node = donor_root if node == cut else cut if node == leaf else node
             side = node // width
-            gene, origin, node = (donor, origins[k], node - width) if side else (host, start, node)
+            if side == _DONOR:
+                gene, origin, node = donor, origins[k], node - width
+            else:
+                gene, origin = host, start
             code, link = int(gene[node]), links[side, node]
-            reads = code == layout.constant_code
+            is_constant = code == layout.constant_code
             slot = layout.constants_start + constants
-            if (arities[code] and position >= layout.head) or (reads and slot >= width):
+            if (arities[code] and position >= layout.head) or (is_constant and slot >= width):
                 used = offsets[k]
                 break
-            # The symbol and, for a `?`, its constant, which takes the next place in the array.
-            for entry in range(1 + reads):
+            # Write the symbol and, for a `?`, its constant, at the array's next place.
+            for entry in range(1 + is_constant):
                 locus, old = (slot, link) if entry else (position, node)
                 if origin + old != start + locus or origin == _FRESH:
                     loci[used] = start + locus
                     sources[used] = -1 if origin == _FRESH else origin + old
                     values[used] = gene[old] if origin == _FRESH else 0.0
                     used += origin != _FRESH or gene[old] != host[locus]
-            if reads and host[layout.dc_start + constants] != constants:
+            if is_constant and host[layout.dc_start + constants] != constants:
                 loci[used], sources[used] = start + layout.dc_start + constants, -1
                 values[used] = constants
                 used += 1
-            constants += reads
+            constants += is_constant
             for child in range(arities[code]):
                 queue[end] = side * width + link + child
                 end += 1

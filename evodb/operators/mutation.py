@@ -7,8 +7,7 @@ from numpy.random import Generator
 
 from evodb.arrays import Array, Floats, Ints
 from evodb.events import Effect, Operations
-from evodb.genomes.base import Genome
-from evodb.gep.chromosome import GEP, Region
+from evodb.genomes.base import Genome, Region
 from evodb.jit import kernel
 from evodb.operators.base import Variation, written
 from evodb.operators.regions import Regional
@@ -16,7 +15,7 @@ from evodb.operators.scale import NUMERIC, shifted, to_unit
 from evodb.settings import Amount
 
 
-class Mutation(Regional):
+class PointMutation(Regional):
     """Flip a bit, or redraw a gene or symbol from all that its position allows."""
 
     name = "mutation"
@@ -25,25 +24,24 @@ class Mutation(Regional):
     region: ClassVar[Region] = "symbols"
 
     def draw(self, rng: Generator, genome: Genome, genomes: Array) -> Operations:
-        allowed = genome.loci[self.region] if isinstance(genome, GEP) else genome.mutable
-        rows, loci = self.scattered(rng, genomes, allowed)
+        rows, loci = self.scattered(rng, genomes, genome.region_loci(self.region))
         old = genomes[rows, loci]
         return written(rows, loci, old, genome.mutate(rng, loci, old))
 
 
-class DcMutation(Mutation):
+class DcMutation(PointMutation):
     name = "dc_mutation"
     kinds = ("gep",)
     region = "dc"
 
 
-class ConstantMutation(Mutation):
+class ConstantMutation(PointMutation):
     name = "constant_mutation"
     kinds = ("gep",)
     region = "constants"
 
 
-class Nudge(Variation):
+class NumericMutation(Variation):
     """Move a number within its bounds. An integer moves by one at least."""
 
     effect = Effect.WRITE
@@ -60,7 +58,7 @@ class Nudge(Variation):
         return written(rows, loci, old, shifted(genome.scales, loci, old, shifts, 1))
 
 
-class Polynomial(Nudge):
+class Polynomial(NumericMutation):
     """Deb's bounded polynomial mutation. A larger `eta` keeps nearer."""
 
     eta: Amount = 20.0
@@ -73,6 +71,7 @@ class Polynomial(Nudge):
 
 @kernel
 def _polynomial(draws: Floats, scales: Floats, loci: Ints, values: Array, power: float) -> Floats:
+    """Turn uniform `draws` into shifts, in place."""
     for k in range(len(draws)):
         draw, unit = 2 * draws[k] - 1, to_unit(scales, loci[k], values[k])
         behind = 1 - unit if draw < 0 else unit
@@ -80,7 +79,7 @@ def _polynomial(draws: Floats, scales: Floats, loci: Ints, values: Array, power:
     return draws
 
 
-class Gaussian(Nudge):
+class Gaussian(NumericMutation):
     """Add normal noise; `sigma` is a share of the gene's range."""
 
     sigma: Amount = 0.1

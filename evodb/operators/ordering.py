@@ -8,7 +8,7 @@ from numpy.random import Generator
 from evodb.arrays import Array, Ints
 from evodb.events import PARTNER, ROW, Effect, Operations
 from evodb.genomes.base import Genome
-from evodb.jit import kernel
+from evodb.jit import helper, kernel
 from evodb.operators import draws
 from evodb.operators.base import Variation, distinct
 
@@ -25,7 +25,7 @@ class Ordering(Variation):
         start, stop = distinct(rng, genome.length + 1, len(sites) // 2)
         offsets, loci, sources = _fill(genomes, sites, pair, start, stop, self.keeps_places)
         values = np.zeros(len(loci), np.int64)
-        return Operations(self.effect, *draws.busy(sites, offsets), loci, values, sources)
+        return Operations(self.effect, *draws.without_empty(sites, offsets), loci, values, sources)
 
 
 class OrderCrossover(Ordering):
@@ -40,6 +40,12 @@ class PartiallyMapped(Ordering):
 
     name = "pmx"
     keeps_places = True
+
+
+@helper
+def _next(locus: int, length: int) -> int:
+    """The locus after this one, in a ring."""
+    return locus + 1 if locus + 1 < length else 0
 
 
 @kernel
@@ -59,11 +65,9 @@ def _fill(
         cursor = stop - 1
         for index in range(stop, length + start):
             locus = index if index < length else index - length
-            cursor = locus if keeps_places else (cursor + 1) * (cursor + 1 < length)
+            cursor = locus if keeps_places else _next(cursor, length)
             while start <= place[other[cursor]] < stop:  # the child has this value already
-                cursor = (
-                    place[other[cursor]] if keeps_places else (cursor + 1) * (cursor + 1 < length)
-                )
+                cursor = place[other[cursor]] if keeps_places else _next(cursor, length)
             loci[used], sources[used] = locus, length + cursor
             used += 1
         offsets[k + 1] = used

@@ -12,7 +12,7 @@ from evodb.genomes.base import MAX_LENGTH, Genome
 from evodb.gep.chromosome import GEP
 from evodb.jit import kernel
 from evodb.operators import draws
-from evodb.operators.base import Variation, distinct
+from evodb.operators.base import GepVariation, distinct
 from evodb.operators.draws import uniform
 from evodb.operators.regions import Regional
 from evodb.randomness import below
@@ -24,8 +24,9 @@ class Rearrangement(Regional):
     kinds: ClassVar[tuple[str, ...]] = ("bits", "integers", "reals", "permutation")
 
     def misfit(self, genome: Genome) -> str | None:
-        shared = isinstance(genome, GEP) or not np.ptp(genome.bounds, axis=1).any()
-        return super().misfit(genome) or (None if shared else "its genes have different bounds")
+        if reason := super().misfit(genome):
+            return reason
+        return None if genome.rearrangeable else "its genes have different bounds"
 
 
 class Inversion(Rearrangement):
@@ -37,7 +38,7 @@ class Inversion(Rearrangement):
 
     def draw(self, rng: Generator, genome: Genome, genomes: Array) -> Operations | None:
         sites = self.chosen(rng, genomes)
-        base, width = self.domains(rng, genome, len(sites))
+        base, width = genome.draw_regions(rng, self.region, len(sites))
         if width < 2:
             return None
         first, last = distinct(rng, width, len(sites))
@@ -92,6 +93,7 @@ class Insertion(BlockMove):
 
 @kernel
 def _relocate(seed: int, sites: Ints, lengths: Ints, length: int) -> None:
+    """Give each site a span, and a target other than where the span already is."""
     for k in range(len(sites)):
         span = min(lengths[int(uniform(seed, 3 * k) * len(lengths))], length - 1)
         start = int(uniform(seed, 3 * k + 1) * (length - span + 1))
@@ -109,7 +111,7 @@ class Transposition(BlockMove):
 
     def draw(self, rng: Generator, genome: Genome, genomes: Array) -> Operations | None:
         sites = self.chosen(rng, genomes)
-        base, width = self.domains(rng, genome, len(sites))
+        base, width = genome.draw_regions(rng, self.region, len(sites))
         spans = np.minimum(self.spans(rng, len(sites)), width)
         start = base + below(rng, width - spans + 1, len(sites))
         target = base + below(rng, width, len(sites))
@@ -122,77 +124,68 @@ class DcTransposition(Transposition):
     region = "dc"
 
 
-class IsTransposition(BlockMove):
+class IsTransposition(GepVariation, BlockMove):
     """Copy any span of a gene's symbols into any head, not at its root."""
 
     name = "is_transposition"
     effect = Effect.INSERT
-    kinds = ("gep",)
 
-    def draw(self, rng: Generator, genome: Genome, genomes: Array) -> Operations | None:
-        assert isinstance(genome, GEP)
+    def draw_for_gep(self, rng: Generator, gep: GEP, genomes: Array) -> Operations | None:
         sites = self.chosen(rng, genomes)
-        source, head = self.domains(rng, genome, len(sites))
+        source, head = gep.draw_regions(rng, self.region, len(sites))
         if head < 2:
             return None
-        spans = np.minimum(self.spans(rng, len(sites)), genome.layout.dc_start)
-        start = source + below(rng, genome.layout.dc_start - spans + 1, len(sites))
-        base, _ = self.domains(rng, genome, len(sites))
+        spans = np.minimum(self.spans(rng, len(sites)), gep.layout.dc_start)
+        start = source + below(rng, gep.layout.dc_start - spans + 1, len(sites))
+        base, _ = gep.draw_regions(rng, self.region, len(sites))
         target = base + 1 + below(rng, head - 1, len(sites))
         return self.at(sites, start, start + spans, target, base + head)
 
 
-class RisTransposition(BlockMove):
+class RisTransposition(GepVariation, BlockMove):
     """From a point in a head, scan on to a function, and copy a span from there to the root."""
 
     name = "ris_transposition"
     effect = Effect.INSERT
-    kinds = ("gep",)
 
-    def draw(self, rng: Generator, genome: Genome, genomes: Array) -> Operations:
-        assert isinstance(genome, GEP)
+    def draw_for_gep(self, rng: Generator, gep: GEP, genomes: Array) -> Operations:
         sites = self.chosen(rng, genomes)
-        base, head = self.domains(rng, genome, len(sites))
+        base, head = gep.draw_regions(rng, self.region, len(sites))
         places = np.arange(head)
-        functions = genomes[sites[:, ROW, None], np.add.outer(base, places)] < len(
-            genome.primitives
-        )
+        symbols = genomes[sites[:, ROW, None], np.add.outer(base, places)]
+        functions = symbols < len(gep.primitives)
         functions &= places >= below(rng, head, len(sites))[:, None]
         start = base + functions.argmax(axis=1)
-        stop = np.minimum(start + self.spans(rng, len(sites)), base + genome.layout.dc_start)
+        stop = np.minimum(start + self.spans(rng, len(sites)), base + gep.layout.dc_start)
         drawn = self.at(sites, start, stop, base, base + head)
         return Operations(self.effect, drawn.sites[functions.any(axis=1)])
 
 
-class GeneTransposition(Variation):
+class GeneTransposition(GepVariation):
     """Move a gene to the front."""
 
     name = "gene_transposition"
     effect = Effect.MOVE
-    kinds = ("gep",)
 
-    def draw(self, rng: Generator, genome: Genome, genomes: Array) -> Operations | None:
-        assert isinstance(genome, GEP)
-        if genome.genes < 2:
+    def draw_for_gep(self, rng: Generator, gep: GEP, genomes: Array) -> Operations | None:
+        if gep.genes < 2:
             return None
-        sites, length = self.chosen(rng, genomes), genome.layout.gene_length
-        start = (1 + below(rng, genome.genes - 1, len(sites))) * length
+        sites, length = self.chosen(rng, genomes), gep.layout.gene_length
+        start = (1 + below(rng, gep.genes - 1, len(sites))) * length
         return self.at(sites, start, start + length)
 
 
-class GeneDuplication(Variation):
+class GeneDuplication(GepVariation):
     """Copy one gene over another."""
 
     name = "gene_duplication"
     effect = Effect.INSERT
-    kinds = ("gep",)
 
-    def draw(self, rng: Generator, genome: Genome, genomes: Array) -> Operations | None:
-        assert isinstance(genome, GEP)
-        if genome.genes < 2:
+    def draw_for_gep(self, rng: Generator, gep: GEP, genomes: Array) -> Operations | None:
+        if gep.genes < 2:
             return None
-        sites, length = self.chosen(rng, genomes), genome.layout.gene_length
-        source = below(rng, genome.genes, len(sites))
-        target = (source + 1 + below(rng, genome.genes - 1, len(sites))) % genome.genes
-        spans = (gene * length for gene in (source, source + 1, target, target + 1))
-        return self.at(sites, *spans)
+        sites, length = self.chosen(rng, genomes), gep.layout.gene_length
+        source = below(rng, gep.genes, len(sites))
+        target = (source + 1 + below(rng, gep.genes - 1, len(sites))) % gep.genes
+        start, destination = source * length, target * length
+        return self.at(sites, start, start + length, destination, destination + length)

@@ -1,5 +1,6 @@
 """Operators that exchange material between two copies. A rate is the chance of each pair."""
 
+import math
 from typing import ClassVar
 
 import numpy as np
@@ -12,7 +13,7 @@ from evodb.gep.chromosome import GEP
 from evodb.gep.elementary import exp_into, log_into
 from evodb.jit import kernel
 from evodb.operators import draws
-from evodb.operators.base import Variation, distinct
+from evodb.operators.base import GepVariation, Variation, distinct
 from evodb.operators.draws import uniform
 from evodb.operators.scale import NUMERIC, shifted, to_unit
 from evodb.randomness import below
@@ -31,7 +32,10 @@ class Exchange(Variation):
     def draw(self, rng: Generator, genome: Genome, genomes: Array) -> Operations | None:
         sites, pair = self.paired(rng, genomes)
         spans = self.spans(rng, genome, len(sites) // 2)
-        return spans and self.at(sites, spans[0][pair], spans[1][pair])
+        if spans is None:
+            return None
+        start, stop = spans
+        return self.at(sites, start[pair], stop[pair])
 
 
 class OnePoint(Exchange):
@@ -53,14 +57,16 @@ class TwoPoint(Exchange):
         return genome.cuts[first], genome.cuts[second]
 
 
-class GeneRecombination(Exchange):
-    name = "gene_recombination"
-    kinds = ("gep",)
+class GeneRecombination(GepVariation):
+    """Both copies exchange the gene at one place."""
 
-    def spans(self, rng: Generator, genome: Genome, count: int) -> tuple[Ints, Ints]:
-        assert isinstance(genome, GEP)
-        start = below(rng, genome.genes, count) * genome.layout.gene_length
-        return start, start + genome.layout.gene_length
+    name = "gene_recombination"
+    effect = Effect.EXCHANGE
+
+    def draw_for_gep(self, rng: Generator, gep: GEP, genomes: Array) -> Operations:
+        sites, pair = self.paired(rng, genomes)
+        start = below(rng, gep.genes, len(sites) // 2)[pair] * gep.layout.gene_length
+        return self.at(sites, start, start + gep.layout.gene_length)
 
 
 class Uniform(Variation):
@@ -74,9 +80,9 @@ class Uniform(Variation):
 
     def draw(self, rng: Generator, genome: Genome, genomes: Array) -> Operations:
         sites, pair = self.paired(rng, genomes)
-        count, width = len(sites) // 2, -(-genome.length // 8)
+        count, width = len(sites) // 2, math.ceil(genome.length / 8)
         if self.swap == 0.5:  # random bytes are masks already
-            words = rng.bit_generator.random_raw((count, -(-width // 8)))
+            words = rng.bit_generator.random_raw((count, math.ceil(width / 8)))
             masks = words.astype("<u8", copy=False).view(np.uint8)[:, :width]
         else:
             taken = rng.random((count, genome.length)) < self.swap
@@ -99,11 +105,12 @@ class Arithmetic(Variation):
 
     def draw(self, rng: Generator, genome: Genome, genomes: Array) -> Operations:
         sites, pair = self.paired(rng, genomes)
-        where = (genomes, sites, pair, genome.ordered, genome.scales)
-        offsets, loci, old, gaps, shared = _crossed(draws.seed(rng), float(self.share), *where)
+        offsets, loci, old, gaps, shared = _crossed(
+            draws.seed(rng), float(self.share), genomes, sites, pair, genome.ordered, genome.scales
+        )
         gaps *= self.moves(rng, shared)
         new = shifted(genome.scales, loci, old, gaps, 0)
-        return Operations(self.effect, *draws.busy(sites, offsets), loci, new)
+        return Operations(self.effect, *draws.without_empty(sites, offsets), loci, new)
 
 
 @kernel
@@ -142,6 +149,7 @@ class SimulatedBinary(Arithmetic):
 
 @kernel
 def _spread(shared: Floats, power: float) -> Floats:
+    """SBX's moves. The powers go through log and exp, whose loops vectorise."""
     count = len(shared)
     moves, logs = np.empty(count), np.empty(count)
     for k in range(count):
