@@ -23,7 +23,8 @@ def encode(text: str, gep: GEP, rng: Generator, scaled: bool = False) -> Array:
     if gep.link.name != "+":
         return _chromosome(_terms(expression, gep), blank, gep)
     if scaled and 0 < len(terms := _summands(expression)) <= gep.genes:
-        with suppress(EvodbError):  # a gene that repeats another gets no weight
+        # Spare genes repeat the last term, and least squares gives a repeat no weight.
+        with suppress(EvodbError):
             return _chromosome(terms + terms[-1:] * (gep.genes - len(terms)), blank, gep)
     with suppress(EvodbError):
         return _chromosome(_terms(expression, gep), blank, gep)
@@ -98,14 +99,14 @@ def _neutral(last: Expression, gep: GEP) -> Expression:
 
 
 def _write(term: Expression, gene: Array, gep: GEP) -> None:
-    head, dc_start, array, _, constant_code = gep.layout
-    queue, values, read = [term], [], 0
+    layout = gep.layout
+    queue, values, constants_read = [term], [], 0
     for position, node in enumerate(queue):
         if isinstance(node, Call):
             if node.primitive not in gep.primitives:
                 raise EvodbError(f"it needs {node.primitive.name!r} among the functions")
-            if position >= head:
-                raise EvodbError(f"one of its terms needs a head longer than {head}")
+            if position >= layout.head:
+                raise EvodbError(f"one of its terms needs a head longer than {layout.head}")
             gene[position] = gep.primitives.index(node.primitive)
             queue.extend(node.arguments)
         elif isinstance(node, Variable):
@@ -115,6 +116,7 @@ def _write(term: Expression, gene: Array, gep: GEP) -> None:
                 values.append(node.value)
             if len(values) > gep.constants:
                 raise EvodbError(f"the number {node.value:g} needs more genome.constants")
-            gene[position], gene[dc_start + read] = constant_code, values.index(node.value)
-            read += 1
-    gene[array : array + len(values)] = values
+            gene[position] = layout.constant_code
+            gene[layout.dc_start + constants_read] = values.index(node.value)
+            constants_read += 1
+    gene[layout.constants_start : layout.constants_start + len(values)] = values

@@ -5,9 +5,22 @@ import numpy as np
 from evodb.arrays import Array, Floats, Ints
 from evodb.gep import opcodes as op
 from evodb.gep.chromosome import GEP, Layout
-from evodb.gep.karva import constant_locus, mixed, read_frame
-from evodb.gep.opcodes import CONSTANT, DOT, LITERAL, LOAD, OPCODE, OPERAND, STORE
+from evodb.gep.karva import constant_locus, mix, read_frame
+from evodb.gep.opcodes import (
+    CONSTANT,
+    DOT,
+    FIRST,
+    LITERAL,
+    LOAD,
+    NODE_COLUMNS,
+    OPCODE,
+    SECOND,
+    STORE,
+    THIRD,
+)
 from evodb.jit import helper, kernel
+
+_KEY, _NODE = range(2)  # the columns of a hash table; the key of an empty slot is 0
 
 
 class Graph:
@@ -20,7 +33,7 @@ class Graph:
         leaves = [LOAD] * len(gep.terminals) + [CONSTANT]
         self.opcodes = np.array([codes[name] for name in names] + leaves)
         self.link = codes[gep.link.name]
-        self.nodes = np.empty((0, 5), np.int64)
+        self.nodes = np.empty((0, NODE_COLUMNS), np.int64)
         self.index = np.empty((0, 2), np.uint64)
         self.count = 0
 
@@ -29,10 +42,11 @@ class Graph:
         self.count = 0
 
     def _reserve(self, more: int) -> None:
-        if (self.count + more) * 5 // 4 >= len(self.nodes):
+        needed = (self.count + more) * 5 // 4  # a fifth of the hash table stays empty
+        if needed >= len(self.nodes):
             nodes = self.nodes[: self.count]
-            capacity = 1 << ((self.count + more) * 5 // 4).bit_length()
-            self.nodes = np.empty((capacity, 5), np.int64)
+            capacity = 1 << needed.bit_length()
+            self.nodes = np.empty((capacity, NODE_COLUMNS), np.int64)
             self.index = np.zeros((capacity, 2), np.uint64)
             _, self.count = _add(self.nodes, self.index, 0, nodes)
 
@@ -56,22 +70,21 @@ class Graph:
     def add(self, opcode: int, *operands: Ints, literal: int | Ints = 0) -> Ints:
         """A node for each element of the operands, or of `literal` if there are none."""
         shape = np.shape(operands[0] if operands else literal)
-        wanted = np.full((*shape, 5), -1)
+        wanted = np.full((*shape, NODE_COLUMNS), -1)
         wanted[..., OPCODE], wanted[..., LITERAL] = opcode, literal
-        for place, operand in enumerate(operands, OPERAND):
+        for place, operand in enumerate(operands, FIRST):
             wanted[..., place] = operand
-        self._reserve(wanted.size // 5)
-        found, self.count = _add(self.nodes, self.index, self.count, wanted.reshape(-1, 5))
+        self._reserve(wanted.size // NODE_COLUMNS)
+        found, self.count = _add(
+            self.nodes, self.index, self.count, wanted.reshape(-1, NODE_COLUMNS)
+        )
         return found.reshape(shape)
 
     def constants(self, values: Floats) -> Ints:
         return self.add(CONSTANT, literal=values.view(np.int64))
 
     def schedule(self, outputs: Ints) -> tuple[Ints, int]:
-        """Instructions for just what `outputs` need, and how many registers they use.
-
-        An instruction is a node whose operands are registers, then its own register and number.
-        """
+        """Instructions for just what `outputs` need, and how many registers they use."""
         return _schedule(self.nodes[: self.count], outputs.ravel())
 
 
@@ -79,28 +92,29 @@ class Graph:
 def _node(
     nodes: Ints, index: Array, count: int, opcode: int, a: int, b: int, c: int, literal: int
 ) -> int:
-    """The number of this node, which is `count` if it is new. `index` holds hashes and numbers."""
-    swap = (opcode == op.ADD) | (opcode == op.MULTIPLY) | (opcode == DOT)
-    a, b = (min(a, b), max(a, b)) if swap else (a, b)
-    key = mixed(np.uint64(opcode + (c << 32)) * np.uint64(0xD6E8FEB86659FD93), np.uint64(literal))
-    key = mixed(mixed(key, np.uint64(a)), np.uint64(b)) | np.uint64(1 << 63)
+    """The number of this node, which is `count` if it is new. `index` is the hash table."""
+    commutes = (opcode == op.ADD) | (opcode == op.MULTIPLY) | (opcode == DOT)
+    a, b = (min(a, b), max(a, b)) if commutes else (a, b)
+    key = mix(np.uint64(opcode + (c << 32)) * np.uint64(0xD6E8FEB86659FD93), np.uint64(literal))
+    key = mix(mix(key, np.uint64(a)), np.uint64(b)) | np.uint64(1 << 63)
     last = np.uint64(len(index) - 1)
     place = key & last
-    while min(index[place, 0], index[place, 0] ^ key):
+    # Probe until the slot is empty or holds this key; `min` tests both with one branch.
+    while min(index[place, _KEY], index[place, _KEY] ^ key):
         place = (place + np.uint64(1)) & last
-    # Whether it is new cannot be predicted, so nothing branches on that.
-    index[place, 1] += np.uint64(count * (index[place, 0] != key))
-    index[place, 0] = key
-    nodes[count, 0], nodes[count, 1], nodes[count, 2] = opcode, a, b
-    nodes[count, 3], nodes[count, 4] = c, literal
-    return int(index[place, 1])
+    # The CPU cannot predict whether a node is new, so these lines do not branch on it.
+    index[place, _NODE] += np.uint64(count * (index[place, _KEY] != key))
+    index[place, _KEY] = key
+    nodes[count, OPCODE], nodes[count, FIRST], nodes[count, SECOND] = opcode, a, b
+    nodes[count, THIRD], nodes[count, LITERAL] = c, literal
+    return int(index[place, _NODE])
 
 
 @kernel
 def _add(nodes: Ints, index: Array, count: int, wanted: Ints) -> tuple[Ints, int]:
     found = np.empty(len(wanted), np.int64)
     for k in range(len(wanted)):
-        a, b, c = wanted[k, 1], wanted[k, 2], wanted[k, 3]
+        a, b, c = wanted[k, FIRST], wanted[k, SECOND], wanted[k, THIRD]
         found[k] = _node(nodes, index, count, wanted[k, OPCODE], a, b, c, wanted[k, LITERAL])
         count += found[k] == count
     return found, count
@@ -116,16 +130,18 @@ def _parse(
     roots, built = np.empty(len(genes), np.int64), np.empty(layout.dc_start + 3, np.int64)
     seen = np.empty((1024, 2), np.uint64)  # the hashes and roots of some genes that were read
     for place in range(len(seen)):
-        seen[place, 0] = 0
+        seen[place, _KEY] = 0
     for k in range(len(genes)):
         length, constants, key = read_frame(genes[k], 0, layout, arities)
         slot = key & np.uint64(len(seen) - 1)
+        # A gene that was seen is skipped: its range of positions is empty.
         # Read backwards, each function's arguments are the last nodes that are still unused.
         unused = length
-        for position in range(-1 if seen[slot, 0] == key else length - 1, -1, -1):
+        for position in range(-1 if seen[slot, _KEY] == key else length - 1, -1, -1):
             code = int(genes[k, position])
             arity = arities[code]
             unused -= arity
+            # An operand that the function lacks becomes -1, without a branch.
             a, b = built[unused] | -int(arity < 1), built[unused + 1] | -int(arity < 2)
             c = built[unused + 2] | -int(arity < 3)
             opcode, literal = codes[code], max(code - functions, 0)
@@ -134,25 +150,25 @@ def _parse(
                 literal = words[k, constant_locus(genes[k], 0, layout, constants)]
             built[position] = _node(nodes, index, count, opcode, a, b, c, literal)
             count += built[position] == count
-        if seen[slot, 0] != key:
-            seen[slot, 0], seen[slot, 1] = key, built[0]
-        roots[k] = seen[slot, 1]
+        if seen[slot, _KEY] != key:
+            seen[slot, _KEY], seen[slot, _NODE] = key, built[0]
+        roots[k] = seen[slot, _NODE]
     return roots, count
 
 
 @kernel
 def _schedule(nodes: Ints, outputs: Ints) -> tuple[Ints, int]:
-    # Depth first from each output in turn, so that few values are alive at once.
+    # The walk is depth first from each output in turn, so that few values are alive at once.
     order, stack = np.empty(len(nodes), np.int64), np.empty(len(nodes) + 1, np.int64)
     readers = np.empty(len(nodes), np.int64)
     for node in range(len(nodes)):
-        readers[node] = -1  # not yet placed
+        readers[node] = -1  # the node is not yet placed
     placed = 0
     for output in outputs:
         stack[0], depth = output, int(readers[output] < 0)
         while depth:
             node, missing = stack[depth - 1], -1
-            for place in range(OPERAND, LITERAL):
+            for place in range(FIRST, LITERAL):
                 if nodes[node, place] >= 0 and readers[nodes[node, place]] < 0:
                     missing = nodes[node, place]
             stack[depth] = missing
@@ -160,10 +176,10 @@ def _schedule(nodes: Ints, outputs: Ints) -> tuple[Ints, int]:
             if missing < 0:
                 order[placed], readers[node] = node, 0
                 placed += 1
-                for place in range(OPERAND, LITERAL):
+                for place in range(FIRST, LITERAL):
                     if nodes[node, place] >= 0:
                         readers[nodes[node, place]] += 1
-    instructions = np.empty((placed, 7), np.int64)
+    instructions = np.empty((placed, op.INSTRUCTION_COLUMNS), np.int64)
     register = np.empty(len(nodes), np.int64)
     free, registers = 0, 1  # the stack now holds free registers; register 0 is scratch
     for k in range(placed):
@@ -176,12 +192,10 @@ def _schedule(nodes: Ints, outputs: Ints) -> tuple[Ints, int]:
         else:
             register[node] = registers
             registers += 1
-        instructions[k, OPCODE], instructions[k, LITERAL] = (
-            nodes[node, OPCODE],
-            nodes[node, LITERAL],
-        )
-        instructions[k, 5], instructions[k, 6] = register[node], node
-        for place in range(OPERAND, LITERAL):
+        instructions[k, OPCODE] = nodes[node, OPCODE]
+        instructions[k, LITERAL] = nodes[node, LITERAL]
+        instructions[k, op.RESULT], instructions[k, op.NODE] = register[node], node
+        for place in range(FIRST, LITERAL):
             operand = nodes[node, place]
             instructions[k, place] = register[operand] if operand >= 0 else 0
             if operand >= 0:

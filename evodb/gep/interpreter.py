@@ -21,6 +21,7 @@ from evodb.jit import helper, lean_kernel, reduction
 BLOCK = 512  # rows; a few registers of this size fit the first-level cache
 _PARTS = 16  # sums are taken in this many fixed parts, so that threads cannot change them
 _THREADED = 400_000  # instructions times rows; on less, threads cost more than they save
+_START, _COUNT, _PART = range(3)  # the columns of `Interpreter.blocks`
 _Callback = ctypes.CFUNCTYPE(None, ctypes.c_int64, ctypes.c_int64)
 
 
@@ -67,14 +68,23 @@ class Interpreter:
         def work(thread: int) -> None:
             blocks, weights = self.blocks, self.weights
             if threads > 1:
-                mine = blocks[:, 2] * threads // self.parts == thread
+                mine = blocks[:, _PART] * threads // self.parts == thread
                 blocks, weights = blocks[mine], weights[mine]
-            if thread:  # every thread needs the first row's shifts; its sums go to a spare part
+            if thread > 0:  # every thread needs the first row's shifts; its sums go to a spare part
                 blocks, weights = np.vstack(((0, 1, self.parts), blocks)), np.append(0, weights)
             registers = _aligned(count, min(BLOCK, self.columns.shape[1]))
-            with _Calls(graph, instructions, registers) as address:
-                arrays = (self.columns, blocks, weights, registers, sums, shifts, stored)
-                _execute(instructions, *arrays, address)
+            with _UserPrimitives(graph, instructions, registers) as address:
+                _execute(
+                    instructions,
+                    self.columns,
+                    blocks,
+                    weights,
+                    registers,
+                    sums,
+                    shifts,
+                    stored,
+                    address,
+                )
 
         others = [self.pool.submit(work, thread) for thread in range(1, threads)]
         work(0)
@@ -91,7 +101,7 @@ def _aligned(count: int, width: int) -> Floats:
     return memory[skip : skip + count * width].reshape(count, width)
 
 
-class _Calls:
+class _UserPrimitives:
     """Lets compiled code call the user's own primitives, and raises what they raised."""
 
     def __init__(self, graph: Graph, instructions: Ints, registers: Floats) -> None:
@@ -101,19 +111,23 @@ class _Calls:
         self.callback = _Callback(self._call) if graph.opcodes.max() >= op.CALL else None
 
     def _call(self, k: int, count: int) -> None:
-        opcode, *operands, _, out, _ = self.instructions[k].tolist()
-        primitive = self.primitives[opcode - op.CALL]
-        arguments = self.registers[operands[: primitive.arity], :count]
+        instruction = self.instructions[k].tolist()
+        primitive = self.primitives[instruction[op.OPCODE] - op.CALL]
+        arguments = self.registers[instruction[op.FIRST : op.FIRST + primitive.arity], :count]
         try:
             if primitive.function is None:
                 raise EvodbError(f"the code of the primitive {primitive.name!r} was not given")
             with np.errstate(all="ignore"):
-                self.registers[out, :count] = real_or_nan(primitive.function(*arguments))
-        except BaseException as error:  # it cannot cross compiled code
+                values = real_or_nan(primitive.function(*arguments))
+                self.registers[instruction[op.RESULT], :count] = values
+        except BaseException as error:  # an exception cannot pass through compiled code
             self.error = error
 
     def __enter__(self) -> int:
-        return ctypes.cast(self.callback, ctypes.c_void_p).value or 0 if self.callback else 0
+        """The callback's address, or 0 if the user has no primitives."""
+        if self.callback is None:
+            return 0
+        return ctypes.cast(self.callback, ctypes.c_void_p).value or 0
 
     def __exit__(self, *_: object) -> None:
         self.callback = None
@@ -123,6 +137,8 @@ class _Calls:
 
 @intrinsic  # type: ignore[untyped-decorator]
 def _call_back(typing: Any, address: Any, instruction: Any, count: Any) -> Any:
+    """Call the `_Callback` at an address, which Numba cannot do with a plain integer."""
+
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
         kind = ir.FunctionType(ir.VoidType(), [ir.IntType(64)] * 2)
         builder.call(builder.inttoptr(arguments[0], kind.as_pointer()), arguments[1:])
@@ -149,17 +165,19 @@ def _uncommon(opcode: int, a: float, b: float, c: float) -> float:
         return a if a <= b or a != a else b
     if opcode == op.MAXIMUM:
         return a if a >= b or a != a else b
-    if opcode == op.SAFE_DIVIDE:
+    if opcode == op.PROTECTED_DIVIDE:
         return 1.0 if b == 0 else a / b
-    if opcode == op.SAFE_SQRT:
+    if opcode == op.PROTECTED_SQRT:
         return float(np.sqrt(abs(a)))
     if opcode == op.IF:
         return b if a > 0 else c
-    # The Boolean functions, by how many of their arguments are true.
-    truths = int(a > 0) + int(b > 0 and opcode != op.NOT)
+    if opcode == op.AND:
+        return 1.0 if (a > 0) & (b > 0) else 0.0
     if opcode == op.OR:
-        return 1.0 if truths else 0.0
-    return 1.0 if truths == (2 if opcode == op.AND else 1 if opcode == op.XOR else 0) else 0.0
+        return 1.0 if (a > 0) | (b > 0) else 0.0
+    if opcode == op.XOR:
+        return 1.0 if (a > 0) != (b > 0) else 0.0
+    return 0.0 if a > 0 else 1.0  # only NOT is left
 
 
 @helper
@@ -183,11 +201,11 @@ def _compute(opcode: int, out: Floats, a: Floats, b: Floats, c: Floats, count: i
         cos_into(out, a, count)
     elif opcode == op.EXP:
         exp_into(out, a, count)
-    elif opcode in (op.LOG, op.SAFE_LOG):
-        if opcode == op.SAFE_LOG:  # `b` is the scratch register
+    elif opcode in (op.LOG, op.PROTECTED_LOG):
+        if opcode == op.PROTECTED_LOG:  # `b` is the scratch register
             for i in range(count):
                 b[i] = 1.0 if a[i] == 0 else abs(a[i])
-        log_into(out, b if opcode == op.SAFE_LOG else a, count)
+        log_into(out, b if opcode == op.PROTECTED_LOG else a, count)
     elif opcode == op.TANH:
         tanh_into(out, a, count)
     elif opcode == op.SQRT:
@@ -214,11 +232,12 @@ def _execute(
     callback: int,
 ) -> None:
     for block in range(len(blocks)):
-        start, count, part = blocks[block, 0], blocks[block, 1], blocks[block, 2]
+        start, count, part = blocks[block, _START], blocks[block, _COUNT], blocks[block, _PART]
         for k in range(len(instructions)):
-            opcode, literal, node = instructions[k, 0], instructions[k, 4], instructions[k, 6]
-            a, b = registers[instructions[k, 1]], registers[instructions[k, 2]]
-            out = registers[instructions[k, 5]]
+            opcode, literal = instructions[k, op.OPCODE], instructions[k, op.LITERAL]
+            node = instructions[k, op.NODE]
+            a, b = registers[instructions[k, op.FIRST]], registers[instructions[k, op.SECOND]]
+            out = registers[instructions[k, op.RESULT]]
             if opcode == op.DOT:
                 sums[part, node] += weights[block] * _dot(a, b, count)
             elif opcode == op.SHIFT:
@@ -240,4 +259,4 @@ def _execute(
             elif opcode >= op.CALL:
                 _call_back(callback, k, count)
             else:
-                _compute(opcode, out, a, b, registers[instructions[k, 3]], count)
+                _compute(opcode, out, a, b, registers[instructions[k, op.THIRD]], count)

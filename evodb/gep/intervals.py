@@ -7,9 +7,9 @@ from evodb.gep import opcodes as op
 from evodb.jit import helper, kernel
 
 # Columns of a survey. A node is unsafe if it, or any node under it, may be erratic.
-LOW, HIGH, NODES, UNSAFE = range(4)
+LOW, HIGH, NODES, UNSAFE, _COLUMNS = range(5)
 
-_SMOOTH = 100  # radians; a sine of a wider range can pick out single rows, as a pole can
+_WIDEST_ANGLE = 100  # radians; a sine of a wider range can pick out single rows, as a pole can
 
 
 @helper
@@ -23,11 +23,11 @@ def _product(a: float, b: float, c: float, d: float) -> tuple[float, float]:
 
 
 @helper
-def _wave(low: float, high: float) -> tuple[float, float]:
+def _sine_range(low: float, high: float) -> tuple[float, float]:
     """The range of sin."""
-    turns = (low / (2 * np.pi), high / (2 * np.pi))
-    peak = np.floor(turns[1] - 0.25) >= turns[0] - 0.25
-    trough = np.floor(turns[1] - 0.75) >= turns[0] - 0.75
+    first_turn, last_turn = low / (2 * np.pi), high / (2 * np.pi)
+    peak = np.floor(last_turn - 0.25) >= first_turn - 0.25
+    trough = np.floor(last_turn - 0.75) >= first_turn - 0.75
     if peak and trough:
         return -1.0, 1.0
     ends = (np.sin(low), np.sin(high))
@@ -41,18 +41,18 @@ def _range(opcode: int, a: float, b: float, c: float, d: float) -> tuple[float, 
         return a + c, b + d
     if opcode == op.SUBTRACT:
         return a - d, b - c
-    if opcode in (op.DIVIDE, op.SAFE_DIVIDE):
+    if opcode in (op.DIVIDE, op.PROTECTED_DIVIDE):
         return (np.nan, np.nan) if c <= 0 <= d else _product(a, b, 1 / d, 1 / c)
     if opcode in (op.SIN, op.COS):
         turn = np.pi / 2 if opcode == op.COS else 0.0
-        return _wave(a + turn, b + turn) if b - a < _SMOOTH else (np.nan, np.nan)
-    if opcode in (op.ABS, op.SQUARE, op.SAFE_LOG, op.SAFE_SQRT):
+        return _sine_range(a + turn, b + turn) if b - a < _WIDEST_ANGLE else (np.nan, np.nan)
+    if opcode in (op.ABS, op.SQUARE, op.PROTECTED_LOG, op.PROTECTED_SQRT):
         a, b = _magnitude(a, b)
     if opcode in (op.MULTIPLY, op.SQUARE):
         return _product(a, b, a, b) if opcode == op.SQUARE else _product(a, b, c, d)
-    if opcode in (op.SQRT, op.SAFE_SQRT):
+    if opcode in (op.SQRT, op.PROTECTED_SQRT):
         return np.sqrt(a), np.sqrt(b)
-    if opcode in (op.LOG, op.SAFE_LOG, op.POWER):
+    if opcode in (op.LOG, op.PROTECTED_LOG, op.POWER):
         a, b = np.log(a), np.log(b)
     if opcode == op.POWER:
         a, b = _product(a, b, c, d)
@@ -75,9 +75,10 @@ def survey(nodes: Ints, lows: Floats, highs: Floats) -> Floats:
 
     Nothing is known of a user's primitive; it is taken to keep its first argument's range.
     """
-    found = np.empty((len(nodes), 4))
+    found = np.empty((len(nodes), _COLUMNS))
     for k in range(len(nodes)):
-        opcode, first, second, third = nodes[k, 0], nodes[k, 1], nodes[k, 2], nodes[k, 3]
+        opcode = nodes[k, op.OPCODE]
+        first, second, third = nodes[k, op.FIRST], nodes[k, op.SECOND], nodes[k, op.THIRD]
         size, unsafe = 1.0, 0.0
         if opcode == op.LOAD:
             low, high = lows[nodes[k, op.LITERAL]], highs[nodes[k, op.LITERAL]]

@@ -8,17 +8,21 @@ ADD, SUBTRACT, MULTIPLY, DIVIDE = (OPCODES[name] for name in "+-*/")
 SIN, COS, EXP, LOG, TANH = (OPCODES[name] for name in ("sin", "cos", "exp", "log", "tanh"))
 SQRT, SQUARE, ABS, NEGATE = (OPCODES[name] for name in ("sqrt", "square", "abs", "neg"))
 POWER, MINIMUM, MAXIMUM = (OPCODES[name] for name in ("pow", "min", "max"))
-SAFE_DIVIDE, SAFE_LOG, SAFE_SQRT = (OPCODES[f"protected_{name}"] for name in ("div", "log", "sqrt"))
+PROTECTED_DIVIDE = OPCODES["protected_div"]
+PROTECTED_LOG, PROTECTED_SQRT = OPCODES["protected_log"], OPCODES["protected_sqrt"]
 AND, OR, XOR, NOT, IF = (OPCODES[name] for name in ("and", "or", "xor", "not", "if"))
 
-LOAD = -1  # a column of the table
+LOAD = -1  # read a column of the table
 CONSTANT = -2
-SHIFT = -3  # less its value in the first row, which keeps sums of squares accurate
-DOT = -4  # the weighted sum over rows of a product
-STORE = -5  # hand the values out
+SHIFT = -3  # subtract the operand's value in the first row, which keeps sums of squares accurate
+DOT = -4  # sum the weighted product of two operands over the rows
+STORE = -5  # copy the operand's values to the caller's array
 
-# From here on, the user's own primitives, which the interpreter calls back.
+# Opcodes from CALL on are the user's own primitives, which the interpreter calls back.
 CALL = len(OPCODES)
 
-# A node is an opcode, three operands (nodes, or -1) and a literal: a column or a float's bits.
-OPCODE, OPERAND, LITERAL = 0, 1, 4
+# Columns of a node. Its three operands are nodes, or -1; its literal is a column or a float's bits.
+OPCODE, FIRST, SECOND, THIRD, LITERAL, NODE_COLUMNS = range(6)
+
+# An instruction has a node's columns, with registers as operands, and then these two.
+RESULT, NODE, INSTRUCTION_COLUMNS = range(NODE_COLUMNS, NODE_COLUMNS + 3)

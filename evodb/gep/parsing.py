@@ -4,6 +4,7 @@ import ast
 import math
 import re
 from collections.abc import Mapping, Sequence
+from itertools import repeat
 
 from evodb.errors import EvodbError, unknown
 from evodb.gep.expression import Call, Constant, Expression, Variable
@@ -75,7 +76,7 @@ class _Reader:
             raise unknown("function", name, {**PRIMITIVES, **self.primitives})
         if len(operands) != primitive.arity:
             raise EvodbError(f"{name!r} takes {primitive.arity} argument(s), not {len(operands)}")
-        return self.apply(name, *map(self.read, operands, [depth + 1] * len(operands)))
+        return self.apply(name, *map(self.read, operands, repeat(depth + 1)))
 
     def spelling(self, key: str) -> str:
         token = self.tokens[key]

@@ -29,7 +29,7 @@ class _Rounding(IntEnum):
 
     EXACT = 0
     RELATIVE = 1  # products may be regrouped
-    ABSOLUTE = 2  # sums too
+    ABSOLUTE = 2  # sums may be regrouped too
 
 
 class _Noticed(IntEnum):
@@ -37,7 +37,7 @@ class _Noticed(IntEnum):
 
     NOTHING = 0
     INFINITIES = 1  # exp(-inf) is finite, unlike exp(inf) and exp(NaN)
-    ZEROS = 2  # and so exp(1/-0) is, unlike exp(1/0)
+    ZEROS = 2  # exp(1/-0) is finite, unlike exp(1/0)
 
 
 @dataclass(slots=True, eq=False)
@@ -45,8 +45,8 @@ class _Node:
     """An expression, with what the rules ask about it worked out once."""
 
     expression: Expression
-    key: str  # equal for equal values
-    bound: float  # on its magnitude; not finite if the value may not be
+    key: str  # nodes with the same key have the same value
+    bound: float  # the largest magnitude of its value; not finite if that may not be
     value: float | None = None
     operation: str | None = None
     arguments: Sequence["_Node"] = ()
@@ -54,9 +54,14 @@ class _Node:
     steep: bool = False  # it overflows at ordinary inputs, so its place in a product matters
 
 
+class _Factor(NamedTuple):
+    sign: str  # "*" or "/"
+    node: _Node
+
+
 class _Term(NamedTuple):
     weight: float
-    factors: list[tuple[str, _Node]]  # each with "*" or "/"
+    factors: list[_Factor]
 
 
 def simplify(expression: Expression) -> Expression:
@@ -162,7 +167,7 @@ def _rewritten(node: _Node, any_zero: bool) -> _Node:
         case ("*", 0, _) | ("*", _, 0) if any_zero and finite:
             return _constant(0.0)
         case ("-" | "protected_div", _, _) if same and finite:
-            return _constant(float(node.operation != "-"))
+            return _constant(0.0 if node.operation == "-" else 1.0)
         case "protected_div", _, float(divisor):
             return _make("/", first, last) if divisor else _constant(1.0)
         case "+", _, _ if same:
@@ -198,40 +203,40 @@ def _term(node: _Node) -> _Term:
     if node.operation == "neg":
         weight, factors = _term(node.arguments[0])
         return _Term(-weight, factors)
-    whole = _Term(1.0, [("*", node)])
+    whole = _Term(1.0, [_Factor("*", node)])
     if node.operation not in _PRODUCTS:
         return whole
     left, right = map(_term, node.arguments)
     if node.steep and len(right.factors) > 1 and (left.factors or node.operation == "/"):
-        right = _Term(right.weight, [("*", _product(_Term(1.0, right.factors)))])
+        right = _Term(right.weight, [_Factor("*", _product(_Term(1.0, right.factors)))])
     if node.operation == "*":
         weight, factors = left.weight * right.weight, right.factors
     else:
         weight = left.weight / right.weight if right.weight else math.inf
-        factors = [("/" if sign == "*" else "*", factor) for sign, factor in right.factors]
+        factors = [_Factor("/" if sign == "*" else "*", factor) for sign, factor in right.factors]
     underflowed = abs(weight) < 1e-300 and left.weight and right.weight
-    return (
-        whole if underflowed or not math.isfinite(weight) else _Term(weight, left.factors + factors)
-    )
+    if underflowed or not math.isfinite(weight):
+        return whole
+    return _Term(weight, left.factors + factors)
 
 
 def _product(term: _Term) -> _Node:
-    weight, factors = term.weight, list[tuple[str, _Node]]()
+    weight, factors = term.weight, list[_Factor]()
     unpaired: dict[tuple[str, str], int] = {}
     for sign, factor in term.factors:
         if (sign, factor.key) in unpaired and not factor.steep:
-            factors[unpaired.pop((sign, factor.key))] = sign, _make("square", factor)
+            factors[unpaired.pop((sign, factor.key))] = _Factor(sign, _make("square", factor))
         else:
             unpaired[sign, factor.key] = len(factors)
-            factors.append((sign, factor))
+            factors.append(_Factor(sign, factor))
     node = _constant(weight)
-    if factors and factors[0][0] == "*":
+    if factors and factors[0].sign == "*":
         if abs(weight) == 1:
-            node = factors.pop(0)[1]
+            node = factors.pop(0).node
             node = node if weight > 0 else _make("neg", node)
         elif weight and 2 * len(repr(1 / weight)) < len(repr(weight)) and abs(weight) > 1e-300:
-            node = factors.pop(0)[1]
-            factors.append(("/", _constant(1 / weight)))  # x/3 reads better than 0.333...*x
+            node = factors.pop(0).node
+            factors.append(_Factor("/", _constant(1 / weight)))  # x/3 reads better than 0.333...*x
     for sign, factor in factors:
         node = _make(sign, node, factor)
     return node
@@ -274,11 +279,12 @@ def _sum(terms: list[_Term], noticed: _Noticed) -> _Node | None:
     if not kept:
         return _constant(0.0)
     # Starting with -x would cost a node.
-    node = _product(kept.pop(min(range(len(kept)), key=lambda index: kept[index].weight == -1)))
+    first = next((index for index, term in enumerate(kept) if term.weight != -1), 0)
+    node = _product(kept.pop(first))
     for weight, factors in kept:
         node = _make("-" if weight < 0 else "+", node, _product(_Term(abs(weight), factors)))
     return node
 
 
-def _is_finite(factors: list[tuple[str, _Node]]) -> bool:
+def _is_finite(factors: list[_Factor]) -> bool:
     return math.isfinite(_product(_Term(1.0, factors)).bound)

@@ -51,7 +51,8 @@ def to_sympy(expression: Expression) -> Any:
             f"in SymPy the formula would have over {MAX_WRITTEN_NODES:,} nodes, since a protected "
             "function repeats its argument; ask for its text, LaTeX or Python instead"
         )
-    return _convert(expression)[0]
+    converted, _ = _convert(expression)
+    return converted
 
 
 def latex(expression: Expression, digits: int | None = 6) -> str:
@@ -63,8 +64,9 @@ def _written_size(node: Expression) -> int:
     if not isinstance(node, Call):
         return 1
     sizes = list(map(_written_size, node.arguments))
-    repeats = built_in(node.primitive) in ("protected_div", "protected_log")
-    return 1 + sum(sizes) + repeats * sizes[-1]
+    if built_in(node.primitive) in ("protected_div", "protected_log"):
+        sizes.append(sizes[-1])  # the condition repeats the last argument
+    return 1 + sum(sizes)
 
 
 def _convert(node: Expression) -> tuple[Any, int]:
@@ -108,9 +110,8 @@ def _apply(operation: str, arguments: Sequence[Any], tidy: bool) -> Any:
             return sympy.Mul(-1, first, evaluate=tidy)
         case "square":
             return _apply("pow", [first, sympy.Integer(2)], tidy)
-        case "pow" if (
-            first.is_Piecewise and last.is_Number
-        ):  # SymPy cannot typeset a power of a Piecewise
+        case "pow" if first.is_Piecewise and last.is_Number:
+            # SymPy cannot typeset a power of a Piecewise.
             (then, condition), (otherwise, _) = first.args
             powers = (_apply("pow", [base, last], tidy) for base in (then, otherwise))
             return _choice(condition, *powers)
@@ -147,7 +148,8 @@ def _truth(value: Any) -> Any:
 def _choice(condition: Any, then: Any, otherwise: Any) -> Any:
     if condition in (sympy.true, sympy.false):
         return sympy.S(then if condition else otherwise)
-    # A pair's own constructor multiplies out nested conditions, which takes exponential time.
+    # The public constructors multiply out nested conditions even with evaluate=False, which
+    # doubles the result at each level. `__new__` of their base classes only stores the arguments.
     pairs = ((then, condition), (otherwise, sympy.true))
     branches = [sympy.Tuple.__new__(ExprCondPair, *map(sympy.S, pair)) for pair in pairs]
     return sympy.Basic.__new__(sympy.Piecewise, *branches)
@@ -162,7 +164,8 @@ class _Latex(Notation):
         if name in _GREEK.values():
             return f"\\{name}"
         if short := re.fullmatch(r"([A-Za-z])(?:_?([0-9]+))?", name):
-            return f"{short[1]}_{{{short[2]}}}" if short[2] else name
+            letter, subscript = short.groups()
+            return f"{letter}_{{{subscript}}}" if subscript else name
         return _escaped(name)
 
     def constant(self, value: float) -> Piece:
@@ -182,9 +185,9 @@ class _Latex(Notation):
                     node, [left, Piece(right.text, Binding.SUM) if signed else right]
                 )
             case "/", [top, bottom]:
-                signed = top.text.startswith("-") and top.binding > Binding.SUM
-                fraction = rf"\frac{{{top.text[signed:]}}}{{{bottom.text}}}"
-                return Piece("-" * signed + fraction, Binding.SIGN)
+                sign = "-" if top.text.startswith("-") and top.binding > Binding.SUM else ""
+                fraction = rf"\frac{{{top.text.removeprefix(sign)}}}{{{bottom.text}}}"
+                return Piece(sign + fraction, Binding.SIGN)
             case "sqrt", [operand]:
                 return Piece(rf"\sqrt{{{operand.text}}}")
             case "abs", [operand]:

@@ -306,3 +306,14 @@ def test_deep_trees(functions):
     else:
         assert isinstance(to_sympy(tree), sympy.Expr)
     np.testing.assert_array_equal(exported(tree)["predict"](ROWS), evaluate(tree, ROWS.T))
+
+
+def test_nested_conditions_are_not_multiplied_out():
+    """`symbolic._choice` goes around SymPy's constructors, which double them at each level."""
+    formula = "a"
+    for _ in range(8):
+        formula = f"if({formula} + b, a, c)"
+    assert to_sympy(read(formula)).count(sympy.Symbol) == 1 + 8 * 3
+
+    a, b, c = sympy.symbols(NAMES, real=True)
+    assert to_sympy(read("if(a, b, c)")) == sympy.Piecewise((b, a > 0), (c, True))
