@@ -1,8 +1,8 @@
 """Labels say where each locus of a brood came from; operations move them as they move genomes.
 
 From the low bits up, a label holds: a locus or, past the genome's length, the number of a write;
-the row of the copy that it came from, plus one; and for GEP the operation, counted from 1, since
-which it has been coding, or 0 while it is not.
+the row of the copy that it came from, plus one; and for GEP the operation, counted from 1, that
+made it coding, or 0 while it does not code.
 """
 
 from functools import lru_cache
@@ -15,8 +15,17 @@ from evodb.gep.chromosome import Layout
 from evodb.gep.karva import read_chromosome
 from evodb.jit import kernel
 
-_ROW_SHIFT, _WAKER_SHIFT = 32, 54
-_PLACE, _ORIGIN = (1 << _ROW_SHIFT) - 1, (1 << _WAKER_SHIFT) - 1
+_ROW_SHIFT, _OPERATION_SHIFT = 32, 54
+_PLACE, _ORIGIN = (1 << _ROW_SHIFT) - 1, (1 << _OPERATION_SHIFT) - 1
+
+# Columns of the log that `writes` makes. Its step is 0 for a write that is no mutation.
+_WRITE_STEP, _WRITE_OLD, _WRITE_NEW, WRITE_COLUMNS = range(4)
+
+# Columns of the mutations and the activations that `inherit` returns. Both start with a child
+# and a locus of it; an activation then says where the dormant mutation was first written.
+CHILD_ID, LOCUS = range(2)
+MUTATION_STEP, OLD_VALUE, NEW_VALUE, CODING, MUTATION_COLUMNS = range(2, 7)
+MUTATED_ID, MUTATED_LOCUS, ACTIVATION_STEP, ACTIVATION_COLUMNS = range(2, 6)
 
 
 @lru_cache(4)
@@ -41,7 +50,8 @@ def _whole_labels(rows: int, length: int) -> Ints:
 
 
 def waker(label: int) -> int:
-    return label >> _WAKER_SHIFT
+    """The operation, counted from 1, that made the locus coding; 0 if it does not code."""
+    return label >> _OPERATION_SHIFT
 
 
 @kernel
@@ -60,11 +70,12 @@ def writes(
     sites: Ints, offsets: Ints, loci: Ints, values: Floats, genomes: Floats, step: int
 ) -> Floats:
     """A row for each value that is about to be written: the step, the old value, the new."""
-    log = np.empty((len(values), 3))
+    log = np.empty((len(values), WRITE_COLUMNS))
     for k in range(len(sites)):
         for entry in range(offsets[k], offsets[k + 1]):
-            log[entry, 0], log[entry, 2] = step, values[entry]
-            log[entry, 1] = genomes[sites[k, ROW], min(loci[entry], genomes.shape[1] - 1)]
+            log[entry, _WRITE_STEP], log[entry, _WRITE_NEW] = step, values[entry]
+            locus = min(loci[entry], genomes.shape[1] - 1)  # `apply` refuses a misfit later
+            log[entry, _WRITE_OLD] = genomes[sites[k, ROW], locus]
     return log
 
 
@@ -89,8 +100,8 @@ def mark_expression(
         row = labels[child]
         for locus in range(len(row)):
             label = row[locus]
-            awake = label if label > _ORIGIN else label | (number << _WAKER_SHIFT)
-            row[locus] = awake if coding[locus] else label & _ORIGIN
+            coding_label = label if label > _ORIGIN else label | (number << _OPERATION_SHIFT)
+            row[locus] = coding_label if coding[locus] else label & _ORIGIN
 
 
 @kernel
@@ -100,7 +111,8 @@ def other_parents(labels: Array, parent_ids: Ints, first_id: int) -> tuple[Ints,
     seen = np.empty(len(parent_ids) + 1, np.int64)  # by row: the last child that drew on it
     for index in range(len(seen)):
         seen[index] = -1
-    found, further = np.empty(len(seen), np.int64), [0][:0]
+    found = np.empty(len(seen), np.int64)
+    further = [0][:0]  # an empty list, whose type Numba can tell
     for child in range(len(labels)):
         seen[0], count = child, 0
         for label in labels[child]:
@@ -111,7 +123,7 @@ def other_parents(labels: Array, parent_ids: Ints, first_id: int) -> tuple[Ints,
                 for index in range(count):
                     new &= found[index] != parent
                 if new:
-                    for index in range(count):  # keep them in order
+                    for index in range(count):  # an insertion that keeps `found` sorted
                         parent, found[index] = max(parent, found[index]), min(parent, found[index])
                     found[count] = parent
                     count += 1
@@ -142,37 +154,35 @@ def inherit(
     """
     count, length = labels.shape
     tags = np.empty((count, length), np.int64)
-    mutations, woken = np.empty((room, 6)), np.empty((room, 5), np.int64)
-    mutated = awake = 0
+    mutations = np.empty((room, MUTATION_COLUMNS))
+    activations = np.empty((room, ACTIVATION_COLUMNS), np.int64)
+    mutated = activated = 0
     for child in range(count):
+        child_id = first_id + child
         for locus in range(length):
             label, tag = labels[child, locus], 0
-            place, waker = label & _PLACE, label >> _WAKER_SHIFT
-            if place < length:
+            place, operation = label & _PLACE, label >> _OPERATION_SHIFT
+            if place < length:  # the value is inherited
                 row = parent_rows[np.uint64(((label & _ORIGIN) >> _ROW_SHIFT) - 1)]
                 tag = old_tags[np.uint64(row), np.uint64(place)]
-                if min(tag, waker):
-                    at = min(awake, room - 1)
-                    woken[at, 0], woken[at, 1], woken[at, 4] = (
-                        first_id + child,
-                        locus,
-                        steps[waker - 1],
-                    )
-                    woken[at, 2], woken[at, 3] = tag // length, tag % length
-                    awake += 1
-            elif log[place - length, 0]:
-                at = min(mutated, room - 1)
-                mutations[at, 0], mutations[at, 1], mutations[at, 5] = (
-                    first_id + child,
-                    locus,
-                    waker > 0,
-                )
-                for column in range(3):
-                    mutations[at, 2 + column] = log[place - length, column]
+                if min(tag, operation) != 0:  # it is tagged and it codes: one branch tests both
+                    at = min(activated, room - 1)
+                    activations[at, CHILD_ID], activations[at, LOCUS] = child_id, locus
+                    activations[at, MUTATED_ID] = tag // length
+                    activations[at, MUTATED_LOCUS] = tag % length
+                    activations[at, ACTIVATION_STEP] = steps[operation - 1]
+                    activated += 1
+            elif log[place - length, _WRITE_STEP] != 0:
+                at, write = min(mutated, room - 1), place - length
+                mutations[at, CHILD_ID], mutations[at, LOCUS] = child_id, locus
+                mutations[at, MUTATION_STEP] = log[write, _WRITE_STEP]
+                mutations[at, OLD_VALUE] = log[write, _WRITE_OLD]
+                mutations[at, NEW_VALUE] = log[write, _WRITE_NEW]
+                mutations[at, CODING] = operation > 0
                 mutated += 1
-                tag = 0 if waker else (first_id + child) * length + locus
+                tag = 0 if operation > 0 else child_id * length + locus
             tags[child, locus] = tag
-    return tags, mutations[:mutated], woken[:awake], max(mutated, awake)
+    return tags, mutations[:mutated], activations[:activated], max(mutated, activated)
 
 
 @kernel
