@@ -2,7 +2,7 @@
 
 from collections import defaultdict
 from itertools import pairwise
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -22,7 +22,10 @@ _STROKES = {
     _MATE: {"color": "#cdd4dd", "width": 1},
 }
 
-Point = tuple[float, Individual]  # a place along the axis, and who stands there
+
+class Point(NamedTuple):
+    x: float
+    individual: Individual
 
 
 def _chosen(steps: list[Descent], sign: float) -> list[int]:
@@ -40,26 +43,35 @@ def _cause(individual: Individual) -> list[str]:
     return individual.operators() if individual.parents else ["founder"]
 
 
+def _kind(causes: list[str]) -> str:
+    """The entry in the legend for an individual with these causes."""
+    if not causes:
+        return _COPY
+    return causes[0] if len(causes) == 1 else _SEVERAL
+
+
 def ancestry(reader: Reader, best: Individual, colours: dict[str, str]) -> dict[str, Any]:
     steps, sign = lineage(reader, best.id), reader.rules().ranking.signs[0]
     places = _chosen(steps, sign)
     line = load(reader, list(dict.fromkeys([*(steps[place].id for place in places), best.id])))
     parents = {each.id: each for each in load(reader, [p for one in line for p in one.parents])}
-    points: list[Point] = list(enumerate(line))
+    points = [Point(number, each) for number, each in enumerate(line)]
     edges: dict[str, list[tuple[Point, Point]]] = defaultdict(list)
     kinds: dict[str, list[Point]] = defaultdict(list)
     for number, pair in enumerate(pairwise(points)):
         skips = number + 1 < len(places) and places[number + 1] > places[number] + 1
         edges["skips" if skips else "line"].append(pair)
     for number, each in enumerate(line):
-        first, *others = (_cause(each) if number < len(places) else []) or [_COPY]
-        kinds[_SEVERAL if others else first].append((number, each))
+        # A winner that is only a copy of the line's last step comes after `places`.
+        causes = _cause(each) if number < len(places) else []
+        kinds[_kind(causes)].append(points[number])
         for mate in each.parents[1:]:
-            kinds[_MATE].append((number - 0.5, parents[mate]))
-            edges[_MATE].append((kinds[_MATE][-1], (number, each)))
+            beside = Point(number - 0.5, parents[mate])
+            kinds[_MATE].append(beside)
+            edges[_MATE].append((beside, points[number]))
     shown = {each.id: each for some in kinds.values() for _, each in some}
-    firsts = load(reader, [each.parents[0] for each in shown.values() if each.parents])
-    copied = {each.id: each for each in firsts}
+    first_parents = load(reader, [each.parents[0] for each in shown.values() if each.parents])
+    copied = {each.id: each for each in first_parents}
     return {
         "chart": _graph(reader, line, kinds, edges, colours),
         "steps": len(steps) - 1,
@@ -83,26 +95,35 @@ def _graph(
     everyone = (each.first_objective for some in kinds.values() for _, each in some)
     scores = [score for score in everyone if score is not None]
     losses, scaled = [sign * score for score in scores], scale(scores)
-    edge = max(losses) if scaled == "log" else _edge(losses)
+    limit = max(losses) if scaled == "log" else _axis_limit(losses)
 
-    def beyond(individual: Individual) -> bool:
-        return individual.first_objective is None or sign * individual.first_objective > edge
+    def off_axis(individual: Individual) -> bool:
+        return individual.first_objective is None or sign * individual.first_objective > limit
 
     def height(individual: Individual) -> float | None:
-        return sign * edge if beyond(individual) else individual.first_objective
+        return sign * limit if off_axis(individual) else individual.first_objective
 
     def strokes(kind: str) -> Chart:
-        xs = [x for start, end in edges[kind] for x in (start[0], end[0], None)]
-        ys = [y for start, end in edges[kind] for y in (height(start[1]), height(end[1]), None)]
+        xs = [x for start, end in edges[kind] for x in (start.x, end.x, None)]
+        ys = [
+            y
+            for start, end in edges[kind]
+            for y in (height(start.individual), height(end.individual), None)
+        ]
         return scatter("", xs, ys, line=_STROKES[kind], hoverinfo="skip", showlegend=False)
+
+    def diameter(kind: str, individual: Individual) -> int:
+        if kind == _MATE:
+            return 8
+        return 18 if individual is line[-1] else 12
 
     def dots(kind: str, points: list[Point]) -> Chart:
         xs, members = zip(*points, strict=True)
         marker = {
             "color": (colours | {_SEVERAL: INK, _MATE: "white"}).get(kind, GREY),
             "line": {"color": GREY if kind == _MATE else "white", "width": 1.5},
-            "size": [8 if kind == _MATE else 18 if each is line[-1] else 12 for each in members],
-            "symbol": ["x" if beyond(each) else "circle" for each in members],
+            "size": [diameter(kind, each) for each in members],
+            "symbol": ["x" if off_axis(each) else "circle" for each in members],
             "opacity": 1,
         }
         ids, texts = [each.id for each in members], list(map(_hover, members))
@@ -117,7 +138,7 @@ def _graph(
     return chart(traces, along, axis(fitness_title(reader), type=scaled), 360)
 
 
-def _edge(losses: list[float]) -> float:
+def _axis_limit(losses: list[float]) -> float:
     """The worst loss that a linear axis has room for, so that one wild score cannot flatten it."""
     usual = float(np.quantile(losses, 0.8))
     return min(max(losses), usual + 6 * (usual - min(losses) or np.inf))

@@ -29,7 +29,8 @@ def write_plot(comparison: Comparison, destination: Destination) -> Path:
 
 def _caption(group: Group) -> str:
     name = "".join(letter if letter.isprintable() else " " for letter in group.name)
-    return brief(name, width=30) + f" ({group.runs} runs)" * (group.runs > 1)
+    name = brief(name, width=30)
+    return f"{name} ({group.runs} runs)" if group.runs > 1 else name
 
 
 def _drawable(group: Group) -> Floats:
@@ -40,17 +41,19 @@ def _drawable(group: Group) -> Floats:
 
 def _figure(comparison: Comparison) -> Figure:
     groups = comparison.groups
-    judged = any(group.successes is not None for group in groups)
-    columns = min(len(groups), 4 if judged else 3)
-    figure = Figure((9 if judged else 7, 3.3 + 0.2 * len(groups) / columns), layout="constrained")
-    panels = figure.subplots(1, 1 + judged, squeeze=False)[0]
+    has_target = any(group.successes is not None for group in groups)
+    columns = min(len(groups), 4 if has_target else 3)
+    figure = Figure(
+        (9 if has_target else 7, 3.3 + 0.2 * len(groups) / columns), layout="constrained"
+    )
+    panels = figure.subplots(1, 2 if has_target else 1, squeeze=False)[0]
     fitness, success, lines = panels[0], panels[-1], []
     palette = colours(group.name for group in groups)
     shade = min(0.16, 0.5 / len(groups))
     for number, group in enumerate(groups):
         curve, colour = group.curve, palette[group.name]
         style = {"color": colour, "linestyle": _DASHES[number // len(PALETTE) % len(_DASHES)]}
-        style |= {"drawstyle": "steps-post", "marker": "o" * (len(curve.evaluations) == 1)}
+        style |= {"drawstyle": "steps-post", "marker": "o" if len(curve.evaluations) == 1 else ""}
         low, median, high = _drawable(group)
         lines += fitness.plot(curve.evaluations, median, **style)
         band = {"color": colour, "alpha": shade, "linewidth": 0, "step": "post"}
@@ -59,7 +62,7 @@ def _figure(comparison: Comparison) -> Figure:
             success.plot(curve.evaluations, curve.reached, **style)
     fitness.set_yscale(scale(np.hstack(list(map(_drawable, groups)))))
     fitness.set_title("Best fitness: median and middle half of the runs", loc="left")
-    if judged:
+    if has_target:
         goal = "their target" if comparison.target is None else brief(comparison.target)
         success.set_title(f"Runs that have reached {goal}", loc="left")
         success.set_ylim(-0.03, 1.03)

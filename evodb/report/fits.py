@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from evodb.arrays import Floats
+from evodb.arrays import Flags, Floats, Ints
 from evodb.audit.fronts import front
 from evodb.audit.individuals import Individual
 from evodb.audit.models import Model
@@ -34,14 +34,19 @@ def fit(reader: Reader, best: Individual) -> dict[str, Any]:
     }
     if not model.columns.labels:
         sampled = any(len(rows.target) > _POINTS for rows in tables.values())
-        return found | {"chart": _scatter(model, parts), "sampled": _POINTS * sampled}
+        return found | {"chart": _scatter(model, parts), "sampled": _POINTS if sampled else None}
     confusions = {
-        part: np.bincount(
-            2 * target.astype(int) + (outputs >= model.problem.threshold), minlength=4
-        ).reshape(2, 2)
+        part: _confusion(target, outputs >= model.problem.threshold)
         for part, (target, outputs) in parts.items()
     }
     return found | {"chart": _classes(model, *parts["train"]), "confusions": confusions}
+
+
+def _confusion(target: Floats, predicted: Flags) -> Ints:
+    """Counts, with a row for each actual class and a column for each predicted one."""
+    counts = np.zeros((2, 2), np.int64)
+    np.add.at(counts, (target.astype(int), predicted.astype(int)), 1)
+    return counts
 
 
 def _scatter(model: Model, parts: Parts) -> Chart:
@@ -61,7 +66,7 @@ def _classes(model: Model, target: Floats, outputs: Floats) -> Chart:
     finite, threshold = np.isfinite(outputs), model.problem.threshold
     low, high = np.quantile(np.append(outputs[finite], threshold), (0.01, 0.99))
     edges = np.linspace(min(low, threshold - 0.5), max(high, threshold + 0.5), _BINS + 1)
-    edges += threshold - edges[np.abs(edges - threshold).argmin()]  # no bar straddles it
+    edges += threshold - edges[np.abs(edges - threshold).argmin()]  # no bar straddles the threshold
     traces = []
     for number, (name, colour) in enumerate(
         zip(model.columns.labels or (), (BLUE, ORANGE), strict=True)
@@ -87,11 +92,11 @@ def sizes(reader: Reader, best: Individual) -> Chart:
         return scatter(name, nodes, [each.fitness for each in some], mode, **hovers(texts), **style)
 
     # The front is by size before simplifying, which may undo the order.
-    sign, record, kept = reader.rules().ranking.signs[0], np.inf, []
+    sign, lowest_loss, kept = reader.rules().ranking.signs[0], np.inf, []
     sampled = [members[place] for place in spread(len(members), _FORMULAS)]
     for each in sorted(sampled, key=lambda it: (it.formula and it.formula.size, sign * it.fitness)):
-        if sign * each.fitness < record:
-            record = sign * each.fitness
+        if sign * each.fitness < lowest_loss:
+            lowest_loss = sign * each.fitness
             kept.append(each)
     traces = [
         points("best of its size", kept, "lines+markers", line={"color": BLUE, "shape": "hv"}),

@@ -41,21 +41,21 @@ def _facts(reader: Reader) -> dict[str, Any]:
 
 
 def _winner(reader: Reader, best: Individual) -> dict[str, Any]:
-    # These load Numba, which a notebook's summary does without.
+    # These modules load Numba, which a notebook's summary does without.
     from evodb.audit.origin import origin
     from evodb.report.ancestry import ancestry
     from evodb.report.chromosomes import chromosome
 
     palette = colours(step.operator for step in reader.steps.values())
     palette |= {"founder": GREY, "seeded": "#66717f"}
-    table, several = reader.rules().recipe, isinstance(best.fitness, list)
+    has_table, has_objectives = reader.rules().recipe is not None, isinstance(best.fitness, list)
     return {
         "palette": palette,
         "origin": origin(reader, best.id),
-        "tree": best.formula and tree(best.formula),
-        "fit": table and fits.fit(reader, best),
-        "sizes": table and fits.sizes(reader, best),
-        "front": several and fits.objectives(reader),
+        "tree": tree(best.formula) if best.formula else None,
+        "fit": fits.fit(reader, best) if has_table else None,
+        "sizes": fits.sizes(reader, best) if has_table else None,
+        "front": fits.objectives(reader) if has_objectives else None,
         "ancestry": ancestry(reader, best, palette),
         "chromosome": chromosome(reader, best),
         "operators": search.operators(reader),
@@ -72,11 +72,12 @@ def write_report(reader: Reader, destination: Destination) -> Path:
         "mark": MARK,
         "plotly": get_plotlyjs(),
         "length": reader.genome.length,
-        "progress": reader.record.generation >= 0 and search.progress(reader),
+        "progress": search.progress(reader) if reader.record.generation >= 0 else None,
         "failures": search.failures(reader),
         "settings": {key: value for key, value in settings if value not in (None, [], {})},
     }
-    facts |= _winner(reader, facts["best"]) if facts["best"] else {}
+    if facts["best"]:
+        facts |= _winner(reader, facts["best"])
     path.write_bytes(_templates().get_template("page.html").render(facts).encode(errors="replace"))
     return path
 
