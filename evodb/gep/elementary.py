@@ -88,8 +88,9 @@ _SMALLEST_NORMAL = 2.0**-1022
 _ROOT_HALF_BITS = int(np.float64(math.sqrt(0.5)).view(np.int64))
 
 
-def _define_fma(_context: Any, a: Any, b: Any, c: Any) -> Any:
-    """a * b + c with one rounding."""
+@intrinsic  # type: ignore[untyped-decorator]
+def _fma(_context: Any, a: Any, b: Any, c: Any) -> Any:
+    """a * b + c with one rounding, on which the accuracy rests. Numba has no such function."""
 
     def generate(_context: Any, builder: Any, _signature: Any, arguments: Any) -> Any:
         return builder.fma(*arguments)
@@ -97,32 +98,22 @@ def _define_fma(_context: Any, a: Any, b: Any, c: Any) -> Any:
     return types.float64(types.float64, types.float64, types.float64), generate
 
 
-def _define_polynomial(_context: Any, x: Any, coefficients: Any) -> Any:
-    """Horner's rule, unrolled here because a loop would be slower to compile."""
-
-    def generate(_context: Any, builder: Any, _signature: Any, arguments: Any) -> Any:
-        point, values = arguments
-        total = builder.extract_value(values, 0)
-        for position in range(1, len(coefficients)):
-            total = builder.fma(total, point, builder.extract_value(values, position))
-        return total
-
-    return types.float64(types.float64, coefficients), generate
+@helper
+def _polynomial(x: float, coefficients: tuple[float, ...]) -> float:
+    total = coefficients[0]
+    for coefficient in coefficients[1:]:
+        total = _fma(total, x, coefficient)
+    return total
 
 
-def _reinterpret(source: Any, target: Any) -> Any:
-    """A function that reads the bits of one type as another."""
-
-    def generate(context: Any, builder: Any, _signature: Any, arguments: Any) -> Any:
-        return builder.bitcast(arguments[0], context.get_value_type(target))
-
-    return intrinsic(lambda _context, value: (target(source), generate))
+@helper
+def _to_bits(x: float) -> int:
+    return int(np.float64(x).view(np.int64))
 
 
-_fma = intrinsic(_define_fma)
-_polynomial = intrinsic(_define_polynomial)
-_to_bits = _reinterpret(types.float64, types.int64)
-_from_bits = _reinterpret(types.int64, types.float64)
+@helper
+def _from_bits(bits: int) -> float:
+    return float(np.int64(bits).view(np.float64))
 
 
 @helper

@@ -1,14 +1,10 @@
 """Runs a graph's instructions over a table, one block of rows at a time."""
 
 import ctypes
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from typing import Any
 
 import numpy as np
-from llvmlite import ir
-from numba import types
-from numba.extending import intrinsic
 
 from evodb.arrays import Floats, Ints
 from evodb.errors import EvodbError
@@ -22,7 +18,10 @@ BLOCK = 512  # rows; a few registers of this size fit the first-level cache
 _PARTS = 16  # sums are taken in this many fixed parts, so that threads cannot change them
 _THREADED = 400_000  # instructions times rows; on less, threads cost more than they save
 _START, _COUNT, _PART = range(3)  # the columns of `Interpreter.blocks`
-_Callback = ctypes.CFUNCTYPE(None, ctypes.c_int64, ctypes.c_int64)
+
+Callback = Callable[[int, int], None]  # it takes an instruction's number and a count of rows
+_c_function = ctypes.CFUNCTYPE(None, ctypes.c_int64, ctypes.c_int64)
+_NO_CALLBACK: Callback = _c_function(lambda instruction, count: None)
 
 
 class Interpreter:
@@ -73,7 +72,7 @@ class Interpreter:
             if thread > 0:  # every thread needs the first row's shifts; its sums go to a spare part
                 blocks, weights = np.vstack(((0, 1, self.parts), blocks)), np.append(0, weights)
             registers = _aligned(count, min(BLOCK, self.columns.shape[1]))
-            with _UserPrimitives(graph, instructions, registers) as address:
+            with _UserPrimitives(graph, instructions, registers) as callback:
                 _execute(
                     instructions,
                     self.columns,
@@ -83,7 +82,7 @@ class Interpreter:
                     sums,
                     shifts,
                     stored,
-                    address,
+                    callback,
                 )
 
         others = [self.pool.submit(work, thread) for thread in range(1, threads)]
@@ -108,7 +107,7 @@ class _UserPrimitives:
         self.primitives, self.instructions = graph.gep.primitives, instructions
         self.registers = registers
         self.error: BaseException | None = None
-        self.callback = _Callback(self._call) if graph.opcodes.max() >= op.CALL else None
+        self.callback = _c_function(self._call) if graph.opcodes.max() >= op.CALL else _NO_CALLBACK
 
     def _call(self, k: int, count: int) -> None:
         instruction = self.instructions[k].tolist()
@@ -123,28 +122,13 @@ class _UserPrimitives:
         except BaseException as error:  # an exception cannot pass through compiled code
             self.error = error
 
-    def __enter__(self) -> int:
-        """The callback's address, or 0 if the user has no primitives."""
-        if self.callback is None:
-            return 0
-        return ctypes.cast(self.callback, ctypes.c_void_p).value or 0
+    def __enter__(self) -> Callback:
+        return self.callback
 
     def __exit__(self, *_: object) -> None:
-        self.callback = None
+        self.callback = _NO_CALLBACK  # the callback refers to `self`; this frees both now
         if self.error:
             raise self.error
-
-
-@intrinsic  # type: ignore[untyped-decorator]
-def _call_back(typing: Any, address: Any, instruction: Any, count: Any) -> Any:
-    """Call the `_Callback` at an address, which Numba cannot do with a plain integer."""
-
-    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        kind = ir.FunctionType(ir.VoidType(), [ir.IntType(64)] * 2)
-        builder.call(builder.inttoptr(arguments[0], kind.as_pointer()), arguments[1:])
-        return context.get_dummy_value()
-
-    return types.void(types.int64, types.int64, types.int64), generate
 
 
 @reduction
@@ -229,7 +213,7 @@ def _execute(
     sums: Floats,
     shifts: Floats,
     stored: Floats,
-    callback: int,
+    callback: Callback,
 ) -> None:
     for block in range(len(blocks)):
         start, count, part = blocks[block, _START], blocks[block, _COUNT], blocks[block, _PART]
@@ -257,6 +241,6 @@ def _execute(
                 for i in range(count):
                     stored[literal, np.uint64(start + i)] = a[i]
             elif opcode >= op.CALL:
-                _call_back(callback, k, count)
+                callback(k, count)
             else:
                 _compute(opcode, out, a, b, registers[instructions[k, op.THIRD]], count)

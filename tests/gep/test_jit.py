@@ -1,0 +1,41 @@
+"""The options that evodb gives Numba, and that Numba does not promise to keep."""
+
+import numba
+import numpy as np
+import pytest
+
+from evodb import jit
+
+
+def row_total(matrix):
+    total = 0.0
+    for value in matrix[0]:
+        total += value
+    return total
+
+
+@pytest.fixture
+def llvm(tmp_path_factory, monkeypatch):
+    def compiled(decorator):
+        # Numba cannot show code that it loaded from a cache, so each gets an empty one.
+        monkeypatch.setattr(numba.config, "CACHE_DIR", str(tmp_path_factory.mktemp("cache")))
+        function = decorator(row_total)
+        function.compile((numba.typeof(np.empty((1, 1))),))
+        return function.inspect_llvm(function.signatures[0])
+
+    return compiled
+
+
+def test_only_the_wrappers_that_are_called_are_compiled(llvm):
+    plain, kernel, helper = map(llvm, (numba.njit, jit.kernel, jit.helper))
+    assert "@cfunc." in plain and "@cfunc." not in kernel
+    assert "@_ZN7cpython" in kernel and "@_ZN7cpython" not in helper
+
+
+def test_a_helper_is_always_inlined(llvm):
+    assert "alwaysinline" in llvm(jit.helper)
+
+
+def test_a_lean_kernel_counts_no_references(llvm):
+    assert "@NRT_decref" in llvm(jit.kernel)
+    assert "@NRT_decref" not in llvm(jit.lean_kernel)
