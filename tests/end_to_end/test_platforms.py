@@ -14,9 +14,9 @@ import evodb
 
 ASCII_LOCALE = {"LC_ALL": "C", "PYTHONUTF8": "0"}
 
-# Click is imported first, since on the real Windows it loads modules that are missing here.
+# Libraries are imported first, since on Windows they load modules that are missing here.
 ON_WINDOWS = """
-import click, runpy, signal, sys
+import click, importlib.metadata, numpy, runpy, shutil, signal, subprocess, sys, tempfile
 sys.platform, sys.modules["fcntl"] = "win32", None
 del signal.SIGHUP, signal.SIGKILL
 """
@@ -84,7 +84,7 @@ def test_on_windows_a_command_prints_one_line():
 )
 def test_on_windows_python_gets_the_same_line(use):
     script = f"import evodb\ntry: {use}\nexcept evodb.EvodbError as error: print(error)"
-    result = python("-c", "import numpy, shutil, tempfile" + ON_WINDOWS + script)
+    result = python("-c", ON_WINDOWS + script)
     assert result.stdout == f"{WINDOWS_REFUSAL}\n", result.stderr
 
 
