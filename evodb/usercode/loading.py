@@ -10,7 +10,7 @@ from functools import cache
 from importlib.machinery import ModuleSpec, PathFinder, SourceFileLoader
 from pathlib import Path
 from types import CodeType, ModuleType
-from typing import Any
+from typing import Any, NamedTuple
 
 from evodb.errors import EvodbError, unknown
 
@@ -21,7 +21,7 @@ _LIBRARIES = (PACKAGE.resolve(), Path(sysconfig.get_path("stdlib")).resolve())
 @cache
 def is_users_file(filename: str) -> bool:
     """Whether code with this file name is outside Python, evodb and installed packages."""
-    if filename.startswith("<"):  # typed in, or generated
+    if filename.startswith("<"):  # the code was typed in, or generated
         return not filename.startswith("<frozen")
     path = Path(filename).resolve()
     installed = {"site-packages", "dist-packages"}.intersection(path.parts)
@@ -30,11 +30,16 @@ def is_users_file(filename: str) -> bool:
 
 def is_users_module(module: ModuleType) -> bool:
     """Whether this is the main program, or Python source or a folder of it that is the user's."""
-    names = object.__getattribute__(module, "__dict__")  # does not wake a lazy module
+    names = object.__getattribute__(module, "__dict__")  # `vars` would load a lazy module
     if filename := names.get("__file__"):
         return str(filename).endswith(".py") and is_users_file(filename)
     folders = getattr(names.get("__spec__"), "submodule_search_locations", None) or ()
     return names.get("__name__") == "__main__" or any(map(is_users_file, folders))
+
+
+def is_users_class(kind: type) -> bool:
+    module = sys.modules.get(kind.__module__)
+    return module is None or kind.__module__ == "__main__" or is_users_module(module)
 
 
 def load_object(reference: str, folder: Path) -> Any:
@@ -56,7 +61,8 @@ def load_object(reference: str, folder: Path) -> Any:
         raise EvodbError(f"cannot load {reference!r}: {_one_line(error)}") from error
     for name in attribute.split("."):
         if not hasattr(found, name):
-            raise unknown(f"name in {source}:", name, (n for n in dir(found) if n[:2] != "__"))
+            known = (each for each in dir(found) if not each.startswith("__"))
+            raise unknown(f"name in {source}:", name, known)
         found = getattr(found, name)
     return found
 
@@ -64,7 +70,8 @@ def load_object(reference: str, folder: Path) -> Any:
 def _import_file(path: Path) -> ModuleType:
     name = path.stem.replace(".", "_")
     while name in sys.modules or name in sys.stdlib_module_names:
-        if name in sys.modules and _importer.sources.get(name, (None,))[0] == path:
+        source = _importer.sources.get(name)
+        if name in sys.modules and source and source.path == path:
             return sys.modules[name]
         name += "_"  # the name belongs to another module
     loader = _SourceLoader(name, str(path))
@@ -89,34 +96,43 @@ def _one_line(error: BaseException) -> str:
     return " ".join(f"{type(error).__name__}: {error}{places[-1] if places else ''}".split())
 
 
+class _Source(NamedTuple):
+    """A module's file, and what it held when it was loaded."""
+
+    path: Path
+    contents: bytes
+
+    def edited(self) -> bool:
+        return not self.path.is_file() or self.path.read_bytes() != self.contents
+
+
 class _SourceLoader(SourceFileLoader):
     """Ignores cached bytecode, which misses an edit of the same size within the same second."""
 
     def get_code(self, fullname: str) -> CodeType:
         path = Path(self.path)
         source = path.read_bytes()
-        _importer.sources[fullname] = path, source
+        _importer.sources[fullname] = _Source(path, source)
         return compile(source, self.path, "exec", dont_inherit=True)
 
 
 class _Importer:
-    """Imports the modules in one experiment's folders, and remembers their source."""
+    """Imports the modules in one experiment's folders, and remembers their source.
+
+    It is an import hook because a file's siblings, which `import` loads, must not come from stale
+    bytecode either, and must be loaded again once they have been edited.
+    """
 
     def __init__(self) -> None:
         self.experiment: Path | None = None
         self.folders: set[Path] = set()
-        self.sources: dict[str, tuple[Path, bytes]] = {}
+        self.sources: dict[str, _Source] = {}
 
     def enter(self, experiment: Path, folder: Path) -> None:
         """Make `folder` importable, and forget modules that are stale or another experiment's."""
-        if experiment != self.experiment or self._edited():
-            for name in self.sources:
-                sys.modules.pop(name, None)
-                sys.modules.pop(self._namespace(name), None)
-            for old in self.folders:
-                if str(old) in sys.path:
-                    sys.path.remove(str(old))
-            self.experiment, self.folders, self.sources = experiment, set(), {}
+        if experiment != self.experiment or any(each.edited() for each in self.sources.values()):
+            self._forget()
+            self.experiment = experiment
         if folder not in self.folders:
             self.folders.add(folder)
             sys.path.insert(0, str(folder))
@@ -124,15 +140,17 @@ class _Importer:
             sys.meta_path.insert(sys.meta_path.index(PathFinder), self)
         importlib.invalidate_caches()
 
-    def _edited(self) -> bool:
-        sources = self.sources.values()
-        return any(not path.is_file() or path.read_bytes() != source for path, source in sources)
-
-    @staticmethod
-    def _namespace(name: str) -> str:
-        """A folder without `__init__.py` has no source, yet holds on to its modules."""
-        package = name.rpartition(".")[0]
-        return "" if getattr(sys.modules.get(package), "__file__", None) else package
+    def _forget(self) -> None:
+        for name in self.sources:
+            sys.modules.pop(name, None)
+            # A folder without `__init__.py` has no source, yet it holds on to its modules.
+            package = name.rpartition(".")[0]
+            if not getattr(sys.modules.get(package), "__file__", None):
+                sys.modules.pop(package, None)
+        for folder in self.folders:
+            if str(folder) in sys.path:
+                sys.path.remove(str(folder))
+        self.folders, self.sources = set(), {}
 
     def find_spec(
         self, name: str, path: Sequence[str] | None, target: ModuleType | None = None

@@ -14,7 +14,7 @@ def find_program(command: list[str], folder: Path) -> Path:
     name = command[0]
     found = shutil.which(folder.absolute() / name) or ("/" not in name and shutil.which(name))
     if found:
-        return Path(found).absolute()  # not resolved: a virtual environment's Python is a link
+        return Path(found).absolute()  # resolving a link would leave a virtual environment
     if os.path.isfile(folder / name):  # noqa: PTH113 (Path.is_file raises on long names)
         raise EvodbError(f"the program {name!r} is not executable")
     raise EvodbError(f"the program {name!r} is neither in {folder} nor on the PATH")

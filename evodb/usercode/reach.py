@@ -1,235 +1,357 @@
-"""Follow what a Python object reaches, and digest it. `fingerprint` says what is not seen."""
+"""Follow what a Python object reaches, and digest each function, class and value under a label.
 
-import dis
-import functools
+Runs store these digests, so the bytes that make an essential digest are a stored format. Whatever
+is to be seen in addition goes under a label of its own, or into the detailed digest.
+"""
+
 import importlib
 import importlib.util
-import os
-import random
-import sys
-from bisect import bisect_left
-from collections import defaultdict, deque
-from collections.abc import Iterator
+import warnings
+from collections import Counter, defaultdict, deque
 from contextlib import suppress
-from pathlib import PurePath
-from types import CodeType, FunctionType, MappingProxyType, MethodType, ModuleType
+from dataclasses import dataclass, replace
+from functools import partial
+from types import BuiltinFunctionType, FunctionType, MappingProxyType, ModuleType
 from typing import Any
 
-import numpy as np
-from xxhash import xxh3_128, xxh3_128_hexdigest
+from xxhash import xxh3_128
 
-from evodb.usercode.loading import is_users_file, is_users_module
+from evodb.usercode import objects, transient
+from evodb.usercode.bytecode import Step, steps
+from evodb.usercode.digests import Digests, digest
+from evodb.usercode.loading import is_users_class, is_users_file, is_users_module
+from evodb.usercode.objects import ATOMS, INCIDENTAL_NAMES, sort_key, text
+from evodb.usercode.sources import without_layout
 
-_ATOMS = {type(None), type(...), bool, int, float, complex, str}
-_OPAQUE = (random.Random, np.random.Generator, np.random.RandomState, type(os.environ))
-_LAYOUT = {"NOP", "EXTENDED_ARG", "PUSH_NULL", "NOT_TAKEN"}
-_INCIDENTAL = {"__doc__", "__module__", "__firstlineno__", "__file__", "__name__"}
+ASSIGNED = "assigned"  # the essential digest of a variable that the code itself assigns
+_COMPUTED_NAMES = {"eval", "exec", "globals", "__import__", "import_module"}
+_LONGEST_RECORD = 50  # items; a longer list is data, and is not searched for transient values
 
 
-def digest(plain: Any) -> str:
-    return xxh3_128_hexdigest(ascii(plain).encode())
+def digests_of(root: Any) -> dict[str, Digests]:
+    with warnings.catch_warnings(action="ignore"):  # some objects warn when they are pickled
+        return _Walk(root).digests()
 
 
-class Walk:
-    """Digests everything that one object reaches. It uses no recursion, so depth is no limit."""
+@dataclass(frozen=True)
+class _Piece:
+    """Something that is digested under a label."""
+
+    label: str
+    value: Any
+    folder: str  # of its code; cut from text, so that a path made from __file__ survives a move
+    holder: str  # the label of the object among whose contents it was found, if any
+
+
+@dataclass(frozen=True)
+class _Definition:
+    """The body of a function or class, as opposed to a reference to it."""
+
+    of: Any
+
+
+@dataclass(frozen=True)
+class _Varying:
+    """An atom that stands as `steady` in all but the exact digest."""
+
+    steady: Any
+    exact: Any
+
+
+class _Reading:
+    """The digests of one piece, while it is being read."""
+
+    def __init__(self, folder: str) -> None:
+        self.folder = folder
+        self.essential, self.detailed, self.exact = xxh3_128(), xxh3_128(), xxh3_128()
+        self.transient = self.irregular = False
+        self.opaque: set[str] = set()
+        self.seen: dict[int, tuple[int, Any]] = {}  # keeps the objects, so that no id is reused
+        self.unordered: set[int] = set()  # the ids of dicts of attributes
+
+    def write(self, data: bytes) -> None:
+        self.essential.update(data)
+        self.detailed.update(data)
+        self.exact.update(data)
+
+    def write_atom(self, steady: Any, exact: Any) -> None:
+        data = self._encoded(steady)
+        self.essential.update(data)
+        self.detailed.update(data)
+        self.exact.update(data if exact is steady else self._encoded(exact))
+
+    def write_detail(self, plain: Any) -> None:
+        data = self._encoded(plain)
+        self.detailed.update(data)
+        self.exact.update(data)
+
+    def _encoded(self, plain: Any) -> bytes:
+        written = text(plain)
+        return (written.replace(self.folder, "") if self.folder else written).encode() + b";"
+
+    def masked(self, plain: Any) -> Any:
+        """An atom or a list of atoms, without what belongs to this process."""
+        if type(plain) in ATOMS:
+            steady = self._masked_atom(plain)
+        elif len(plain) <= _LONGEST_RECORD:
+            steady = type(plain)(map(self._masked_atom, plain))
+        else:
+            return plain
+        if steady is plain or steady == plain:
+            return plain
+        self.transient = self.irregular = True
+        return steady
+
+    def _masked_atom(self, atom: Any) -> Any:
+        steady = transient.masked(atom)
+        if type(atom) is str and self.folder and atom.startswith(self.folder):
+            # The code's own folder may look temporary, but it is cut from the text anyway.
+            return self.folder + steady[len(transient.masked(self.folder)) :]
+        return steady
+
+
+class _Walk:
+    """It uses no recursion, so depth is no limit."""
 
     def __init__(self, root: Any) -> None:
-        self.waiting: deque[tuple[str, Any, str]] = deque()
-        self.labels: dict[Any, tuple[str, int, Any]] = {}
-        self.counts: dict[str, int] = defaultdict(int)
+        self.waiting: deque[_Piece] = deque()
+        self.held: deque[_Piece] = deque()  # contents, which are read after all else
+        self.references: dict[Any, tuple[list[Any], Any]] = {}
+        self.counts: Counter[str] = Counter()
         self.assigned: set[str] = set()
-        self.folder = ""  # cut from strings, so that paths made from __file__ survive a move
-        self.name = None
+        self.piece, self.reading = _Piece("", root, "", ""), _Reading("")
+        self.root_name = None
         with suppress(Exception):
-            self.name = (root.func if isinstance(root, functools.partial) else root).__name__
+            self.root_name = (root.func if isinstance(root, partial) else root).__name__
         if type(root) is FunctionType and is_users_file(root.__code__.co_filename):
-            self._parts(root)
+            self._refer_to_function(root)
         else:
-            self._label(None, f"object {type(root).__name__}", root)
+            self._refer(None, f"object {type(root).__name__}", root)
 
-    def digests(self) -> dict[str, str]:
-        found = defaultdict(list)
-        while self.waiting:
-            label, value, self.folder = self.waiting.popleft()
-            found[label].append(self._stream(value))
-        return {label: digest(each) for label, each in found.items() if label not in self.assigned}
+    def digests(self) -> dict[str, Digests]:
+        readings = defaultdict(list)
+        while self.waiting or self.held:
+            self.piece = (self.waiting or self.held).popleft()
+            readings[self.piece.label].append(self._read())
+        found = {label: _combined(each) for label, each in readings.items()}
+        for label in self.assigned & found.keys():
+            found[label] = replace(found[label], essential=ASSIGNED)
+        return found
 
-    def _label(self, key: Any, label: str, value: Any) -> list[Any]:
-        """Digest `value` once, under a label of its own. Returns what stands in for it."""
-        if key not in self.labels:
+    def _refer(self, key: Any, label: str, value: Any) -> list[Any]:
+        """Have `value` digested once, under a label of its own. Returns what stands for it."""
+        if key not in self.references:
+            label = self._placed(label)
             self.counts[label] += 1
-            self.labels[key] = label, self.counts[label], value
-            self.waiting.append((label, value, self.folder))
-        return list(self.labels[key][:2])
+            self.references[key] = [label, self.counts[label]], value
+            self.waiting.append(_Piece(label, value, self.reading.folder, self.piece.holder))
+        reference, _ = self.references[key]
+        return list(reference)
 
-    def _stream(self, root: Any) -> str:
-        hasher, stack = xxh3_128(), [root]
-        seen: dict[int, tuple[int, Any]] = {}  # holds the objects, so that no id is used twice
+    def _placed(self, label: str) -> str:
+        return f"{label} in {self.piece.holder}" if self.piece.holder else label
+
+    def _hold(self, value: Any, contents: list[Any]) -> None:
+        """Have the contents of `value` digested once, apart from its parts."""
+        key = "contents", id(value)
+        if contents and key not in self.references:
+            self.references[key] = [], value
+            holder = self.piece.holder or self.piece.label
+            self.held.append(_Piece(f"contents of {holder}", contents, self.reading.folder, holder))
+
+    def _read(self) -> _Reading:
+        reading = self.reading = _Reading(self.piece.folder)
+        stack = [self.piece.value]
         while stack:
             value = stack.pop()
             kind = type(value)
             if kind is bytes:
-                hasher.update(b"%d:%b" % (len(value), value))
-            elif kind in _ATOMS or (kind in (list, tuple) and _ATOMS.issuperset(map(type, value))):
-                hasher.update(_text(value).replace(self.folder or "\0", "").encode() + b";")
-            elif id(value) in seen:
-                hasher.update(b"@%d" % seen[id(value)][0])
+                reading.write(b"%d:%b" % (len(value), value))
+            elif kind in ATOMS or (kind in (list, tuple) and ATOMS.issuperset(map(type, value))):
+                reading.write_atom(reading.masked(value), value)
+            elif kind is _Varying:
+                reading.write_atom(value.steady, value.exact)
+            elif id(value) in reading.seen:
+                number, _ = reading.seen[id(value)]
+                reading.write(b"@%d" % number)
             else:
-                seen[id(value)] = len(seen), value
+                reading.seen[id(value)] = len(reading.seen), value
                 try:
                     parts = self._parts(value)
-                except Exception:  # it cannot be taken apart, as with a lock or an open file
-                    parts = []
-                    with suppress(Exception):
-                        parts = [kind, _is_users_class(kind) and vars(value)]
-                hasher.update(f"{kind.__name__}({len(parts)}".encode())
+                except Exception:
+                    parts = self._unpicklable(value)
+                reading.write(f"{kind.__name__}({len(parts)}".encode())
                 stack += reversed(parts)
-        return hasher.hexdigest()
+        reading.seen.clear()
+        return reading
 
     def _parts(self, value: Any) -> list[Any]:
-        """What a value is made of."""
         kind = type(value)
         if kind in (list, tuple):
             return list(value)
         if issubclass(kind, set | frozenset):
-            return sorted(value, key=_order)
+            return sorted(value, key=sort_key)
         if kind in (dict, defaultdict, MappingProxyType):
-            keys = sorted((key for key in value if key not in _INCIDENTAL), key=_order)
-            return [keys, [value[key] for key in keys], getattr(value, "default_factory", None)]
+            return self._dict(value)
         if kind is _Definition:
-            return self._function(value.of) if type(value.of) is FunctionType else _class(value.of)
+            is_function = type(value.of) is FunctionType
+            return self._function(value.of) if is_function else self._class(value.of)
         if kind is FunctionType:
             return self._refer_to_function(value)
         if issubclass(kind, type):
-            if _is_users_class(value):
-                return self._label(id(value), f"class {value.__name__}", _Definition(value))
+            if is_users_class(value):
+                return self._refer(id(value), f"class {value.__name__}", _Definition(value))
             return [value.__module__.partition(".")[0], value.__qualname__]
         if issubclass(kind, ModuleType):
             if is_users_module(value):
                 return [self._global(vars(value), name) for name in sorted(vars(value))]
             return [value.__name__]
-        return _state(value)
+        return self._object(value)
+
+    def _dict(self, mapping: Any) -> list[Any]:
+        keys = [key for key in mapping if key not in INCIDENTAL_NAMES]
+        ranks = sorted(range(len(keys)), key=lambda index: sort_key(keys[index]))
+        if len(keys) > 1 and id(mapping) not in self.reading.unordered:
+            # Order is only a detail, since a dict that is made from a set has any order.
+            self.reading.write_detail(ranks)
+        keys = [keys[index] for index in ranks]
+        values = [transient.marked(key, mapping[key]) for key in keys]
+        return [keys, values, getattr(mapping, "default_factory", None)]
+
+    def _object(self, value: Any) -> list[Any]:
+        reading = self.reading
+        if transient.is_transient(value):
+            reading.transient = reading.irregular = True
+            return [_Varying(transient.MASK, repr(value))]
+        if (parts := objects.steady_parts(value)) is not None:
+            reading.irregular = True
+            return parts
+        parts = objects.parts(value)
+        reading.unordered.update(id(part) for part in parts if type(part) is dict)
+        with suppress(Exception):
+            self._hold(value, objects.contents(value))
+        if issubclass(type(value), transient.RANDOM_GENERATORS):
+            reading.transient = True
+            reading.exact.update(transient.generator_state(value))
+        elif type(value) is BuiltinFunctionType:
+            reading.write_detail(value.__module__)
+        elif type(value).__module__.startswith("numba."):
+            reading.write_detail(sorted(map(repr, getattr(value, "targetoptions", {}).items())))
+        return parts
+
+    def _unpicklable(self, value: Any) -> list[Any]:
+        kind = type(value)
+        contents, complete = objects.contents_of_unpicklable(value)
+        self._hold(value, contents)
+        with suppress(Exception):
+            if is_users_class(kind):
+                return [kind, vars(value)]
+        if not complete:
+            self.reading.opaque.add(kind.__name__)
+        return [kind, False]
+
+    def _class(self, kind: type) -> list[Any]:
+        members = {
+            name: member
+            for name, member in vars(kind).items()
+            if not name.startswith("__") or hasattr(member, "__get__")
+        }
+        self.reading.unordered.add(id(members))
+        return [kind.__bases__, members]
 
     def _refer_to_function(self, function: FunctionType) -> list[Any]:
         code = function.__code__
         if is_users_file(code.co_filename):
             name = code.co_qualname.rpartition("<locals>.")[2]
-            role = "method" if "." in name else "function" if name == self.name else "helper"
-            return self._label(id(function), f"{role} {name}", _Definition(function))
-        # A library's decorator may hold the user's function and a few options.
-        held = [v for v in _closure(function).values() if type(v) in _ATOMS or callable(v)]
+            role = "method" if "." in name else "function" if name == self.root_name else "helper"
+            return self._refer(id(function), f"{role} {name}", _Definition(function))
+        self._hold(function, objects.closure_contents(function))
         package = str(function.__globals__.get("__name__")).partition(".")[0]
-        return [package, code.co_qualname, vars(function).get("__wrapped__"), held]
+        wrapped = vars(function).get("__wrapped__")
+        return [package, code.co_qualname, wrapped, objects.closure_parts(function)]
 
     def _function(self, function: FunctionType) -> list[Any]:
-        scope = function.__globals__
-        self.folder = str(scope.get("__file__", "")).rpartition("/")[0]
-        parts: list[Any] = [function.__defaults__, function.__kwdefaults__, vars(function)]
-        for name, value in _closure(function).items():
-            parts.append(self._label((id(function), name), f"value {name}", value))
-        steps = list(_steps(function.__code__))
-        attributes = sorted({name for step, name in steps if step in ("LOAD_ATTR", "IMPORT_FROM")})
-        for index, (step, name) in enumerate(steps):
-            if step == "STORE_GLOBAL" or (
-                step == "STORE_DEREF" and name in function.__code__.co_freevars
-            ):
-                self.assigned.add(f"value {name}")
-            elif step == "IMPORT_NAME":
-                for names in _imported(name, steps[index - 2][1], scope, attributes):
-                    used = (n for n in attributes if not isinstance(names.get(n), ModuleType))
-                    parts += [self._global(names, each) for each in used if each in names]
-            elif step in ("LOAD_GLOBAL", "LOAD_NAME"):
-                names = scope  # of a user's module, only the attribute that is named counts
-                while isinstance(module := names.get(name), ModuleType):
-                    index += 1
-                    if steps[index][0] != "LOAD_ATTR" or not is_users_module(module):
-                        break
-                    names, name = vars(module), steps[index][1]
-                parts.append(self._global(names, name))
-        return [digest(steps), *parts]
+        code, scope = function.__code__, function.__globals__
+        self.reading.folder = str(scope.get("__file__", "")).rpartition("/")[0]
+        self.reading.unordered.update((id(function.__kwdefaults__), id(vars(function))))
+        loaded = steps(code)
+        parts: list[Any] = [
+            _Varying(_code_digest(steps(without_layout(code))), _code_digest(loaded)),
+            function.__defaults__,
+            function.__kwdefaults__,
+            vars(function),
+        ]
+        for name, value in objects.closure(function).items():
+            parts.append(self._refer_to_value((id(function), name), name, value))
+        for index, (operation, name) in enumerate(loaded):
+            is_nonlocal = operation == "STORE_DEREF" and name in code.co_freevars
+            if operation == "STORE_GLOBAL" or is_nonlocal:
+                self.assigned.add(self._placed(f"value {name}"))
+            elif operation == "IMPORT_NAME":
+                parts += self._imports(loaded, index, scope)
+            elif operation in ("LOAD_GLOBAL", "LOAD_NAME"):
+                parts.append(self._loaded_global(loaded, index, scope))
+            if operation in ("LOAD_GLOBAL", "LOAD_ATTR") and _computes_names(operation, name):
+                self.reading.opaque.add(name)
+        return parts
+
+    def _loaded_global(self, code: list[Step], index: int, names: dict[str, Any]) -> Any:
+        """What a step loads. Of a user's module, only the attribute that is named counts."""
+        name = code[index].argument
+        while isinstance(module := _resolved(names.get(name)), ModuleType):
+            index += 1
+            if code[index].operation != "LOAD_ATTR" or not is_users_module(module):
+                break
+            names, name = vars(module), code[index].argument
+        return self._global(names, name)
+
+    def _imports(self, code: list[Step], index: int, scope: dict[str, Any]) -> list[Any]:
+        """What a function may use of the user's modules that one of its steps imports."""
+        used = sorted({name for step, name in code if step in ("LOAD_ATTR", "IMPORT_FROM")})
+        level = code[index - 2].argument
+        return [
+            self._global(names, name)
+            for names in _imported(code[index].argument, level, scope, used)
+            for name in used
+            if name in names and not isinstance(names[name], ModuleType)
+        ]
 
     def _global(self, names: dict[str, Any], name: str) -> Any:
-        if name not in names or name in _INCIDENTAL or (name[:2] == "__" == name[-2:]):
+        if name not in names or (name.startswith("__") and name.endswith("__")):
             return None
-        if issubclass(type(names[name]), FunctionType | type | ModuleType):
-            return names[name]
-        return self._label((id(names), name), f"value {name}", names[name])
+        value = _resolved(names[name])
+        if issubclass(type(value), FunctionType | type | ModuleType):
+            return value
+        return self._refer_to_value((id(names), name), name, value)
+
+    def _refer_to_value(self, key: Any, name: str, value: Any) -> list[Any]:
+        return self._refer(key, f"value {name}", transient.marked(name, value))
 
 
-class _Definition:
-    """The body of a function or class, as opposed to a reference to it."""
-
-    def __init__(self, of: Any) -> None:
-        self.of = of
+def _resolved(value: Any) -> Any:
+    """The value, or what it stands for if it is one of Python 3.15's lazy imports."""
+    return value.resolve() if type(value).__name__ == "lazy_import" else value
 
 
-def _is_users_class(kind: type) -> bool:
-    module = sys.modules.get(kind.__module__)
-    return module is None or kind.__module__ == "__main__" or is_users_module(module)
+def _computes_names(operation: str, name: str) -> bool:
+    """Whether a step loads `eval` or the like. A method called `eval` is something else."""
+    return name in _COMPUTED_NAMES and (operation == "LOAD_GLOBAL" or name == "import_module")
 
 
-def _class(kind: type) -> list[Any]:
-    members = {n: v for n, v in vars(kind).items() if n[:2] != "__" or hasattr(v, "__get__")}
-    return [kind.__bases__, members]
+def _code_digest(code: list[Step]) -> str:
+    return digest([tuple(step) for step in code])
 
 
-def _state(value: Any) -> list[Any]:
-    """The parts of an object that is neither a container nor code."""
-    kind = type(value)
-    if issubclass(kind, _OPAQUE):
-        return []
-    if kind in (np.ndarray, np.memmap):
-        if value.dtype.hasobject or value.dtype.names:
-            return [value.shape, value.dtype.names, value.ravel().tolist()]
-        data = np.ascontiguousarray(value).reshape(-1).view(np.uint8).data
-        return [value.shape, value.dtype.str, xxh3_128_hexdigest(data)]
-    if kind.__module__.partition(".")[0] == "pandas" and hasattr(value, "to_numpy"):
-        if value.ndim == 2:
-            return [value.index, *((name, column.to_numpy()) for name, column in value.items())]
-        return [getattr(value, "index", None), value.to_numpy()]
-    if issubclass(kind, PurePath):
-        return [str(value)]
-    if kind is property:
-        return [value.fget, value.fset]
-    if kind in (MethodType, staticmethod, classmethod):
-        return [value.__func__, getattr(value, "__self__", None)]
-    if "__wrapped__" in getattr(value, "__dict__", ()):  # Numba, lru_cache and the like
-        return [kind, vars(value) if _is_users_class(kind) else value.__wrapped__]
-    reduced = value.__reduce_ex__(4)
-    if isinstance(reduced, str):
-        return [reduced]
-    return [kind, *reduced[1:3], *(list(items or ()) for items in reduced[3:5])]
-
-
-def _text(plain: Any) -> str:
-    try:
-        return repr(plain)
-    except ValueError:  # an integer too long to print in decimal
-        return hex(plain) if type(plain) is int else ",".join(map(_text, plain))
-
-
-def _order(value: Any, depth: int = 3) -> str:
-    """A sort key that depends on neither hashes nor addresses."""
-    if type(value) in _ATOMS or isinstance(value, bytes | np.generic | PurePath):
-        return _text(value)
-    if not depth or isinstance(value, type | FunctionType):
-        return str(getattr(value, "__qualname__", ""))
-    if isinstance(value, set | frozenset):
-        return str(sorted(_order(item, depth - 1) for item in value))
-    with suppress(Exception):
-        if isinstance(value, tuple | list | dict):
-            parts = value.values() if isinstance(value, dict) else value
-            return str([_order(part, depth - 1) for part in parts])
-        return str([_order(part, depth - 1) for part in _state(value)])
-    return ""
-
-
-def _closure(function: FunctionType) -> dict[str, Any]:
-    values = {}
-    for name, cell in zip(function.__code__.co_freevars, function.__closure__ or (), strict=True):
-        with suppress(ValueError):  # not assigned yet
-            values[name] = cell.cell_contents
-    return values
+def _combined(readings: list[_Reading]) -> Digests:
+    """Several pieces may have one label, as lambdas do."""
+    return Digests(
+        essential=digest([each.essential.hexdigest() for each in readings]),
+        detailed=digest([each.detailed.hexdigest() for each in readings]),
+        exact=digest([each.exact.hexdigest() for each in readings]),
+        transient=any(each.transient for each in readings),
+        irregular=any(each.irregular for each in readings),
+        opaque=tuple(sorted({name for each in readings for name in each.opaque})),
+    )
 
 
 def _imported(name: str, level: Any, scope: dict[str, Any], used: list[str]) -> list[Any]:
@@ -242,27 +364,3 @@ def _imported(name: str, level: Any, scope: dict[str, Any], used: list[str]) -> 
             inner = [names[each] for each in used if isinstance(names.get(each), ModuleType)]
             return [names, *map(vars, filter(is_users_module, inner))]
     return []
-
-
-def _steps(code: CodeType) -> Iterator[tuple[str, Any]]:
-    """Bytecode, that of inner functions included, without docstrings, lines or offsets."""
-    kept: list[dis.Instruction] = []
-    for instruction in dis.get_instructions(code):
-        if instruction.opname == "STORE_NAME" and instruction.argval in _INCIDENTAL:
-            kept.pop()
-        elif instruction.opname not in _LAYOUT:
-            kept.append(instruction)
-    place = functools.partial(bisect_left, [instruction.offset for instruction in kept])
-    yield "arguments", code.co_varnames[: code.co_argcount + code.co_kwonlyargcount]
-    for entry in getattr(dis.Bytecode(code), "exception_entries", ()):
-        yield "handler", (place(entry.start), place(entry.end), place(entry.target))
-    for instruction in kept:
-        step, value = instruction.opname.replace("LOAD_METHOD", "LOAD_ATTR"), instruction.argval
-        if instruction.opcode in dis.hasconst:
-            value = code.co_consts[instruction.arg or 0]  # dis leaves out some constants
-        if isinstance(value, CodeType):
-            yield from _steps(value)
-        elif instruction.opcode in dis.hasjrel:
-            yield step, place(value)
-        else:
-            yield step, _order(value, 100) if instruction.opcode in dis.hasconst else value

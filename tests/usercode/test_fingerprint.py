@@ -1,17 +1,20 @@
-"""Loading the user's code, and noticing when it has changed."""
+"""Which label an edit changes, and what is no edit."""
 
+import json
 import os
-import py_compile
+import shutil
 import subprocess
 import sys
 import threading
+from pathlib import Path
 
 import numpy as np
 import pytest
 
 from evodb.errors import EvodbError
-from evodb.usercode.fingerprint import of_command, of_files, of_function
+from evodb.usercode.fingerprint import Fingerprint
 from evodb.usercode.loading import load_object
+from evodb.usercode.reach import digests_of
 
 SIBLING = """
 LIMIT = 11
@@ -66,6 +69,15 @@ def score(x):
 '''
 
 
+def of_function(function):
+    return {label: each.essential for label, each in digests_of(function).items()}
+
+
+def fingerprint(*fitness, depends_on=(), command=(), folder=Path()):
+    data = {"depends_on": depends_on, "command": command, "folder": folder, "table": None}
+    return Fingerprint(fitness=list(fitness), search={}, **data)
+
+
 def written(folder, old="", new=""):
     folder.mkdir(exist_ok=True)
     for name, text in {"model": MODEL, "sibling": SIBLING, "lazy": "BONUS = 41"}.items():
@@ -111,7 +123,10 @@ def test_it_is_the_same_elsewhere_as_main_and_under_other_hash_seeds(tmp_path):
     expected = f"{sorted(of_function(score).items())}\n"
     written(tmp_path / "there")
     script = tmp_path / "there/main.py"
-    ending = "from evodb.usercode.fingerprint import *\nprint(sorted(of_function(score).items()))"
+    ending = (
+        "from evodb.usercode.reach import digests_of\n"
+        "print(sorted((label, each.essential) for label, each in digests_of(score).items()))"
+    )
     script.write_text(MODEL + ending)
     for seed in "12":
         environment = os.environ | {"PYTHONHASHSEED": seed}
@@ -168,7 +183,8 @@ def test_commands_files_and_folders(tmp_path):
         (folder / "data/__pycache__/cached.pyc").write_text(str(folder))
         (folder / "data/cases.csv").write_text(data)
         (folder / "sim.py").write_text(script)
-        return of_command([sys.executable, "sim.py", flag], folder) | of_files([folder / "data"])
+        command = [sys.executable, "sim.py", flag]
+        return fingerprint(command=command, folder=folder, depends_on=[folder / "data"]).stored()
 
     before = prints(tmp_path / "here")
     assert before == prints(tmp_path)
@@ -176,40 +192,53 @@ def test_commands_files_and_folders(tmp_path):
     assert changes(before, prints(tmp_path, data="2")) == {"folder data"}
     assert changes(before, prints(tmp_path, flag="-b")) == {"command"}
     with pytest.raises(EvodbError, match=r"cannot read .*missing"):
-        of_files([tmp_path / "missing"])
+        fingerprint(depends_on=[tmp_path / "missing"])
 
 
-@pytest.mark.parametrize("reference", ["parts/inner.py:VALUE", "parts.inner:VALUE"])
-def test_an_edit_is_loaded_despite_cached_bytecode(tmp_path, reference):
-    path = tmp_path / "parts/inner.py"
-    path.parent.mkdir()
-    for value in (1, 2):
-        path.write_text(f"VALUE = [{value}]")
-        os.utime(path, (1000, 1000))
-        if value == 1:
-            py_compile.compile(str(path))
-        assert load_object(reference, tmp_path) == [value]
-        assert load_object(reference, tmp_path) is load_object(reference, tmp_path)
+def test_wrapping_lines_is_no_change(tmp_path):
+    """From Python 3.13 on, two loads on one line are one instruction."""
+    digests = []
+    for gap in (" ", "\n        "):
+        body = (
+            f"c = max(a,{gap}b)\n    if (a and{gap}b):{gap}return c\n    return (b if c{gap}else a)"
+        )
+        (tmp_path / "wrapped.py").write_text(f"def score(a, b):\n    {body}\n")
+        digests.append(of_function(load_object("wrapped.py:score", tmp_path)))
+    assert digests[0] == digests[1]
 
 
-def test_a_file_does_not_replace_a_module_of_the_same_name(tmp_path):
-    (tmp_path / "os.py").write_text("VALUE = 1")
-    assert load_object("os.py:VALUE", tmp_path) == 1
-    assert sys.modules["os"] is os
+def test_the_loaded_code_counts_and_not_the_file(tmp_path):
+    score = written(tmp_path)
+    stored = fingerprint(score).stored()
+    (tmp_path / "model.py").write_text(MODEL.replace("30", "999"))
+    assert fingerprint(score).compare(stored, 0, killed=False).changed == []
 
 
-@pytest.mark.parametrize(
-    ("reference", "message"),
-    [
-        ("model.py", "should look like"),
-        ("missing.py:score", "there is no file"),
-        ("missing:score", "No module named 'missing'"),
-        ("model.py:scor", "the nearest is 'score'"),
-        ("broken.py:score", r"ValueError: two lines \(broken.py, line 2\)"),
-    ],
-)
-def test_what_cannot_be_loaded_is_one_line(tmp_path, reference, message):
-    (tmp_path / "model.py").write_text("def score(x): pass")
-    (tmp_path / "broken.py").write_text("\nraise ValueError('two\\nlines')")
-    with pytest.raises(EvodbError, match=message):
-        load_object(reference, tmp_path)
+def test_the_order_of_a_dict_counts():
+    def summing(weights):
+        return lambda x: x @ list(weights.values())
+
+    stored = fingerprint(summing({"a": 1, "b": 2})).stored()
+    reordered = fingerprint(summing({"b": 2, "a": 1}))
+    assert reordered.compare(stored, 0, killed=False).changed == ["value weights"]
+
+
+def test_realistic_functions_untouched_and_changed(tmp_path):
+    script = Path(shutil.copy(Path(__file__).with_name("realistic.py"), tmp_path))
+
+    def cases(*arguments):
+        """The names of all cases, of those that are refused, and of those that get a warning."""
+        printed = subprocess.check_output([sys.executable, script, "stored.json", *arguments])
+        found = json.loads(printed)
+        refused = {name for name, each in found.items() if each["changed"]}
+        return set(found), refused, {name for name, each in found.items() if each["doubtful"]}
+
+    names, _, _ = cases()
+    number, body, opaque = (
+        {name for name in names if name.startswith(kind)} for kind in ("number", "body", "opaque")
+    )
+    assert cases() == (names, set(), opaque)
+    assert cases("2") == (names, number, opaque)
+    script.write_text(script.read_text().replace('len("body")', 'len("edited")'))
+    _, refused, _ = cases()
+    assert refused - number == body | opaque

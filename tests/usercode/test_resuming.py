@@ -1,0 +1,208 @@
+"""Resuming with untouched and with edited code, from end to end."""
+
+import json
+import os
+import subprocess
+import sys
+import time
+from pathlib import Path
+
+import pytest
+
+import evodb
+from tests.support.small_runs import edit, evolve, ones, sql
+
+SCRIPT = """
+import sys, tempfile, time
+import evodb
+{setup}
+def score(x):
+    return x.sum() + len([value])
+evodb.evolve(score, evodb.Bits(4), direction="maximize", population=4, generations=1, seed=1,
+             name="job", depends_on={depends_on})
+"""
+
+
+def write_script(setup, depends_on=()):
+    Path("job.py").write_text(SCRIPT.format(setup=setup, depends_on=list(depends_on)))
+
+
+def run_script(*arguments, hash_seed="random", **streams):
+    command, environment = [sys.executable, "job.py", *arguments], {"PYTHONHASHSEED": hash_seed}
+    options = {"env": os.environ | environment, "stderr": subprocess.PIPE, "text": True}
+    return subprocess.run(command, **options, **streams)
+
+
+def test_an_untouched_script_resumes_among_its_outputs_but_not_with_other_values():
+    setup = "value = time.time(), tempfile.mkdtemp(dir='.'), sys.argv[1]\nprint(value, flush=True)"
+    write_script(setup, depends_on=["."])
+    with Path("printed.txt").open("w") as output:
+        assert [run_script("a", stdout=output).stderr for _ in range(2)] == ["", ""]
+        assert "other code or data (value value)" in run_script("b", stdout=output).stderr
+
+
+def test_what_cannot_be_seen_is_named_and_then_the_source_decides():
+    write_script("import sqlite3\nvalue = sqlite3.connect(':memory:')")
+    assert run_script().stderr == ""
+    edit("job.py", "def score", "# A comment.\ndef score")
+    resumed = run_script()
+    assert resumed.returncode == 0 and "Connection in value value" in resumed.stderr
+    query = "select detail from notes where kind = 'not compared'"
+    assert sql("evodb.sqlite", query) == [("Connection in value value",)]
+    edit("job.py", ":memory:", "other.db")
+    assert "no way to check the Connection" in run_script().stderr
+
+
+def test_a_dict_that_is_made_from_a_set_may_have_any_order():
+    write_script("value = dict.fromkeys(set('abcdefgh'))")
+    run_script(hash_seed="1")
+    resumed = run_script(hash_seed="2")
+    assert resumed.returncode == 0 and "value value" in resumed.stderr
+
+
+def test_a_cache_that_an_earlier_run_filled_is_no_change():
+    def caching():
+        cache = {}
+        return lambda bits: cache.setdefault(bits.tobytes(), bits.sum())
+
+    score = caching()
+    for seed in (1, 2):
+        evolve(None, score, seed=seed)
+    assert evodb.resume(caching(), run=2, generations=6).generations == 6
+
+
+def test_a_variable_that_the_function_assigns_is_compared(caplog):
+    def counting(calls):
+        def score(bits):
+            nonlocal calls
+            calls += 1
+            return bits.sum()
+
+        return score
+
+    evolve(None, counting(0))
+    evodb.resume(counting(0), generations=6)
+    assert caplog.text == ""
+    evodb.resume(counting(-1), generations=7)
+    assert "value calls" in caplog.text
+
+
+def write_later(name, text):
+    """Write a file, plainly after the run however coarse the file system's clock is."""
+    Path(name).write_text(text)
+    os.utime(name, (time.time() + 1,) * 2)
+
+
+def test_a_working_folder_may_gain_outputs_but_its_inputs_count(tmp_path, caplog):
+    folder = tmp_path / "work"
+    (folder / "cases").mkdir(parents=True)
+    os.chdir(folder)
+    for name in ("cases/1.csv", "slurm-1.out", "best.txt"):
+        Path(name).write_text("1")
+    Path("cases/loop").symlink_to(folder)
+    Path("broken").symlink_to("broken")
+    os.mkfifo("pipe")
+    evolve(None, name="earlier").report()
+
+    def save(progress):
+        Path(f"cases/{progress.generation}.txt").write_text("1")
+
+    evolve(None, depends_on=["."], callback=save).report()
+    for name in ("slurm-1.out", "slurm-2.out", "results.csv"):
+        write_later(name, "2")
+    folder.rename(tmp_path / "moved")
+    evodb.resume(
+        ones, depends_on=["."], generations=6, callback=lambda _: edit("best.txt", "1", "11")
+    )
+    assert caplog.text == ""
+
+    write_later("cases/2.csv", "2")
+    evodb.resume(ones, depends_on=["."], generations=7)
+    assert "best.txt in folder moved, cases/2.csv in folder moved" in caplog.text
+    write_later("cases/1.csv", "2")
+    with pytest.raises(evodb.EvodbError, match=r"\(cases/1.csv in folder moved\)"):
+        evodb.resume(ones, depends_on=["."], generations=8)
+
+
+def test_any_other_folder_must_stay_as_it_is():
+    Path("cases").mkdir()
+    evolve(None, depends_on=["cases"])
+    Path("cases/new.log").write_text("1")
+    with pytest.raises(evodb.EvodbError, match="folder cases"):
+        evodb.resume(ones, generations=6)
+
+
+MODEL = """
+import dataclasses
+import functools
+
+import numpy as np
+
+TARGET = np.arange(3.0)
+OPTIONS = {"power": 2, "names": {"a", "b"}}
+
+
+@dataclasses.dataclass
+class Model:
+    weight: float
+
+    def __call__(self, x):
+        return self.weight * abs(x - TARGET).sum()
+
+
+def make(offset):
+    return functools.cache(lambda total: total + offset)
+
+
+model, shift = Model(1.5), make(7)
+
+
+def score(x):
+    return shift(model(x)) ** OPTIONS["power"]
+
+
+def repair(x):
+    return x.clip(0.25)
+"""
+# What 0.1.0 stored for that model, on Python 3.11.
+STORED_BY_0_1_0 = {
+    "folder data": ["ddbd9ed59e46068e75f2fd0e0319cc79"],
+    "function score": ["b613261f1eb2be74c301dc2b566a3df8"],
+    "value shift": ["7d316cd56dfb9cca50424efc0271665f"],
+    "value model": ["74dc7c29b5c029c8292c0e6859499f65"],
+    "value OPTIONS": ["13405368719ba600edd6f5f008360356"],
+    "helper <lambda>": ["2b6dafe12ffe101b833d0ed24b7f113b"],
+    "class Model": ["fa533851464a5945d42eee411d7e0f89"],
+    "value offset": ["ea7bb22f15465955055591938defe973"],
+    "method Model.__call__": ["d50cca552427eaaf763edcaaf7db7be9"],
+    "helper __eq__": ["5f65bee90d0bce7d782b3ed1cf65e801"],
+    "helper __init__": ["c2c3700a9d104898b98ac980d2ab8b90"],
+    "helper __repr__": ["432a4f52c2b6728d736c442a0e32c0fa"],
+    "value TARGET": ["315d35a83943d6b5fcd7b0cfb3c60694"],
+    "search: object dict": ["0e6fe3a4e2d5171f6b72f713fb6edd7a"],
+    "search: helper repair": ["40e433ddcbbbf1484cc2d9dc064a01e3"],
+}
+
+
+@pytest.mark.skipif(sys.version_info[:2] != (3, 11), reason="bytecode differs between versions")
+@pytest.mark.parametrize(
+    ("old", "new", "label"),
+    [
+        ("**", "*", "function score"),
+        ("1.5", "2.5", "value model"),
+        ("0.25", "0.5", "helper repair"),
+    ],
+)
+def test_a_run_of_0_1_0_resumes_untouched_and_is_refused_after_an_edit(caplog, old, new, label):
+    Path("model.py").write_text(MODEL)
+    Path("data").mkdir()
+    Path("data/a.txt").write_text("1\n")
+    code = {"score": "model.py:score", "repair": "model.py:repair", "depends_on": ["data"]}
+    evolve(None, genome=evodb.Reals(3, 0, 1), generations=1, **code)
+    sql("evodb.sqlite", "update run_records set fingerprint = ?", json.dumps(STORED_BY_0_1_0))
+    edit("model.py", old, new)
+    with pytest.raises(evodb.EvodbError, match=label):
+        evodb.resume(generations=2, **code)
+    Path("model.py").write_text(MODEL)
+    assert evodb.resume(generations=2, **code).generations == 2
+    assert caplog.text == ""
