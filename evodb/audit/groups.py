@@ -32,7 +32,7 @@ def _vary(values: Iterable[Any]) -> bool:
 def _digest(record: RunRecord, skip: str | tuple[()] = ()) -> str:
     known = record.fingerprint.items()
     digests = sorted(accepted[0] for label, accepted in known if not label.startswith(skip))
-    return xxh3_64_hexdigest(" ".join(digests).encode())[:8]
+    return xxh3_64_hexdigest(" ".join(filter(None, digests)).encode())[:8]
 
 
 def _recipe(record: RunRecord) -> Tree:
@@ -99,7 +99,7 @@ def _fitness_differences(records: list[RunRecord]) -> Iterator[str]:
     if _vary(genome["kind"] == "gep" or genome for genome in genomes):
         yield "the genome"
     if _vary(map(_digest, records)):
-        from evodb.engine.experiment import SEARCH_CODE  # slow to import
+        from evodb.usercode.fingerprint import SEARCH_CODE  # slow to import
 
         if _vary(_digest(record, SEARCH_CODE) for record in records):
             yield "the fitness's code or data"

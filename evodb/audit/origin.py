@@ -108,12 +108,11 @@ def origins(reader: Reader, ids: Sequence[int], ablate: Request | None = None) -
 @contextmanager
 def _rescorer(reader: Reader, request: Request) -> Iterator[Rescorer]:
     from evodb.engine import changes  # without ablation, the whole engine need not load
+    from evodb.usercode.fingerprint import listing
 
     experiment = changes.continued(reader, request, 0, None)
     if edited := changes.changed_code(reader.record, experiment):
-        raise EvodbError(
-            f"ablation needs the run's own fitness, but {changes.listing(edited)} changed"
-        )
+        raise EvodbError(f"ablation needs the run's own fitness, but {listing(edited)} changed")
     with experiment.scorer() as score:
 
         def rescore(child: Individual, genomes: Array) -> Floats:

@@ -9,6 +9,7 @@ from evodb.problems.table.data import TABLE_KEYS, Table, is_own
 from evodb.settings import BUDGETS, Tree, differences, overridden, parse_settings, plain
 from evodb.store.reader import Reader
 from evodb.store.runs import RunRecord
+from evodb.usercode.fingerprint import Comparison, listing
 
 # Where things are, not what they are: fingerprints stand for these.
 _PLACES = ("data", "test", "function", "command", "depends_on", "repair", "primitives")
@@ -39,14 +40,16 @@ def changed_settings(old: Tree, new: Tree) -> list[str]:
     return [key for key in differences(placeless(old), placeless(new)) if not key.startswith(_FREE)]
 
 
+def compare_code(record: RunRecord, experiment: Experiment) -> Comparison:
+    killed = record.status == "running" or record.reason == "its process died"
+    return experiment.fingerprint.compare(record.fingerprint, record.heartbeat, killed)
+
+
 def changed_code(record: RunRecord, experiment: Experiment) -> list[str]:
     """The labels of the code and data that are not as the run knew them."""
-    old, new = record.fingerprint, experiment.fingerprint
-    return [label for label in {**old, **new} if new.get(label, "") not in old.get(label, [None])]
-
-
-def listing(names: list[str]) -> str:
-    return ", ".join(names[:5]) + (f" and {len(names) - 5} more" if len(names) > 5 else "")
+    comparison = compare_code(record, experiment)
+    comparison.announce()
+    return comparison.changed
 
 
 def continued(reader: Reader, request: Request, seconds: float, ended_by: str | None) -> Experiment:

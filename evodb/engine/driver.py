@@ -96,10 +96,7 @@ class Driver:
         record.cpu_seconds = self.stopper.cpu_seconds()
         if self.executor:
             self.executor.close()
-        # A function may fill a list or a cache of its own, which is no change to its meaning.
-        for label, digest in self.experiment.code_fingerprint().items():
-            if digest not in (known := record.fingerprint.get(label, [""])):
-                record.fingerprint[label] = [known[0], digest]
+        record.fingerprint = self.experiment.fingerprint.after_run(record.fingerprint)
         self.writer.close((ending.status, ending.reason))
 
     def run(self) -> Ending:

@@ -34,12 +34,10 @@ from evodb.problems.table.scoring import TableScorer
 from evodb.problems.table.tuning import TuneConstants
 from evodb.randomness import breeding_stream
 from evodb.settings import Tree, overridden, parse_named, parse_settings, plain
-from evodb.usercode import fingerprint
+from evodb.usercode.fingerprint import Fingerprint
 
 MAX_LOCI = 100_000_000  # in one population
 MAX_OPERATORS = 100
-SEARCH_CODE = "search: "  # begins the labels of fingerprints that are not of the fitness
-TABLE_LABEL = "the training table"
 
 
 class Experiment:
@@ -79,7 +77,7 @@ class Experiment:
         self.seeds = self._seeds()
         perfection = self.metric.perfection(self.table.train.target) if self.table else ()
         self.ranking = Ranking(self.settings, *perfection)
-        self.fingerprint = self._data_fingerprint() | self.code_fingerprint()
+        self.fingerprint = self._fingerprint()
 
     def _with_table(self, tree: Tree) -> Tree:
         self.table = self.table or load_table(parse_settings(tree).problem, self.request)
@@ -171,29 +169,21 @@ class Experiment:
                 raise EvodbError(f"starting solution {number} does not fit: {error}") from None
         return np.array(seeds, genome.dtype).reshape(-1, genome.length)
 
-    def _data_fingerprint(self) -> dict[str, str]:
-        digests = fingerprint.of_files(self.settings.problem.depends_on)
-        if self.table:
-            digests[TABLE_LABEL] = self.table.digest()
-        if self.command:
-            digests |= fingerprint.of_command(self.command, self.request.base("problem.command"))
-        return digests
-
-    def code_fingerprint(self) -> dict[str, str]:
-        """Digests of the user's Python as it now is in memory, by what they are of."""
+    def _fingerprint(self) -> Fingerprint:
         problem = self.settings.problem
-        digests: dict[str, str] = {}
         code = [self.function] if self.function else []
         if self.table and isinstance(self.metric, OwnMetric):
             code.append(self.metric.metric.function)
         if isinstance(self.genome, GEP) and problem.primitives:
             code += [each.function for each in self.genome.functions if not isinstance(each, str)]
-        if code:
-            digests |= fingerprint.of_function(code[0] if len(code) == 1 else code)
-        if self.search_code:
-            found = fingerprint.of_function(self.search_code)
-            digests |= {SEARCH_CODE + label: digest for label, digest in found.items()}
-        return digests
+        return Fingerprint(
+            fitness=code,
+            search=self.search_code,
+            depends_on=problem.depends_on,
+            command=self.command,
+            folder=self.request.base("problem.command"),
+            table=self.table.digest() if self.table else None,
+        )
 
     @property
     def tree(self) -> Tree:

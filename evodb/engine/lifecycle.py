@@ -9,7 +9,7 @@ from functools import partial
 from evodb.config.request import Request
 from evodb.engine import changes
 from evodb.engine.driver import Driver, Observer
-from evodb.engine.experiment import SEARCH_CODE, TABLE_LABEL, Experiment
+from evodb.engine.experiment import Experiment
 from evodb.engine.registry import adopt, register, versions
 from evodb.engine.replay import replay
 from evodb.errors import EvodbError
@@ -22,6 +22,7 @@ from evodb.store.database import Database
 from evodb.store.reader import Reader
 from evodb.store.runs import HIDDEN, RunRecord, check_name, claim, find_run, list_runs
 from evodb.store.writer import state_rows, summarise
+from evodb.usercode.fingerprint import SEARCH_CODE, TABLE_LABEL, listing
 
 log = logging.getLogger("evodb")
 
@@ -102,7 +103,7 @@ def _restart(
         # The job that first made the run may come round again after it was extended.
         if changes.changed_settings(plain(reader.rules().ranking.settings), experiment.tree):
             raise EvodbError(
-                f"run {record.name!r} exists with other settings ({changes.listing(changed)}); "
+                f"run {record.name!r} exists with other settings ({listing(changed)}); "
                 "use `resume` to extend it, `fork` to change it, or another name"
             )
         stop = {f"stop.{key}": value for key, value in record.settings["stop"].items()}
@@ -132,7 +133,8 @@ def _carry_on(
 ) -> Driver:
     record = reader.record
     notes = [("resumed", versions())]
-    if edited := changes.changed_code(record, experiment):
+    comparison = changes.compare_code(record, experiment)
+    if edited := comparison.changed:
         if TABLE_LABEL in edited:  # the run keeps its rows, and they must stay true
             raise changes.refuse_changes(record, "data", [TABLE_LABEL])
         # Until something has a score, a mended function spoils nothing.
@@ -145,9 +147,9 @@ def _carry_on(
     stops = ({"stop": tree["stop"]} for tree in (record.settings, experiment.tree))
     if rules := differences(*stops):
         notes.append(("stop rule changed", ", ".join(f"{key} = {rules[key]}" for key in rules)))
-    known = record.fingerprint
+    notes += comparison.announce()
     adopt(record, experiment)
-    record.fingerprint = record.fingerprint if edited else known
+    record.fingerprint = comparison.stored
     driver = Driver(experiment, reader, observer)
     driver.notes = notes
     return driver
@@ -170,9 +172,7 @@ def fork(
     experiment = changes.continued(source, request, seconds, None)
     changed = changes.changed_settings(source.record.settings, experiment.tree)
     if shape := [key for key in changed if key.startswith("genome.") and key != "genome.weights"]:
-        raise EvodbError(
-            f"a fork keeps the genome ({changes.listing(shape)}); see evolution.start_from"
-        )
+        raise EvodbError(f"a fork keeps the genome ({listing(shape)}); see evolution.start_from")
     rescore = (
         any(key.startswith(_SCORING) and key not in _NOT_SCORING for key in changed)
         or any(

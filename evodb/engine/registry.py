@@ -26,7 +26,7 @@ def adopt(record: RunRecord, experiment: Experiment) -> None:
     """Make the record say what the experiment is now."""
     record.settings, record.seed = experiment.tree, experiment.settings.seed
     record.file_settings = experiment.request.file or record.file_settings
-    record.fingerprint = {label: [digest] for label, digest in experiment.fingerprint.items()}
+    record.fingerprint = experiment.fingerprint.stored()
 
 
 def register(database: Database, record: RunRecord, experiment: Experiment, rescore: bool) -> None:

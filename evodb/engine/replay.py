@@ -9,7 +9,7 @@ from zipfile import BadZipFile
 import numpy as np
 
 from evodb.arrays import Floats, Ints
-from evodb.engine.experiment import TABLE_LABEL, Experiment
+from evodb.engine.experiment import Experiment
 from evodb.engine.generation import stored_brood
 from evodb.events import FITNESS, SIZE, Brood, Closing, Round, Status, Task
 from evodb.gep.chromosome import GEP
@@ -21,6 +21,7 @@ from evodb.state import State
 from evodb.store import history, rows
 from evodb.store.reader import DamageError, Reader
 from evodb.store.writer import state_rows, summarise
+from evodb.usercode.fingerprint import TABLE_LABEL
 
 
 @dataclass
