@@ -23,7 +23,8 @@ import numpy as np
 from evodb.cli.main import main as command_line
 
 import evodb
-from evodb.store import sqlite, writer
+from evodb.store import writer
+from evodb.store.sqlite import files
 from tests.support.histories import history
 from tests.support.postgres_server import PostgresServer, empty_schema, installed_binaries
 
@@ -100,7 +101,7 @@ def write_problems() -> None:
 def drive(arguments: list[str], network: bool = False, hurried: bool = False) -> None:
     """One `evodb` command. If `hurried` it commits often, so that more kills land in a commit."""
     with (
-        patch.object(sqlite, "on_network", lambda path: network),
+        patch.object(files, "on_network", lambda path: network),
         patch.object(writer, "_INTERVAL", 0.01 if hurried else writer._INTERVAL),
         Path("output").open("w") as output,
         patch.multiple(sys, stdout=output, stderr=output),
@@ -117,7 +118,7 @@ def committed(db: str) -> set[int] | None:
         assert "no runs" in str(error) or "no database" in str(error), error
         return None
     with store:
-        tokens = {int(value) for (value,) in store.database.rows("select value from measurements")}
+        tokens = {int(row["value"]) for row in store.sql("select value from measurements")}
         return tokens if store.runs() else None
 
 

@@ -10,9 +10,8 @@ from functools import partial
 from typing import Any
 
 import evodb
+from evodb import launch
 from evodb.config import keywords
-from evodb.engine import lifecycle
-from evodb.store.database import connect
 from evodb.tables.dataset import from_arrays
 from tests.support.postgres_server import PostgresServer, installed_binaries
 
@@ -34,12 +33,9 @@ def rate(work: Callable[[], int], repeats: int = 3) -> float:
 def regress(work: Regression, data: Any, db: Any, workers: int = 1) -> evodb.Run:
     """Textbook GEP with all eight operators, as an experiment file would have it."""
     size = {"population": work.population, "generations": work.generations, "workers": workers}
-    experiment = lifecycle.plan(
-        keywords.request({"data": from_arrays(*data), "seed": 1, **GEP, **size})
-    )
-    with connect(db, "create") as database:
-        lifecycle.start(database, experiment).run()
-    return evodb.open(db).run()
+    asked = keywords.request({"data": from_arrays(*data), "seed": 1, **GEP, **size})
+    (outcome,) = launch.start(asked, db)
+    return outcome.run
 
 
 def evolve(work: Vectors, db: Any) -> evodb.Run:
@@ -89,7 +85,7 @@ def _regression_row(work: Regression, workers: int) -> tuple[Any, ...]:
         geppy = (
             rate(lambda: peers.gep(brief, data), 1) if workers == 1 and work.rows < 10**6 else None
         )
-    cached = run.reader.rows("select avg(status = 1) from attempts where run_id = ?")[0][0]
+    cached = run.reader.database.command("select avg(status = 1) from attempts")[0][0]
     last = run.reader.genomes(run.reader.members(run.generations))
     length = run.reader.genome.coding(last).sum(axis=1).mean() + GEP["genes"] - 1
     shape = (f"{work.rows:,} × {work.columns}", work.generations, workers)

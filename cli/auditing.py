@@ -41,21 +41,19 @@ def lineage(run: "Run", individual: Any, everyone: bool, limit: int, as_json: bo
     Copies whose phenotype did not change are folded together. A line of more steps than --limit
     shows its ends, and steps that were fitter than all before them.
     """
-    from evodb.audit.lineage import ancestors
-
     id = run.identify(individual)
     if everyone and as_json:
-        document({"run": run.name, "id": id, "ancestors": ancestors(run.reader, id)})
+        document({"run": run.name, "id": id, "ancestors": run.stream_ancestors(id)})
     elif everyone:
         rows = (
             (each.id, each.generation, each.fitness, each.parents or each.origin, each.operators())
-            for each in ancestors(run.reader, id)
+            for each in run.stream_ancestors(id)
         )
         table(("id", "generation", "fitness", "parents", "changed by"), rows)
     elif as_json:
         document({"run": run.name, "id": id, "steps": run.lineage(id)})
     else:
-        _main_line(id, run.lineage(id), run.reader.rules().ranking.signs[0], limit)
+        _main_line(id, run.lineage(id), 1 if run.directions[0] == "minimize" else -1, limit)
 
 
 def _milestones(steps: "list[Descent]", sign: float, count: int) -> list[int]:
@@ -86,8 +84,10 @@ def _main_line(id: int, steps: "list[Descent]", sign: float, limit: int) -> None
 
 def _step(step: "Descent") -> None:
     how = " + ".join(step.operators) or f"founder ({step.origin})"
-    how += f", with {shown(step.other_parents)}" * bool(step.other_parents)
-    how += f" (silent: {shown(step.silent)})" * bool(step.silent)
+    if step.other_parents:
+        how += f", with {shown(step.other_parents)}"
+    if step.silent:
+        how += f" (silent: {shown(step.silent)})"
     fitness = "none" if step.fitness is None else shown(step.fitness)
     change = "" if step.change is None else f" ({step.change:+.4g})"
     say(f"gen {step.generation:<5} id {step.id:<8} fitness {fitness}{change}  {how}")
@@ -110,11 +110,7 @@ def origin(
     run: "Run", individual: Any, ablate: bool, history: bool, file: str | None, as_json: bool
 ) -> None:
     """Name the operation that produced the elite, or another individual."""
-    from evodb.config.request import Request
-
-    found = run.origins(
-        None if history else [run.identify(individual)], Request.read(file, {}) if ablate else None
-    )
+    found = run.origins(None if history else [individual], ablate, experiment=file)
     if as_json:
         document({"run": run.name, **({"history": found} if history else vars(found[0]))})
     elif history:
@@ -142,7 +138,7 @@ def _causes(found: "Origin") -> str:
 def _origin(found: "Origin", ablated: bool) -> None:
     birth, parent, width = found.birth, found.parent, _width() - 6
     births = counted(found.copies, "neutral birth")
-    since = f", {births} before individual {found.individual.id}" * bool(found.copies)
+    since = f", {births} before individual {found.individual.id}" if found.copies else ""
     say(
         f"Produced by: {_causes(found)}",
         f"The phenotype arose in individual {birth.id}, generation {birth.generation}{since}.",
@@ -163,7 +159,7 @@ def _origin(found: "Origin", ablated: bool) -> None:
             say(f"  {shown(each.formula, width)}")
     for act in found.acts:
         if act.expressed:
-            score = f"; fitness then {shown(act.fitness) or 'none'}" * ablated
+            score = f"; fitness then {shown(act.fitness) or 'none'}" if ablated else ""
             loci = f"{'loci' if len(act.loci) > 1 else 'locus'} {shown(spans(act.loci), 50)}"
             say("", f"{act.operator} changed {loci}{score}")
             say(f"  from {shown(act.before, width)}", f"  to   {shown(act.after, width)}")
@@ -177,15 +173,13 @@ def _origin(found: "Origin", ablated: bool) -> None:
 @options.reads_run
 def blame(run: "Run", individual: Any, as_json: bool) -> None:
     """Say who wrote each locus, what carried it here, and when a silent mutation woke."""
-    from evodb.gep.chromosome import GEP
-
     loci = run.blame(individual)
     if as_json:
         document({"run": run.name, "id": run.identify(individual), "loci": loci})
         return
     names = ["loci", "values", "coding", "written by", "in id", "gen", "woke", "carried by"]
-    gep = isinstance(run.reader.genome, GEP)
-    kept = [place for place, name in enumerate(names) if gep or name not in ("coding", "woke")]
+    hidden = () if run.encoding.has_silent_loci else ("coding", "woke")
+    kept = [place for place, name in enumerate(names) if name not in hidden]
     table([names[place] for place in kept], ([row[k] for k in kept] for row in _blamed(loci)))
 
 
@@ -202,14 +196,16 @@ def _blamed(loci: "list[Blame]") -> Iterator[tuple[Any, ...]]:
 
 def _story(locus: "Blame") -> tuple[Any, ...]:
     woke = f"gen {locus.woke_generation}, id {locus.woke_id}, by {locus.woke_operator}"
+    if not locus.woke_id:
+        woke = "not yet"
     carriers = Counter(carrier.operator for carrier in locus.carriers).most_common()
     return (
-        "yes" * locus.coding,
+        "yes" if locus.coding else "",
         locus.writer,
         locus.written_id,
         locus.written_generation,
-        (woke if locus.woke_id else "not yet") * locus.born_silent,
-        shown([name + f" ×{count}" * (count > 1) for name, count in carriers], 60),
+        woke if locus.born_silent else "",
+        shown([f"{name} ×{count}" if count > 1 else name for name, count in carriers], 60),
     )
 
 
@@ -229,9 +225,7 @@ def mutations(run: "Run", individual: Any, fate: str | None, limit: int, as_json
     With no option, this sums up what woke them, and lists those that woke in the fittest children.
     --in, --fate and --json list mutations in the order of their births.
     """
-    from evodb.audit.mutations import fate_counts, wakings
-
-    counts = fate_counts(run.reader)
+    counts = run.mutation_fates()
     if as_json:
         found = run.stream_mutations(individual, fate)
         document({"run": run.name, "counts": counts, "mutations": found})
@@ -243,7 +237,7 @@ def mutations(run: "Run", individual: Any, fate: str | None, limit: int, as_json
         if individual:
             say("", "Each woke first as shown; `evodb blame` says when it did on this line.")
     elif counts["expressed"]:
-        wakers, fittest = wakings(run.reader, limit)
+        wakers, fittest = run.wakings(limit)
         rows = (
             (
                 each.operator,
@@ -282,7 +276,7 @@ def _mutations(found: "Iterator[Mutation]", limit: int) -> None:
         )
         for each in chain([first], found)
     )
-    names = born + woken * (first.fate == "expressed")
+    names = born + woken if first.fate == "expressed" else born
     limited(names, (row[: len(names)] for row in rows), limit)
 
 

@@ -4,6 +4,8 @@ import sys
 
 import click
 
+import evodb
+
 from . import options
 from .output import document, progress_bar, say
 
@@ -25,11 +27,8 @@ def _done(as_json: bool, text: str, **facts: object) -> None:
 @options.json_flag
 def upgrade(db: str, as_json: bool) -> None:
     """Bring a database from an older evodb up to date."""
-    from evodb.store.database import connect
-
-    with connect(db, "upgrade") as database:
-        revision = database.revision()
-        _done(as_json, f"{database.label} is up to date (revision {revision}).", revision=revision)
+    revision = evodb.upgrade(db)
+    _done(as_json, f"The database is up to date (revision {revision}).", revision=revision)
 
 
 @group.command()
@@ -48,22 +47,11 @@ def copy(
     as_json: bool,
 ) -> None:
     """Copy a run to another database, which is made if need be. A live run may be copied."""
-    from evodb.store.database import connect
-    from evodb.store.runs import find_run
-    from evodb.store.transfer import copy_run
-
     if not (place := destination or to):
         raise click.UsageError("Say where to copy the run to.")
-    with connect(db) as source, source.snapshot(), progress_bar("copying") as progress:
-        record = find_run(source, run_name)
-        with connect(place, "create") as target:
-            made = copy_run(source, record, target, name or record.name, progress)
-    _done(
-        as_json,
-        f"Copied run {record.name} to {target.label} as {made.name}.",
-        run=made.name,
-        id=made.id,
-    )
+    with progress_bar("copying") as progress:
+        made = evodb.copy(place, db=db, run=run_name, name=name, progress=progress)
+    _done(as_json, f"Copied the run to {made.db} as {made.name}.", run=made.name, id=made.id)
 
 
 @group.command()
@@ -75,14 +63,11 @@ def copy(
 @options.json_flag
 def delete(run_name: str, yes: bool, db: str, as_json: bool) -> None:
     """Delete a run for good. Its forks keep the history that they inherited."""
-    from evodb.store.database import connect
-    from evodb.store.transfer import delete_run
-
     if sys.stdin.isatty() and not yes:
         click.confirm(f"Delete run {run_name} for good?", abort=True, err=True)
-    with connect(db, "write") as database, progress_bar("deleting") as progress:
-        record = delete_run(database, run_name, progress)
-    _done(as_json, f"Deleted run {record.name}.", run=record.name, deleted=True)
+    with progress_bar("deleting") as progress:
+        name = evodb.delete(run_name, db=db, progress=progress)
+    _done(as_json, f"Deleted run {name}.", run=name, deleted=True)
 
 
 commands = [group]

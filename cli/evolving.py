@@ -1,36 +1,30 @@
 """Commands that evolve: fit, run, resume and fork."""
 
 import sys
-from functools import partial
 from typing import TYPE_CHECKING, Any
 
 import click
 
 from . import options
+from .endings import conclude, summary
 from .output import document, progress_bar, say, table
-from .progress import drive
+from .progress import watching
 
 if TYPE_CHECKING:
-    from evodb.config.request import Request
+    from evodb.launch import Outcome, Request
 
 
 def _start(
     request: "Request", db: str, as_json: bool, file: str | None, repeat: int | None
 ) -> None:
-    from evodb.engine import lifecycle
-    from evodb.store.database import connect
+    from evodb import launch
 
-    first = lifecycle.plan(request)
     summaries, code = [], 0
-    with connect(db, first.mode) as database:
-        for experiment in lifecycle.repeats(database, first, repeat) if repeat else [first]:
-            run, ended = drive(
-                partial(lifecycle.start, database, experiment), file, as_json or bool(repeat)
-            )
-            summaries.append(run.summary())
-            code = ended or code
-            if ended > 1:  # a signal
-                break
+    with watching() as observer:
+        for outcome in launch.start(request, db, repeat, observer):
+            code = conclude(outcome, file, quiet=as_json or bool(repeat)) or code
+            if as_json or repeat:
+                summaries.append(summary(outcome))
     if as_json:
         document(summaries if repeat else summaries[0])
     elif repeat:
@@ -81,7 +75,7 @@ def fit(
     **columns: Any,
 ) -> None:
     """Evolve a formula for a table."""
-    from evodb.config.request import Request
+    from evodb.launch import Request
 
     held_out = float(test) if test and test.replace(".", "", 1).isdecimal() else test
     problem = {"data": data, "test": held_out, **columns}
@@ -95,24 +89,15 @@ def fit(
 @options.settings(new_run=True)
 def run(file: str, repeat: int | None, db: str, as_json: bool, overrides: dict[str, Any]) -> None:
     """Run the experiment in a file."""
-    from evodb.config.request import Request
+    from evodb.launch import Request
 
     _start(Request.read(file, overrides), db, as_json, file, repeat)
 
 
-def _continue(
-    how: Any, file: str | None, db: str, as_json: bool, overrides: dict[str, Any]
-) -> None:
-    from evodb.config.request import Request
-    from evodb.store.database import connect
-
-    request = Request.read(file, overrides)
-    with connect(db, "write") as database:
-        ended, code = drive(
-            lambda observer: how(database, request=request, observer=observer), file, as_json
-        )
-        if as_json:
-            document(ended.summary())
+def _end(outcome: "Outcome", file: str | None, as_json: bool) -> None:
+    code = conclude(outcome, file, quiet=as_json)
+    if as_json:
+        document(summary(outcome))
     sys.exit(code)
 
 
@@ -123,15 +108,25 @@ def _continue(
     "--accept-changes", is_flag=True, help="State that edits to the fitness were harmless."
 )
 @options.settings(new_run=False)
-def resume(run_name: str | None, accept_changes: bool, **rest: Any) -> None:
+def resume(
+    file: str | None,
+    run_name: str | None,
+    accept_changes: bool,
+    db: str,
+    as_json: bool,
+    overrides: dict[str, Any],
+) -> None:
     """Continue a run, or extend it under a new stop rule.
 
     --generations is the new total; --max-seconds counts from now. A run that has code of yours
     needs its experiment file.
     """
-    from evodb.engine import lifecycle
+    from evodb import launch
 
-    _continue(partial(lifecycle.resume, run=run_name, accept_changes=accept_changes), **rest)
+    request = launch.Request.read(file, overrides)
+    with watching() as observer:
+        outcome = launch.resume(request, db, run_name, accept_changes, observer)
+    _end(outcome, file, as_json)
 
 
 @click.command()
@@ -145,12 +140,21 @@ def resume(run_name: str | None, accept_changes: bool, **rest: Any) -> None:
 )
 @options.which_run
 @options.settings(new_run=True)
-def fork(at: int, run_name: str | None, **rest: Any) -> None:
+def fork(
+    file: str | None,
+    at: int,
+    run_name: str | None,
+    db: str,
+    as_json: bool,
+    overrides: dict[str, Any],
+) -> None:
     """Start a new run from a generation of another, with changed settings or fitness."""
-    from evodb.engine import lifecycle
+    from evodb import launch
 
-    with progress_bar("copying") as progress:
-        _continue(partial(lifecycle.fork, run=run_name, generation=at, progress=progress), **rest)
+    request = launch.Request.read(file, overrides)
+    with progress_bar("copying") as progress, watching(after=progress) as observer:
+        outcome = launch.fork(request, db, run_name, at, observer, progress)
+    _end(outcome, file, as_json)
 
 
 commands = [fit, run, resume, fork]

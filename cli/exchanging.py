@@ -24,32 +24,19 @@ def ask(file: str | None, form: str, as_json: bool, run_name: str | None, db: st
 
     The run is one whose experiment has no data, function or command. Asking again changes nothing.
     """
-    from evodb.config.request import Request
-    from evodb.engine import external
-    from evodb.store.database import connect
-    from evodb.tables import sheets
+    from evodb import launch
 
     stdout = reserve_stdout()
-    with connect(db, "write") as database:
-        driver = external.resume_waiting(database, run_name, Request.read(file, {}))
-        task = external.ask(driver)
-    record, genome = driver.record, driver.experiment.genome
-    waiting = sheets.candidates(genome, task)
-    notice(
-        f"Run {record.name}: "
-        + (f"{len(task)} to score in generation {task.generation}" if task else record.status)
-    )
+    outcome = launch.ask(launch.Request.read(file, {}), db, run_name)
+    run, task = outcome.run, outcome.waiting
+    state = f"{len(task)} to score in generation {task.generation}" if task else run.status
+    notice(f"Run {run.name}: {state}")
     if as_json or form == "json":
-        document(
-            {
-                "run": record.name,
-                "status": record.status,
-                "generation": task and task.generation,
-                "individuals": waiting,
-            }
-        )
+        generation = task.generation if task else None
+        facts = {"run": run.name, "status": run.status, "generation": generation}
+        document(facts | {"individuals": outcome.candidates()})
     else:
-        sheets.write_sheet(stdout, record.name, waiting, len(driver.experiment.ranking.signs))
+        outcome.write_sheet(stdout)
 
 
 @click.command()
@@ -63,44 +50,26 @@ def tell(scores: str, file: str | None, as_json: bool, run_name: str | None, db:
 
     They may come in parts and in any order. If one is refused, none is recorded.
     """
-    from evodb.config.request import Request
-    from evodb.engine import external
-    from evodb.store.database import connect
-    from evodb.tables import sheets
+    from evodb import launch
 
-    with connect(db, "write") as database, TemporaryDirectory() as folder:
+    with TemporaryDirectory() as folder:
         path = Path(scores)
         if scores == "-" or path.is_fifo():  # it is read twice
+            content = sys.stdin.buffer.read() if scores == "-" else path.read_bytes()
             path = Path(folder) / "input"
-            path.write_bytes(
-                sys.stdin.buffer.read() if scores == "-" else Path(scores).read_bytes()
-            )
-        driver = external.resume_waiting(database, run_name, Request.read(file, {}))
-        experiment = driver.experiment
-        new = external.tell(
-            driver,
-            sheets.read_scores(
-                path, driver.record.name, experiment.genome, len(experiment.ranking.signs)
-            ),
-        )
-    record, waiting = driver.record, int(driver.open.unscored.sum()) if driver.open else 0
+            path.write_bytes(content)
+        outcome = launch.tell(launch.Request.read(file, {}), db, run_name, path)
+    run, waiting = outcome.run, len(outcome.waiting or ())
     if as_json:
-        document(
-            {
-                "run": record.name,
-                "status": record.status,
-                "recorded": new,
-                "generations": record.generation,
-                "waiting": waiting,
-            }
-        )
+        facts = {"run": run.name, "status": run.status, "recorded": outcome.told}
+        document(facts | {"generations": run.generations, "waiting": waiting})
     else:
         rest = (
-            f"{waiting} of generation {record.generation + 1} wait"
+            f"{waiting} of generation {run.generations + 1} wait"
             if waiting
-            else f"it has {record.status}"
+            else f"it has {run.status}"
         )
-        say(f"Run {record.name}: {new} new scores recorded; {rest}.")
+        say(f"Run {run.name}: {outcome.told} new scores recorded; {rest}.")
 
 
 commands = [ask, tell]

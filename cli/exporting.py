@@ -29,7 +29,7 @@ def export(run: "Run", individual: Any, form: str, first_parent: bool) -> None:
     dot draws the lineage of ID, and tree its expression; for these ID is by default the best.
     """
     if sys.stdout.isatty():  # a bar would be drawn over the rows
-        run.reader.progress = lambda done: None
+        run.watch(lambda done: None)
     run.export(form, sys.stdout, individual, first_parent)
 
 

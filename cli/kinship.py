@@ -22,15 +22,13 @@ which_generation = click.option(
 @options.reads_run
 def descendants(run: "Run", individual: str, limit: int, as_json: bool) -> None:
     """List an individual's descendants."""
-    from evodb.audit import lineage, pedigree
-
     id = run.identify(individual)
-    ids = pedigree.descendants(run.reader, id).tolist()
-    found = lineage.loaded(run.reader, ids)
+    ids = run.descendant_ids(id)
+    found = run.stream(ids)
     if as_json:
         document({"run": run.name, "id": id, "descendants": found})
     else:
-        living = len(set(run.reader.members(run.generations).tolist()).intersection(ids))
+        living = len(set(run.member_ids()).intersection(ids))
         say(f"Individual {id} has {counted(len(ids), 'descendant')}, {living:,} of them alive.")
         if ids:
             records(found, ("id", "generation", "fitness", "parents"), limit)
@@ -98,7 +96,7 @@ def diff(run: "Run", first: Any, second: Any, everything: bool, as_json: bool) -
     for each in pair:
         say(f"{each.id}: fitness {shown(each.fitness) or 'none'}  {shown(each.formula)}".rstrip())
     listed = [each for each in loci if everything or each.first_coding or each.second_coding]
-    say("", f"They differ at {len(loci)} of {run.reader.genome.length} loci.")
+    say("", f"They differ at {len(loci)} of {run.encoding.length} loci.")
     if len(listed) < len(loci):
         say(f"Of those, {len(loci) - len(listed)} code in neither; --all lists them too.")
     rows = [

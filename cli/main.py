@@ -43,10 +43,6 @@ class _Commands(click.Group):
             return None
         except OSError as error:
             raise click.ClickException(clean(str(error))) from None
-        except Exception as error:
-            if type(error).__module__.partition(".")[0] not in ("sqlite3", "psycopg"):
-                raise
-            raise click.ClickException(f"the database: {str(error).splitlines()[0]}") from None
         finally:
             log.removeHandler(handler)
 

@@ -7,6 +7,8 @@ from typing import Any
 
 import click
 
+import evodb
+
 from .output import notice, progress_bar
 from .streams import reserve_stdout
 
@@ -55,11 +57,9 @@ def reads_run(command: Command) -> Command:
     @which_run
     @functools.wraps(command)
     def opened(db: str, run_name: str | None, **options: Any) -> None:
-        from evodb.run import Store
-
-        with Store(db) as store, progress_bar("reading") as progress:
+        with evodb.open(db) as store, progress_bar("reading") as progress:
             run = store.run(run_name)
-            run.reader.progress = progress
+            run.watch(progress)
             if run_name is None:
                 notice(f"Run {run.name}")
             command(run, **options)

@@ -5,15 +5,29 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
+import evodb
+
 from . import options
+from .endings import described
 from .output import document, say, shown, table
-from .progress import described
 from .streams import reserve_stdout
 
 if TYPE_CHECKING:
-    from evodb.audit.individuals import Individual
-    from evodb.gep.chromosome import GEP
+    from evodb.audit.individuals import Individual, Operation
     from evodb.run import Run
+
+_LISTED = (
+    "id",
+    "name",
+    "status",
+    "reason",
+    "seed",
+    "generation",
+    "individuals",
+    "best_fitness",
+    "seconds",
+)
+_ONLY_IN_JSON = ("generations", "best_id", "failures", "forked_from", "created")
 
 
 def individuals(members: "list[Individual]") -> None:
@@ -29,38 +43,21 @@ def individuals(members: "list[Individual]") -> None:
 @options.json_flag
 def runs(db: str, as_json: bool) -> None:
     """List the runs in a database."""
-    from evodb.store.database import connect
-    from evodb.store.runs import list_runs
-
-    names = (
-        "id",
-        "name",
-        "status",
-        "reason",
-        "seed",
-        "generation",
-        "individuals",
-        "best_fitness",
-        "seconds",
-    )
-    with connect(db) as database:
+    with evodb.open(db) as store:
         rows = [
             {
-                name: getattr(record, name)
-                for name in (*names, "best_id", "failures", "forked_from", "created")
+                name: getattr(run, name)
+                for name in (*_LISTED, *_ONLY_IN_JSON)
+                if name != "generation"
             }
-            for record in list_runs(database)
+            | {"generation": run.generations}
+            for run in store.runs()
         ]
     if as_json:
-        document([row | {"generations": row["generation"]} for row in rows])
+        document(rows)
     else:
-        table(
-            names,
-            (
-                [shown(row[name], 40) if name == "reason" else row[name] for name in names]
-                for row in rows
-            ),
-        )
+        cut = (row | {"reason": shown(row["reason"], 40)} for row in rows)
+        table(_LISTED, ([row[name] for name in _LISTED] for row in cut))
 
 
 @click.command()
@@ -69,31 +66,25 @@ def runs(db: str, as_json: bool) -> None:
 @options.reads_run
 def show(run: "Run", individual: Any, as_json: bool) -> None:
     """Show one individual: its genome, its parents and its score."""
-    from evodb.gep.chromosome import GEP
-
-    each, genome = run.individual(individual), run.reader.genome
+    each = run.individual(individual)
     if as_json:
         document({"run": run.name, **each.as_json()})
         return
-    facts: dict[str, Any] = {"generation": each.generation, "parents": each.parents or each.origin}
-    facts["operations"] = [
-        f"{op.operator} {op.site}".strip() + " (silent)" * (not op.expressed)
-        for op in each.operations
-    ]
-    facts |= {
+    facts: dict[str, Any] = {
+        "generation": each.generation,
+        "parents": each.parents or each.origin,
+        "operations": list(map(_operation, each.operations)),
+        "annotations": each.annotations,
         "fitness": each.status if each.fitness is None else each.fitness,
         "violation": each.violation or None,
+        "measurements": each.measurements,
+        "formula": each.formula,
     }
-    facts |= {"measurements": each.measurements, "formula": each.formula}
-    if isinstance(genome, GEP):
-        width, listed = genome.layout.gene_length, each.listed
-        for gene, tree in enumerate(genome.trees(each._row)):
-            facts[f"gene {gene}"] = _gene(genome, listed[gene * width : (gene + 1) * width], tree)
+    if genes := each.genes:
+        facts |= {f"gene {number}": text for number, text in enumerate(genes)}
     else:
-        facts |= {
-            "genome": each.listed,
-            "phenotype": described(each) if described(each) != each.listed else None,
-        }
+        facts["genome"] = each.listed
+        facts["phenotype"] = described(each) if described(each) != each.listed else None
     say(
         f"Individual {each.id}",
         *(f"  {name:<13}{shown(value)}" for name, value in facts.items() if shown(value)),
@@ -102,14 +93,9 @@ def show(run: "Run", individual: Any, as_json: bool) -> None:
         say(*each.message.splitlines())
 
 
-def _gene(gep: "GEP", gene: list[Any], tree: Any) -> str:
-    """The ORF, the symbols past it in brackets, and the constants that its `?`s read."""
-    from evodb.gep.expression import nodes
-
-    length, (_, dc, array, *_) = sum(1 for _ in nodes(tree)), gep.layout
-    constants = [gene[array + index] for index in gene[dc : dc + gene[:length].count("?")]]
-    silent = f" [{' '.join(gene[length:dc])}]" * (length < dc)
-    return " ".join(gene[:length]) + silent + f"  ? = {shown(constants)}" * bool(constants)
+def _operation(operation: "Operation") -> str:
+    text = f"{operation.operator} {operation.site}".strip()
+    return text if operation.expressed else f"{text} (silent)"
 
 
 @click.command()
@@ -129,10 +115,10 @@ def front(run: "Run", generation: int | None, reference: str | None, as_json: bo
     volume = run.hypervolume(point, generation) if point else None
     if as_json:
         document({"run": run.name, "front": members, "hypervolume": volume})
-    elif run.reader.rules(generation).recipe:
+    elif run.columns(generation):
         rows = (
             (
-                "*" * (each.id == run.best.id),
+                "*" if each.id == run.best_id else "",
                 each.id,
                 each.formula and each.formula.size,
                 each.fitness,
@@ -159,7 +145,7 @@ def formula(run: "Run", individual: Any, form: str) -> None:
     if found is None:
         raise click.ClickException(f"run {run.name!r} has no formulas; its genome is not GEP")
     if form == "python":
-        print((run.model(individual) if run.reader.rules().recipe else found).python(), end="")
+        print((run.model(individual) if run.columns() else found).python(), end="")
     elif form == "sympy":
         from sympy import srepr
 
@@ -179,14 +165,7 @@ def predict(run: "Run", data: str, individual: Any, file: str | None, as_json: b
     from evodb.tables.spreadsheets import write_csv
 
     stdout = reserve_stdout()
-    if file:
-        from evodb.config.request import Request
-
-        request = Request.read(file, {})
-        run.reader.primitives = (
-            request.code("problem.primitives") if request.given("problem.primitives") else ()
-        )
-    predictions = run.predict(data, individual).tolist()
+    predictions = run.predict(data, individual, file).tolist()
     if as_json:
         document({"run": run.name, "id": run.identify(individual), "prediction": predictions})
     else:
@@ -201,11 +180,10 @@ def predict(run: "Run", data: str, individual: Any, file: str | None, as_json: b
 @options.database
 def sql(query: str, form: str, as_csv: bool, as_json: bool, db: str) -> None:
     """Run a query, which cannot write."""
-    from evodb.store.database import connect
     from evodb.tables.spreadsheets import write_csv
 
-    with connect(db) as database:
-        names, rows = database.query(query)
+    with evodb.open(db) as store:
+        names, rows = store.stream_sql(query)
         if as_json or form == "json":
             keys = [
                 name if names.index(name) == k else f"{name}:{k}" for k, name in enumerate(names)
@@ -227,12 +205,9 @@ def sql(query: str, form: str, as_csv: bool, as_json: bool, db: str) -> None:
 @options.reads_run
 def replay(run: "Run", file: str | None, to: int | None, recompute: bool, as_json: bool) -> None:
     """Rebuild a run from its events, and check every stored row against it."""
-    from evodb.config.request import Request
-    from evodb.store.reader import DamageError
-
     try:
-        done = run.replay(to, recompute and Request.read(file, {}))
-    except DamageError as error:
+        done = run.replay(to, recompute, experiment=file)
+    except evodb.DamageError as error:
         if as_json:
             where = {"generation": error.generation, "individual_id": error.individual}
             document({"run": run.name, "ok": False, **where, "problem": str(error)})
@@ -241,7 +216,8 @@ def replay(run: "Run", file: str | None, to: int | None, recompute: bool, as_jso
     counts |= {"operations": done.operations, "rescored": done.rescored}
     members = None if to is None else run.population(to)
     if as_json:
-        document({"run": run.name, "ok": True, **counts, "population": members})
+        checked = {"rounded": done.rounded, "sealed_from": done.sealed_from}
+        document({"run": run.name, "ok": True, **counts, **checked, "population": members})
         return
     if members:
         individuals(members)
@@ -249,6 +225,11 @@ def replay(run: "Run", file: str | None, to: int | None, recompute: bool, as_jso
         "The record agrees: "
         + ", ".join(f"{count:,} {name}" for name, count in counts.items() if count)
     )
+    if done.rounded:
+        say(f"{done.rounded:,} scores differ only as another machine or version rounds them.")
+    if done.sealed_from != 0:
+        part = "" if done.sealed_from is None else f" before generation {done.sealed_from}"
+        say(f"evodb 0.1.0 kept no seal, so messages, measurements and times{part} are unchecked.")
 
 
 commands = [runs, show, front, formula, predict, sql, replay]

@@ -4,6 +4,8 @@ from typing import TYPE_CHECKING
 
 import click
 
+import evodb
+
 from . import options
 from .output import document, notice, say, shown, table
 
@@ -61,9 +63,7 @@ def compare(
     The group x is the runs x.1, x.2 and so on, which `--repeat N --name x` makes. With no
     arguments, all runs are compared, grouped by their settings.
     """
-    from evodb.run import Store
-
-    with Store(db) as store:
+    with evodb.open(db) as store:
         comparison = store.compare(*names, target=target, plot=plot)
     for warning in comparison.warnings:
         notice(f"Warning: {warning}")

@@ -6,9 +6,14 @@ from .api import evolve as evolve
 from .api import fit as fit
 from .api import fork as fork
 from .api import resume as resume
+from .api import run_experiment as run_experiment
 from .api import tell as tell
 from .audit.individuals import Individual as Individual
+from .databases import copy as copy
+from .databases import delete as delete
+from .databases import upgrade as upgrade
 from .engine.progress import Progress as Progress
+from .errors import DamageError as DamageError
 from .errors import EvodbError as EvodbError
 from .errors import RunStopped as RunStopped
 from .genomes.mixed import Choice as Choice
@@ -25,6 +30,8 @@ from .gep.primitives import Primitive as Primitive
 from .operators.protocol import Operator as Operator
 from .problems.table.metrics import Metric as Metric
 from .run import Run as Run
-from .run import Store as Store
-from .run import open as open
-from .store.reader import DamageError as DamageError
+from .runs import Store as Store
+from .runs import open as open
+from .strategies.base import Strategy as Strategy
+from .strategies.generation import Children as Children
+from .strategies.generation import Generation as Generation

@@ -6,68 +6,107 @@ from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from numbers import Integral
 from os import PathLike
-from typing import Any
+from pathlib import Path
+from typing import Any, Unpack, overload
 
-from evodb.config import keywords
+from evodb import launch
+from evodb.config.keywords import request
 from evodb.config.request import Request
-from evodb.engine import external, lifecycle
-from evodb.engine.driver import Driver
+from evodb.config.tables import has_classes
 from evodb.errors import RunStopped
 from evodb.genomes.base import Genome
-from evodb.gep.chromosome import GEP
-from evodb.problems.table.data import has_classes
-from evodb.run import Run, Store
+from evodb.keywords import AnyKeywords, EvolveKeywords, File, FitKeywords, spelled_out
+from evodb.launch import Outcome
+from evodb.run import Run
 from evodb.settings import Direction
-from evodb.store.database import Location, connect, default_location
+from evodb.store.database import Location
 from evodb.tables.dataset import from_arrays
 
+Score = Callable[..., Any]
+Directions = Direction | Sequence[Direction]
 
+
+@overload
 def evolve(
-    score: Callable[..., Any] | None,
+    score: Score | None,
     genome: Genome,
     *,
-    direction: Direction | Sequence[Direction],
-    population: int | None = None,
-    generations: int | None = None,
-    max_seconds: float | None = None,
-    seed: int | None = None,
-    workers: int | None = None,
-    batch: bool | None = None,
-    deterministic: bool | None = None,
-    timeout: float | None = None,
-    retries: int | None = None,
-    depends_on: Sequence[str | PathLike[str]] | None = None,
+    direction: Directions,
     db: Location | None = None,
-    name: str | None = None,
-    **settings: Any,
-) -> Run:
+    repeat: None = None,
+    **settings: Unpack[EvolveKeywords],
+) -> Run: ...
+@overload
+def evolve(
+    score: Score | None,
+    genome: Genome,
+    *,
+    direction: Directions,
+    db: Location | None = None,
+    repeat: int,
+    **settings: Unpack[EvolveKeywords],
+) -> list[Run]: ...
+@spelled_out(EvolveKeywords)
+def evolve(
+    score: Score | None,
+    genome: Genome,
+    *,
+    direction: Directions,
+    db: Location | None = None,
+    repeat: int | None = None,
+    **settings: Unpack[EvolveKeywords],
+) -> Run | list[Run]:
     """Evolve `genome` under `score`, recording everything in `db`.
 
     `score` gets one phenotype or, with `batch`, all of a generation's. With None for `score`, the
-    run waits for `tell`. Any other key of an experiment file is a keyword too, such as
-    `selection`, `operators`, `repair`, `target_fitness` or `callback`. A run of this `name` that
-    has the same settings and code is resumed.
+    run waits for `tell`. A run of this `name` that has the same settings and code is resumed.
+    `repeat` makes that many runs, under consecutive seeds, and returns them in a list.
     """
-    named = {key: value for key, value in locals().items() if key not in ("db", "settings")}
-    return _start(keywords.request(named | settings), db)
+    given = {"score": score, "genome": genome, "direction": direction, **settings}
+    return _start(request(given), db, repeat)
 
 
-def fit(data: Any, target: Any, *, db: Location | None = None, **settings: Any) -> Run:
+@overload
+def fit(
+    data: Any,
+    target: Any,
+    *,
+    db: Location | None = None,
+    repeat: None = None,
+    **settings: Unpack[FitKeywords],
+) -> Run: ...
+@overload
+def fit(
+    data: Any,
+    target: Any,
+    *,
+    db: Location | None = None,
+    repeat: int,
+    **settings: Unpack[FitKeywords],
+) -> list[Run]: ...
+@spelled_out(FitKeywords)
+def fit(
+    data: Any,
+    target: Any,
+    *,
+    db: Location | None = None,
+    repeat: int | None = None,
+    **settings: Unpack[FitKeywords],
+) -> Run | list[Run]:
     """Evolve a formula, with the defaults of `evodb fit`.
 
     `data` is a file or a DataFrame and `target` one of its columns, or both are arrays. Rows to
     hold out go in `test`: a share, a file, a DataFrame, or a pair of arrays.
     """
+    given: dict[str, Any] = dict(settings)
     for key in ("features", "ignore"):  # a DataFrame's labels need not be text
-        if isinstance(settings.get(key), Iterable) and not isinstance(settings[key], str):
-            settings[key] = [str(label) for label in settings[key]]
-    if (column := _named_column(data, target)) is not None:
-        target = column
-    else:
+        if isinstance(given.get(key), Iterable) and not isinstance(given[key], str):
+            given[key] = [str(label) for label in given[key]]
+    if (column := _named_column(data, target)) is None:
         names = [str(name) for name in data.columns] if hasattr(data, "columns") else None
-        classify = has_classes(settings.get("fitness"), bool(settings.get("classify")))
-        data, target = from_arrays(data, target, names, classify), None
-    return _start(keywords.request({"data": data, "target": target, **settings}, tuned=True), db)
+        classify = has_classes(given.get("fitness"), bool(given.get("classify")))
+        data = from_arrays(data, target, names, classify)
+    return _start(request({"data": data, "target": column, **given}, tuned=True), db, repeat)
 
 
 def _named_column(data: Any, target: Any) -> str | int | None:
@@ -76,53 +115,68 @@ def _named_column(data: Any, target: Any) -> str | int | None:
         return str(target)
     if isinstance(target, Integral):
         return int(target)
-    is_label = isinstance(target, Hashable) and str(target) in map(
-        str, getattr(data, "columns", ())
-    )
-    return str(target) if is_label else None
+    labels = map(str, getattr(data, "columns", ()))
+    return str(target) if isinstance(target, Hashable) and str(target) in labels else None
 
 
-def _start(request: Request, db: Location | None) -> Run:
-    experiment = lifecycle.plan(request)
-    with connect(db or default_location(), experiment.mode) as database:
-        driver = lifecycle.start(database, experiment)
-        driver.run()
-    return _outcome(driver, db)
+@overload
+def run_experiment(
+    file: File, *, db: Location | None = None, repeat: None = None, **settings: Unpack[AnyKeywords]
+) -> Run: ...
+@overload
+def run_experiment(
+    file: File, *, db: Location | None = None, repeat: int, **settings: Unpack[AnyKeywords]
+) -> list[Run]: ...
+@spelled_out(AnyKeywords)
+def run_experiment(
+    file: File,
+    *,
+    db: Location | None = None,
+    repeat: int | None = None,
+    **settings: Unpack[AnyKeywords],
+) -> Run | list[Run]:
+    """Run an experiment file, as `evodb run` does. Keywords override its settings."""
+    return _start(request({"experiment": file, **settings}), db, repeat)
 
 
+def _start(asked: Request, db: Location | None, repeat: int | None) -> Run | list[Run]:
+    outcomes = list(launch.start(asked, db, repeat))
+    runs = [_result(outcome) for outcome in reversed(outcomes)][::-1]  # a signal is raised first
+    return runs if repeat else runs[0]
+
+
+@spelled_out(AnyKeywords)
 def resume(
-    score: Callable[..., Any] | None = None,
+    score: Score | None = None,
     *,
     db: Location | None = None,
     run: str | int | None = None,
+    experiment: File | None = None,
     accept_changes: bool = False,
-    **settings: Any,
+    **settings: Unpack[AnyKeywords],
 ) -> Run:
     """Continue a run, or extend it under a new stop rule; `generations` is the new total.
 
-    Give all of the run's own code again. `accept_changes` states that an edit to it was harmless.
+    Give all of the run's own code again, or its `experiment` file. `accept_changes` states that an
+    edit to the code was harmless.
     """
-    request = keywords.request({"score": score, **settings})
-    with connect(db or default_location(), "write") as database:
-        driver = lifecycle.resume(database, run, request, accept_changes)
-        driver.run()
-    return _outcome(driver, db)
+    asked = request({"score": score, "experiment": experiment, **settings})
+    return _result(launch.resume(asked, db, run, accept_changes))
 
 
+@spelled_out(AnyKeywords)
 def fork(
-    score: Callable[..., Any] | None = None,
+    score: Score | None = None,
     *,
     at: int,
     db: Location | None = None,
     run: str | int | None = None,
-    **settings: Any,
+    experiment: File | None = None,
+    **settings: Unpack[AnyKeywords],
 ) -> Run:
     """A new run from generation `at` of another, under changed settings or another fitness."""
-    request = keywords.request({"score": score, **settings})
-    with connect(db or default_location(), "write") as database:
-        driver = lifecycle.fork(database, run, at, request)
-        driver.run()
-    return _outcome(driver, db)
+    asked = request({"score": score, "experiment": experiment, **settings})
+    return _result(launch.fork(asked, db, run, at))
 
 
 @dataclass(frozen=True)
@@ -135,15 +189,26 @@ class Candidate:
 
 
 def ask(
-    *, db: Location | None = None, run: str | int | None = None, **code: Any
+    *,
+    db: Location | None = None,
+    run: str | int | None = None,
+    experiment: File | None = None,
+    sheet: File | None = None,
+    **code: Unpack[AnyKeywords],
 ) -> list[Candidate]:
-    """Those of the open generation that have no score yet; none once the run has finished."""
-    with connect(db or default_location(), "write") as database:
-        driver = external.resume_waiting(database, run, keywords.request(code))
-        task = external.ask(driver)
+    """Those of the open generation that have no score yet; none once the run has finished.
+
+    They are also written to the new file `sheet`, as `evodb ask` would print them.
+    """
+    outcome = launch.ask(request({"experiment": experiment, **code}), db, run)
+    task = outcome.waiting
+    if sheet:
+        # An earlier sheet may hold scores that were not yet told.
+        with Path(sheet).open("x", encoding="utf-8", newline="") as stream:
+            outcome.write_sheet(stream)
     if task is None:
         return []
-    phenotypes = driver.experiment.genome.decode(task.genomes)
+    phenotypes = outcome.run.encoding.decode(task.genomes)
     return [
         Candidate(id, task.generation, each)
         for id, each in zip(task.ids.tolist(), phenotypes, strict=True)
@@ -151,38 +216,36 @@ def ask(
 
 
 def tell(
-    scores: Mapping[int, Any] | Iterable[tuple[int, Any]],
+    scores: Mapping[int, Any] | Iterable[tuple[int, Any]] | File,
     *,
     db: Location | None = None,
     run: str | int | None = None,
-    **code: Any,
+    experiment: File | None = None,
+    **code: Unpack[AnyKeywords],
 ) -> Run:
-    """Hand back scores by id, in any order and in any number of parts. All are taken, or none."""
-    with connect(db or default_location(), "write") as database:
-        driver = external.resume_waiting(database, run, keywords.request(code))
-        external.tell(driver, scores.items() if isinstance(scores, Mapping) else scores)
-    return _outcome(driver, db)
+    """Hand back scores by id, or a sheet's file, in any order and in any number of parts.
+
+    All are taken, or none.
+    """
+    if isinstance(scores, str | PathLike):
+        told: launch.Scores | Path = Path(scores)
+    else:
+        told = scores.items() if isinstance(scores, Mapping) else scores
+    return _result(launch.tell(request({"experiment": experiment, **code}), db, run, told))
 
 
-def _outcome(driver: Driver, db: Location | None) -> Run:
-    ending, record, genome = driver.ending, driver.record, driver.experiment.genome
-    log = logging.getLogger("evodb")
+def _result(outcome: Outcome) -> Run:
+    run, ending, log = outcome.run, outcome.ending, logging.getLogger("evodb")
     if ending.signal:
-        where = driver.reader.database.label
-        log.warning("Stopped. Go on with evodb.resume(..., db=%r, run=%r).", where, record.name)
-        raise (
-            KeyboardInterrupt if ending.signal == signal.SIGINT else SystemExit(128 + ending.signal)
-        )
-    if ending.status in ("paused", "failed"):
-        raise RunStopped(
-            f"run {record.name!r} {ending.status}: {ending.reason}\n{ending.detail}".strip()
-        )
-    if record.failures:
-        log.warning(
-            "%d attempts failed in run %r; the `evaluations` view says why.",
-            record.failures,
-            record.name,
-        )
-    return Store(db or default_location()).run(
-        record.id, genome.primitives if isinstance(genome, GEP) else ()
-    )
+        resume = f"evodb.resume(..., db={run.location!r}, run={run.name!r})"
+        log.warning("%s", f"{ending.detail} Stopped. Go on with {resume}.".strip())
+        if ending.signal == signal.SIGINT:
+            raise KeyboardInterrupt
+        raise SystemExit(128 + ending.signal)
+    if outcome.stopped_early:
+        raise RunStopped(f"run {run.name!r} {run.status}: {ending.reason}\n{ending.detail}".strip())
+    if run.failures:
+        notice = "%d attempts failed in run %r; the `evaluations` view says why."
+        log.warning(notice, run.failures, run.name)
+    run.reader.keep_checkpoint()  # this opens the file, which may be a temporary one
+    return run

@@ -20,6 +20,11 @@ def narrowest(largest: int) -> str:
     return np.min_scalar_type(largest).newbyteorder("<").str
 
 
+def first_true(flags: Flags) -> int | None:
+    """The first row whose flag is set, if any is."""
+    return int(flags.argmax()) if np.count_nonzero(flags) else None
+
+
 def starts(counts: Ints) -> Ints:
     """Where each of several runs of entries begins when they are laid end to end, then the end."""
     offsets = np.zeros(len(counts) + 1, np.int64)

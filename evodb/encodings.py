@@ -1,8 +1,6 @@
-"""Every encoding, to and from its table in the settings."""
+"""Every encoding, from its table in the settings."""
 
 from collections.abc import Sequence
-
-import msgspec
 
 from evodb.errors import EvodbError
 from evodb.genomes.base import Genome
@@ -10,7 +8,7 @@ from evodb.genomes.mixed import Mixed
 from evodb.genomes.vectors import Bits, Integers, Permutation, Reals
 from evodb.gep.chromosome import GEP
 from evodb.gep.primitives import PRIMITIVES, Primitive
-from evodb.settings import Tree, parse_named, plain
+from evodb.settings import Tree, parse_named
 
 KINDS: dict[str, type[Genome]] = {
     str(kind.__struct_config__.tag): kind
@@ -32,14 +30,3 @@ def parse_genome(table: Tree, primitives: Sequence[Primitive] = ()) -> Genome:
         ]
         table["functions"] = list(map(own.get, names, table["functions"]))
     return parse_named(table, KINDS, "genome")
-
-
-def genome_table(genome: Genome) -> Tree:
-    """The inverse of `parse_genome`. Of a user's primitive it keeps the name and the arity."""
-    if isinstance(genome, GEP):
-        functions = [
-            {"name": entry.name, "arity": entry.arity} if isinstance(entry, Primitive) else entry
-            for entry in genome.functions
-        ]
-        genome = msgspec.structs.replace(genome, functions=functions)
-    return dict(plain(genome))

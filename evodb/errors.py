@@ -12,6 +12,29 @@ class RunStopped(EvodbError):
     """A run paused or failed. Nothing is lost: it can be resumed once the cause is mended."""
 
 
+class DamageError(EvodbError):
+    """The record contradicts itself, from this generation and perhaps this individual on."""
+
+    def __init__(self, generation: int, individual: int | None, problem: str) -> None:
+        who = "" if individual is None else f", individual {individual}"
+        super().__init__(f"generation {generation}{who}: {problem}")
+        self.generation, self.individual, self.problem = generation, individual, problem
+
+    def __reduce__(self) -> tuple[type["DamageError"], tuple[int, int | None, str]]:
+        return type(self), (self.generation, self.individual, self.problem)
+
+
+def require(condition: object, message: str) -> None:
+    if not condition:
+        raise EvodbError(message)
+
+
+def listing(names: list[str]) -> str:
+    """The first few names, for a message."""
+    shown = ", ".join(names[:5])
+    return f"{shown} and {len(names) - 5} more" if len(names) > 5 else shown
+
+
 def unknown(what: str, name: str, known: Iterable[str]) -> EvodbError:
     """The error for a misspelt name, which names the nearest known one."""
     nearest = get_close_matches(name, list(known), n=1, cutoff=0)

@@ -6,20 +6,30 @@ from typing import NamedTuple
 
 import numpy as np
 
-from evodb.arrays import NO_BYTES, NO_FLOATS, NO_INTS, Array, Floats, Ints
+from evodb.arrays import NO_BYTES, NO_FLOATS, NO_INTS, Array, Flags, Floats, Ints
 
 # Columns of a score matrix. The objectives start at FITNESS; fitted weights follow them.
 VIOLATION, SIZE, POLE, FITNESS = range(4)
 
-# In place of a parent's id: a founder was drawn at random, or given by the user.
-DRAWN, SEEDED = 0, -1
-
 # Columns of `Operations.sites`. EXPRESSED is derived: whether the phenotype changed.
 ROW, PARTNER, START, STOP, TARGET, END, EXPRESSED, SITE_COLUMNS = range(8)
 
+# Columns of `Closing.mutations` and `Closing.activations`. Both start with a child
+# and a locus of it; an activation then says where the dormant mutation was first written.
+CHILD_ID, LOCUS = range(2)
+MUTATION_STEP, OLD_VALUE, NEW_VALUE, CODING, MUTATION_COLUMNS = range(2, 7)
+MUTATED_ID, MUTATED_LOCUS, ACTIVATION_STEP, ACTIVATION_COLUMNS = range(2, 6)
+
+
+class Founding(IntEnum):
+    """How a founder came to be. It stands in place of a parent's id."""
+
+    DRAWN = 0  # at random
+    SEEDED = -1  # given by the user
+
 
 class Status(IntEnum):
-    """How an attempt to score an individual ended. From ERROR on it failed, and may be retried."""
+    """How an attempt to score an individual ended. The numbers are stored."""
 
     OK = 0
     CACHED = 1
@@ -27,6 +37,19 @@ class Status(IntEnum):
     ERROR = 3
     TIMEOUT = 4
     CRASHED = 5
+
+
+_SCORED = np.array([status in (Status.OK, Status.CACHED) for status in Status])
+_FAILED = np.array([status in (Status.ERROR, Status.TIMEOUT, Status.CRASHED) for status in Status])
+
+
+def has_score(statuses: Ints) -> Flags:
+    return _SCORED.take(statuses)
+
+
+def is_failure(statuses: Ints) -> Flags:
+    """Whether each attempt failed, so that another may do better. INVALID is a final answer."""
+    return _FAILED.take(statuses)
 
 
 class Effect(IntEnum):
@@ -40,6 +63,12 @@ class Effect(IntEnum):
     WRITE = 5  # the listed loci get new values
     BLEND = 6  # as WRITE, with values made from the partner's too
     MAP = 7  # each listed locus comes from its source, or gets a new value
+    SET = 8  # as WRITE, but the values make a whole new genome, from parents that are declared
+
+
+# What an operation's data is: none for those that act on a span, and entries for listed loci.
+SPANNING_EFFECTS = frozenset({Effect.REVERSE, Effect.INSERT, Effect.MOVE, Effect.EXCHANGE})
+LISTING_EFFECTS = frozenset({Effect.WRITE, Effect.BLEND, Effect.MAP, Effect.SET})
 
 
 @dataclass(slots=True)
@@ -86,13 +115,21 @@ class Brood:
     parent_ids: Ints
     genomes: Array
     operations: list[Operations]
-    # Derived from the above: each child's second parent or 0, and (child, parent) for any more.
+    # Traced from the operations, or declared with a SET: each child's second parent or 0, and
+    # rows of (child, parent) for any more.
     second_parent_ids: Ints
     further_parents: Ints
+    # Numbers that the strategy noted, with one for each child; NaN where there is none.
+    annotations: dict[str, Floats] = field(default_factory=dict)
 
     @property
     def ids(self) -> Ints:
         return np.arange(self.first_id, self.first_id + len(self.genomes))
+
+    @property
+    def has_declared_parents(self) -> bool:
+        """A SET comes first at a birth."""
+        return bool(self.operations) and self.operations[0].effect == Effect.SET
 
 
 @dataclass(slots=True)
@@ -173,14 +210,14 @@ class Round(NamedTuple):
     first_id: int
     births: int
     size: int
-    best_id: int | None
-    best_fitness: float | None
-    mean_fitness: float | None
-    diversity: float | None
-    champion_id: int | None
-    champion_fitness: float | None
     evaluations: int
     checksum: bytes
+    best_id: int | None = None
+    best_fitness: float | None = None
+    mean_fitness: float | None = None
+    diversity: float | None = None
+    champion_id: int | None = None
+    champion_fitness: float | None = None
 
 
 @dataclass(slots=True)
@@ -192,5 +229,5 @@ class Closing:
     entered: Ints  # the generation in which each of `exits` had entered
     returns: Ints  # elites that came back from the archive
     front: Ints  # with several objectives, the members that no other dominates
-    mutations: Floats  # rows of individual, locus, step, old value, new value, coding
-    activations: Ints  # rows of expressed individual, its locus, mutated one, its locus, step
+    mutations: Floats
+    activations: Ints

@@ -1,36 +1,37 @@
-"""Stored runs, and every question that can be put to them. Nothing here writes."""
+"""A stored run, and every question that can be put to it. Nothing here writes."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from os import PathLike
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Literal, Self, TextIO
+from typing import TYPE_CHECKING, Any, Literal, TextIO
 
 import numpy as np
 
 from evodb.arrays import Array
-from evodb.audit import export, fronts, lineage, pedigree
+from evodb.audit import export, fronts, lineage, mutations, pedigree
 from evodb.audit.answers import Rows, as_json
 from evodb.audit.credit import Credit, operator_credit
 from evodb.audit.individuals import Individual, load
 from evodb.audit.models import Model
-from evodb.audit.mutations import Mutation, mutations
+from evodb.audit.mutations import Mutation, Waker
 from evodb.errors import EvodbError
-from evodb.gep.chromosome import GEP
+from evodb.genomes.base import Genome
 from evodb.gep.primitives import Primitive
-from evodb.settings import Tree
-from evodb.store.database import Database, Location, connect, default_location
-from evodb.store.reader import Reader
-from evodb.store.runs import RunRecord, find_run, list_runs
+from evodb.settings import Direction, Tree
+from evodb.store import summaries
+from evodb.store.connecting import located
+from evodb.store.reader import OnProgress, Reader
+from evodb.store.runs import RunRecord
+from evodb.tables.dataset import Columns
 
 # These need Numba, which the quick questions should not have to import.
 if TYPE_CHECKING:
     from evodb.audit.blame import Blame
-    from evodb.audit.compare import Comparison
     from evodb.audit.origin import Origin
     from evodb.config.request import Request
-    from evodb.engine.replay import Replayed
+    from evodb.recording.replay import Replayed
 
 Id = int | Literal["best"]
 
@@ -49,30 +50,64 @@ class Difference:
 class Run:
     """A run as it stood when it was opened. Wherever an id is taken, "best" will do."""
 
-    def __init__(
-        self, database: Database, record: RunRecord, primitives: Sequence[Primitive] = ()
-    ) -> None:
-        self.reader = Reader(database, record, primitives)
+    def __init__(self, reader: Reader) -> None:
+        self.reader, record = reader, reader.record
         self.id, self.name, self.seed = record.id, record.name, record.seed
-        self.status, self.reason = record.status, record.reason
+        self.status, self.reason = str(record.status), record.reason
         self.generations, self.individuals = record.generation, record.individuals
+        self.best_id, self.best_fitness = record.best_id, record.best_fitness
         self.failures, self.seconds = record.failures, record.seconds
+        self.created, self.forked_from = record.created, record.forked_from
         self.settings: Tree = record.settings
+        self.db = reader.database.label  # as it was named, with no password
+        self.location = reader.database.location  # the same from any folder
 
     def __repr__(self) -> str:
-        best = (
-            f", best fitness {self.reader.record.best_fitness:.6g}"
-            if self.reader.record.best_id
-            else ""
-        )
+        best = f", best fitness {self.best_fitness:.6g}" if self.best_id else ""
         return f"<Run {self.name!r}: {self.status}, generation {self.generations}{best}>"
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """A pickle says where the run is, and holds no password."""
+        reader = self.reader
+        return _unpickled, (self.location, reader.record, reader.primitives, reader.checkpoint)
+
+    def __copy__(self) -> "Run":
+        return Run(self.reader)
+
+    def __deepcopy__(self, memo: object) -> "Run":
+        return Run(self.reader)
+
+    def refreshed(self) -> "Run":
+        """The same run as it stands now."""
+        return Run(Reader.of(self.reader.database, self.id, self.reader.primitives))
+
+    def release(self) -> None:
+        """Let go of the database until the next question."""
+        self.reader.database.release()
+
+    def watch(self, progress: OnProgress) -> None:
+        """Have `progress` told what share of a long question is done."""
+        self.reader.progress = progress
+
+    @property
+    def encoding(self) -> Genome:
+        """The `Bits`, `Reals`, `GEP` or the like that was evolved."""
+        return self.reader.genome
+
+    @property
+    def directions(self) -> list[Direction]:
+        return self.reader.settings.problem.directions
+
+    def columns(self, generation: int | None = None) -> Columns | None:
+        """How the table became inputs, if the run fitted one."""
+        return self.reader.rules(generation).recipe
 
     def identify(self, individual: Id | str) -> int:
         """The id that an argument stands for, which the run must have."""
         if individual == "best":
-            if self.reader.record.best_id is None:
+            if self.best_id is None:
                 raise EvodbError(f"run {self.name!r} has no scored generation yet")
-            return self.reader.record.best_id
+            return self.best_id
         if not (text := str(individual)).isdecimal() or len(text) > 18:
             raise EvodbError(f"an individual is an id or `best`, not {individual!r}")
         self.reader.genomes([int(text)])
@@ -101,12 +136,15 @@ class Run:
     def population(self, generation: int | None = None) -> Rows[Individual]:
         """A generation's members, with the scores that they had then; by default, the last."""
         generation = self.generations if generation is None else generation
-        return load(self.reader, self.reader.members(generation), generation)
+        return load(self.reader, self.member_ids(generation), generation)
+
+    def member_ids(self, generation: int | None = None) -> list[int]:
+        generation = self.generations if generation is None else generation
+        return list(self.reader.members(generation).tolist())
 
     def history(self) -> Rows[dict[str, Any]]:
         """This run's rows of the `generations` view."""
-        sql = f"select * from generations where run_id = {self.id} order by generation"
-        return _queried(self.reader.database, sql)
+        return Rows(summaries.generation_rows(self.reader))
 
     def lineage(self, individual: Id = "best") -> Rows[lineage.Descent]:
         """The main line of descent, oldest first, with unchanged phenotypes folded together."""
@@ -114,16 +152,24 @@ class Run:
 
     def ancestors(self, individual: Id = "best") -> Rows[Individual]:
         """Every ancestor through any parent, oldest first, then the individual itself."""
-        return Rows(lineage.ancestors(self.reader, self.identify(individual)))
+        return Rows(self.stream_ancestors(individual))
+
+    def stream_ancestors(self, individual: Id = "best") -> Iterator[Individual]:
+        return lineage.ancestors(self.reader, self.identify(individual))
 
     def descendants(self, individual: Id) -> Rows[Individual]:
-        ids = pedigree.descendants(self.reader, self.identify(individual))
-        return Rows(lineage.loaded(self.reader, ids.tolist()))
+        return Rows(self.stream(self.descendant_ids(individual)))
+
+    def descendant_ids(self, individual: Id) -> list[int]:
+        return list(pedigree.descendants(self.reader, self.identify(individual)).tolist())
+
+    def stream(self, ids: list[int]) -> Iterator[Individual]:
+        """These individuals, read a batch at a time."""
+        return lineage.loaded(self.reader, ids)
 
     def common_ancestor(self, *individuals: Id, generation: int | None = None) -> Individual | None:
         """The most recent common ancestor of some individuals, or else of a generation."""
-        generation = self.generations if generation is None else generation
-        ids = list(map(self.identify, individuals)) or self.reader.members(generation).tolist()
+        ids = list(map(self.identify, individuals)) or self.member_ids(generation)
         found = pedigree.common_ancestor(self.reader, ids)
         return self.individual(found) if found else None
 
@@ -133,29 +179,30 @@ class Run:
         )
 
     def diff(self, first: Id, second: Id) -> Rows[Difference]:
-        genome, rows = (
-            self.reader.genome,
-            self.reader.genomes([self.identify(first), self.identify(second)]),
+        rows = self.reader.genomes([self.identify(first), self.identify(second)])
+        one, other = self.encoding.all_listed(rows)
+        one_codes, other_codes = self.encoding.coding(rows).tolist()
+        found = (
+            Difference(locus, one[locus], other[locus], one_codes[locus], other_codes[locus])
+            for locus in np.flatnonzero(rows[0] != rows[1]).tolist()
         )
-        coding = genome.coding(rows) if isinstance(genome, GEP) else np.ones(rows.shape, bool)
-        columns = (*map(genome.listed, rows), *coding.tolist())
-        loci = np.flatnonzero(rows[0] != rows[1]).tolist()
-        found = (Difference(locus, *(column[locus] for column in columns)) for locus in loci)
         return Rows(found, Difference)
 
     def origin(self, individual: Id = "best", ablate: bool = False, **code: Any) -> "Origin":
         """Where an individual's phenotype arose. `ablate` rescores the genome after each
-        operation, and needs the run's own code, if it has any: `score=...` and so on."""
+        operation, and needs the run's own code, if it has any: `score=` or `experiment=`."""
         return self.origins([individual], ablate, **code)[0]
 
     def origins(
-        self, ids: Sequence[Id] | None = None, ablate: "bool | Request | None" = False, **code: Any
+        self, ids: Sequence[Id] | None = None, ablate: bool = False, **code: Any
     ) -> "Rows[Origin]":
         """The origin of each new best of the run, or of each of `ids`."""
         from evodb.audit.origin import origins
 
-        found = lineage.champions(self.reader) if ids is None else list(map(self.identify, ids))
-        return origins(self.reader, found, _request(code) if ablate is True else ablate or None)
+        found = (
+            summaries.champion_ids(self.reader) if ids is None else list(map(self.identify, ids))
+        )
+        return origins(self.reader, found, _request(code) if ablate else None)
 
     def blame(self, individual: Id = "best") -> "Rows[Blame]":
         """For each locus: who wrote it, what carried it here, and when it woke."""
@@ -172,10 +219,18 @@ class Run:
         self, expressed_in: Id | None = None, fate: str | None = None
     ) -> Iterator[Mutation]:
         if expressed_in is None:
-            return mutations(self.reader, None, fate)
+            return mutations.mutations(self.reader, None, fate)
         woken = (each for each in self.blame(expressed_in) if each.coding and each.born_silent)
         places = {(each.written_id, each.written_locus) for each in woken}
-        return mutations(self.reader, places, fate)
+        return mutations.mutations(self.reader, places, fate)
+
+    def mutation_fates(self) -> dict[str, int]:
+        """How many non-coding mutations were expressed, are dormant, or were lost."""
+        return mutations.fate_counts(self.reader)
+
+    def wakings(self, limit: int = 20) -> tuple[list[Waker], list[Mutation]]:
+        """The operators that woke mutations, and those mutations that woke in the fittest."""
+        return mutations.wakings(self.reader, limit)
 
     def operators(self) -> Rows[Credit]:
         return operator_credit(self.reader)
@@ -202,8 +257,16 @@ class Run:
     def model(self, individual: Id = "best") -> Model:
         return Model(self.reader, self.individual(individual))
 
-    def predict(self, data: Any, individual: Id = "best") -> Array:
-        """Apply a formula to a file, a DataFrame or a matrix."""
+    def predict(
+        self, data: Any, individual: Id = "best", experiment: str | PathLike[str] | None = None
+    ) -> Array:
+        """Apply a formula to a file, a DataFrame or a matrix. If it calls primitives of your
+        own, `experiment` may be the file that names them."""
+        if experiment:
+            primitives = _request({"experiment": experiment}).primitives()
+            return Run(Reader(self.reader.database, self.reader.record, primitives)).predict(
+                data, individual
+            )
         return self.model(individual).predict(data)
 
     def scores(self, individual: Id = "best") -> dict[str, dict[str, float]]:
@@ -214,19 +277,22 @@ class Run:
             part: model.scores(rows.inputs, rows.target) for part, rows in parts.items() if rows
         }
 
-    def replay(
-        self, to: int | None = None, recompute: "bool | Request" = False, **code: Any
-    ) -> "Replayed":
-        """Rebuild the run from its events; raises `DamageError` at the first that disagrees."""
-        from evodb.engine.changes import continued
-        from evodb.engine.replay import replay
+    def replay(self, to: int | None = None, recompute: bool = False, **code: Any) -> "Replayed":
+        """Rebuild the run, as it now stands, from its events. Raises `DamageError` at the first
+        that disagrees. `recompute` also scores everyone again, and needs the run's own code."""
+        from evodb.recording import recompute as rescoring
+        from evodb.recording.replay import replay
 
         database = self.reader.database
         with database.snapshot():  # a live run must stand still
-            reader = Reader(database, find_run(database, self.id))
+            reader = Reader.of(database, self.id)
             reader.progress = self.reader.progress
-            request = _request(code) if recompute is True else recompute
-            return replay(reader, to, continued(reader, request, 0, None) if request else None)
+            if not recompute:
+                return replay(reader, to)
+            from evodb.config.changes import continued
+
+            with continued(reader, _request(code)).problem.scorer() as score:
+                return rescoring.recompute(reader, to, score)
 
     def report(self, path: str | PathLike[str] = "report.html") -> Path:
         """Write one HTML page that works offline. Only an earlier report is ever replaced."""
@@ -239,26 +305,21 @@ class Run:
 
         return notebook_summary(self.reader)
 
-    def summary(self) -> dict[str, Any]:
+    def summary(self, with_best: bool = True) -> dict[str, Any]:
         """What `--json` prints for a run."""
-        record = self.reader.record
         summary: dict[str, Any] = {
             "run": self.name,
             "id": self.id,
             "status": self.status,
             "reason": self.reason,
-        }
-        summary |= {
             "seed": self.seed,
             "generations": self.generations,
             "individuals": self.individuals,
-        }
-        summary |= {
             "failures": self.failures,
             "seconds": self.seconds,
-            "best": record.best_id and self.best,
+            "best": self.best if self.best_id and with_best else None,
         }
-        if record.best_id and self.reader.rules().recipe:
+        if summary["best"] and self.columns():
             summary["scores"] = self.scores()
         return dict(as_json(summary))
 
@@ -269,53 +330,9 @@ def _request(code: dict[str, Any]) -> "Request":
     return request(code)
 
 
-def _queried(database: Database, sql: str) -> Rows[dict[str, Any]]:
-    names, rows = database.query(sql)
-    return Rows(dict(zip(names, row, strict=True)) for row in rows)
-
-
-class Store:
-    """A database of runs, open for reading."""
-
-    def __init__(self, db: Location) -> None:
-        self.database = connect(db)
-
-    def runs(self) -> list[Run]:
-        return [Run(self.database, record) for record in list_runs(self.database)]
-
-    def run(self, run: str | int | None = None, primitives: Sequence[Primitive] = ()) -> Run:
-        """A run by name or id; by default the latest. Formulas that call primitives of your own
-        can be read without them, but not computed."""
-        return Run(self.database, find_run(self.database, run), primitives)
-
-    def sql(self, query: str) -> Rows[dict[str, Any]]:
-        """The rows of a query, which cannot write."""
-        return _queried(self.database, query)
-
-    def compare(
-        self, *runs: str | int, target: float | None = None, plot: str | PathLike[str] | None = None
-    ) -> "Comparison":
-        """Runs or groups of repeats side by side; by default all, grouped by their settings.
-        `target` is the fitness that is a success, and `plot` a PNG or SVG file to draw."""
-        from evodb.audit.compare import compare
-
-        comparison = compare(self.database, runs, target)
-        if plot:
-            from evodb.report.convergence import write_plot
-
-            write_plot(comparison, plot)
-        return comparison
-
-    def close(self) -> None:
-        self.database.close()
-
-    def __enter__(self) -> Self:
-        return self
-
-    def __exit__(self, *_: object) -> None:
-        self.close()
-
-
-def open(db: Location | None = None) -> Store:
-    """Open a SQLite file or a Postgres URL; by default EVODB_DB, or else evodb.sqlite."""
-    return Store(db or default_location())
+def _unpickled(
+    location: str, record: RunRecord, primitives: Sequence[Primitive], checkpoint: bytes | None
+) -> Run:
+    reader = Reader(located(location, "read"), record, primitives)
+    reader.checkpoint = checkpoint
+    return Run(reader)

@@ -1,9 +1,8 @@
 """The keys of an experiment file, as typed values."""
 
-import copy
 import json
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from typing import Annotated, Any, Literal, TypeVar, get_args
 
 import msgspec
@@ -28,7 +27,9 @@ Named = str | Tree  # "mse", or { name = "hits", precision = 0.01 }
 Parsed = TypeVar("Parsed", bound=Struct)
 
 
-class Problem(Struct):
+class ProblemSettings(Struct):
+    """Pickled estimators hold one, field by field, so new fields go at the end."""
+
     # A table.
     data: str | None = None
     target: str | int | None = None
@@ -57,7 +58,11 @@ class Problem(Struct):
         return [self.direction] if isinstance(self.direction, str) else self.direction or []
 
 
+Problem = ProblemSettings  # the name under which 0.1.0's pickled estimators look for it
+
+
 class Evolution(Struct):
+    strategy: Named = "genetic"
     population: Annotated[int, Meta(ge=2, le=MAX_POPULATION)] = 100
     selection: Named = "tournament"
     survivors: Survivors = "generational"
@@ -105,7 +110,7 @@ BUDGETS = ("generations", "evaluations", "max_seconds", "cpu_seconds")
 class Settings(Struct):
     seed: Annotated[int, Meta(ge=0, le=2**63 - 1)] = 0
     name: Annotated[str, Meta(min_length=1, max_length=200)] | None = None
-    problem: Problem = field(default_factory=Problem)
+    problem: ProblemSettings = field(default_factory=ProblemSettings)
     genome: Tree = {}
     evolution: Evolution = field(default_factory=Evolution)
     operators: Tree | None = None
@@ -114,7 +119,7 @@ class Settings(Struct):
 
 
 SECTIONS: dict[str, type[Struct]] = {
-    "problem": Problem,
+    "problem": ProblemSettings,
     "evolution": Evolution,
     "evaluation": Evaluation,
     "stop": Stop,
@@ -152,10 +157,15 @@ def parse_settings(tree: Mapping[str, Any]) -> Settings:
     return parse(tree, Settings, "")
 
 
+def split_named(named: Named) -> tuple[str, Tree]:
+    """The name and the parameters of `"mse"` or `{ name = "hits", precision = 0.01 }`."""
+    parameters = {"name": named} if isinstance(named, str) else dict(named)
+    return str(parameters.pop("name", "")), parameters
+
+
 def parse_named(named: Named, kinds: Mapping[str, type[Parsed]], key: str) -> Parsed:
     """One of `kinds`, chosen by name, with its parameters."""
-    parameters = {"name": named} if isinstance(named, str) else dict(named)
-    name = str(parameters.pop("name", ""))
+    name, parameters = split_named(named)
     if name not in kinds:
         raise unknown(key, name, kinds)
     return parse(parameters, kinds[name], f"{key}.")
@@ -169,42 +179,10 @@ def plain(value: Any) -> Any:
     return json.loads(json.dumps(simple))  # tuples become lists
 
 
-def overridden(tree: Mapping[str, Any], overrides: Mapping[str, Any]) -> Tree:
-    """A copy of `tree` with each dotted key set. None removes a key."""
-    result = copy.deepcopy(dict(tree))
-    for key, value in overrides.items():
-        *sections, name = key.split(".")
-        table = result
-        for section in sections:
-            found = table.get(section)
-            if not isinstance(found, dict):
-                # A bare name or rate is short for a table that holds just that.
-                short = "name" if isinstance(found, str) else "rate"
-                table[section] = {} if found is None else {short: found}
-            table = table[section]
-        if value is None:
-            table.pop(name, None)
-        else:
-            table[name] = value
-    return result
-
-
-def flattened(tree: Mapping[str, Any]) -> Iterator[tuple[str, Any]]:
-    """Each setting under its dotted key."""
-    for section, table in tree.items():
-        if isinstance(table, dict):
-            yield from ((f"{section}.{name}", value) for name, value in table.items())
-        else:
-            yield section, table
-
-
-def differences(old: Mapping[str, Any], new: Mapping[str, Any]) -> Tree:
-    """The overrides that turn `old` into `new`. The operators count as one, having an order."""
-    before, after = (
-        dict(flattened({key: value for key, value in tree.items() if key != "operators"}))
-        for tree in (old, new)
-    )
-    changed = {key: after.get(key) for key in before | after if before.get(key) != after.get(key)}
-    if list((old.get("operators") or {}).items()) != list((new.get("operators") or {}).items()):
-        changed["operators"] = new.get("operators")
-    return changed
+def to_json(tree: Mapping[str, Any]) -> str:
+    """JSON that databases can read. It has no infinity, but 1e999 parses as that."""
+    text_or_infinity = r'("(?:[^"\\]|\\.)*")|Infinity'
+    text = json.dumps(tree)
+    if "Infinity" not in text:
+        return text
+    return re.sub(text_or_infinity, lambda found: found[1] or "1e999", text)

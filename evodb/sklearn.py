@@ -14,6 +14,7 @@ from evodb import Run, Store, api  # these public names refuse Windows in one li
 from evodb.arrays import Array, Floats
 from evodb.audit.answers import Rows
 from evodb.audit.lineage import Descent
+from evodb.audit.models import Model
 from evodb.errors import EvodbError
 from evodb.floats import unmasked
 from evodb.store.database import Location
@@ -105,6 +106,8 @@ def _rows_with_target(X: Any, y: Any, sample_weight: Any = None) -> tuple[Any, A
 
 
 class _Estimator(BaseEstimator):  # type: ignore[misc]
+    model_: Model
+
     def __init__(
         self,
         *,
@@ -135,7 +138,7 @@ class _Estimator(BaseEstimator):  # type: ignore[misc]
         dataset = from_arrays(inputs, target, columns, is_classifier(self))
         with tempfile.TemporaryDirectory(prefix="evodb-") as folder:
             path = Path(folder, "run.sqlite")
-            run = api.fit(dataset, dataset.columns.target, db=self.db or path, **settings)
+            run: Run = api.fit(dataset, dataset.columns.target, db=self.db or path, **settings)
             with run.reader.database:
                 self.model_, self.front_ = run.model(), run.front
             self._record = _Record(self.db, run.id) if self.db else _TemporaryRecord(path)

@@ -9,6 +9,8 @@ import numpy as np
 
 from evodb.arrays import NO_INTS, Array, Floats, Ints
 
+Memory = dict[str, Array]
+
 
 @dataclass(slots=True)
 class Cohort:
@@ -57,14 +59,15 @@ class State:
     population: Cohort = field(default_factory=nobody)  # in the order of ids
     archive: Cohort = field(default_factory=nobody)  # the best ever, best first
     front: Floats = field(default_factory=lambda: np.empty((0, 2)))  # by size: best loss and id
+    memory: Memory = field(default_factory=dict)  # the strategy's
 
     def copy(self) -> "State":
         return State(*_values(self))
 
-    def arrays(self) -> dict[str, Array]:
-        """Everything but the genomes, which the births hold."""
+    def folded_arrays(self) -> dict[str, Array]:
+        """What the fold gives, less the genomes, which the births hold."""
         arrays: dict[str, Array] = {}
-        for name in (each.name for each in fields(self)):
+        for name in _FOLDED:
             value = getattr(self, name)
             if isinstance(value, Cohort):
                 arrays |= {f"{name}.{part}": getattr(value, part) for part in _PARTS}
@@ -73,21 +76,28 @@ class State:
         return arrays
 
     def dump(self) -> bytes:
+        memory = {_MEMORY + name: array for name, array in self.memory.items()}
         stream = io.BytesIO()
-        np.savez(stream, allow_pickle=False, **self.arrays())
+        np.savez(stream, allow_pickle=False, **self.folded_arrays(), **memory)
         return stream.getvalue()
 
     @classmethod
     def load(cls, dumped: bytes, genomes: Callable[[Ints], Array]) -> "State":
+        """A field that an older version did not store keeps its default."""
         arrays, state = np.load(io.BytesIO(dumped), allow_pickle=False), cls()
-        for name in (each.name for each in fields(cls)):
+        for name in _FOLDED:
             if name in arrays:
-                setattr(state, name, arrays[name] if arrays[name].ndim else arrays[name].item())
-            else:
-                ids, entered, scores, tags = (arrays[f"{name}.{part}"] for part in _PARTS)
-                setattr(state, name, Cohort(ids, entered, scores, tags, genomes(ids)))
+                value = arrays[name]
+                setattr(state, name, value if value.ndim else value.item())
+            elif f"{name}.ids" in arrays:
+                parts = {part: arrays[f"{name}.{part}"] for part in _PARTS}
+                setattr(state, name, Cohort(**parts, genomes=genomes(parts["ids"])))
+        remembered = (name for name in arrays if name.startswith(_MEMORY))
+        state.memory = {name.removeprefix(_MEMORY): arrays[name] for name in remembered}
         return state
 
 
 _values = attrgetter(*State.__slots__)
+_FOLDED = [each.name for each in fields(State) if each.name != "memory"]
 _PARTS = ("ids", "entered", "scores", "tags")
+_MEMORY = "memory."

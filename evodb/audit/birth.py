@@ -1,46 +1,95 @@
 """One birth bred again from its record, to see the child after each operation."""
 
+from collections import defaultdict
+from collections.abc import Iterable
 from dataclasses import dataclass
-from typing import Any
+from typing import NamedTuple
 
 import numpy as np
 
-from evodb.arrays import Array, Ints
-from evodb.audit.individuals import OPERATION, Operation, operation
+from evodb.arrays import Array
+from evodb.audit.individuals import Operation, operation
 from evodb.events import PARTNER, ROW, Operations
-from evodb.record import labels
-from evodb.record.brood import BroodBuilder
+from evodb.genomes.tracer import Tracer
+from evodb.recording.brood import BroodBuilder
 from evodb.state import Cohort, State
-from evodb.store.database import Blobs
+from evodb.store import lookups
+from evodb.store.columns import Blobs
 from evodb.store.history import unpacked
 from evodb.store.reader import Reader
 
+_LOOK_AHEAD = 24  # first parents that are read along with an individual
+_KEPT = 100_000  # births in memory at most
 
-def edits(reader: Reader, individual: int) -> list[tuple[Any, ...]]:
-    """An individual's operations in order: the columns OPERATION, then the data."""
-    sql = (
-        f"select {OPERATION}, data from edits where run_id = ? and individual_id = ? order by step"
-    )
-    return reader.rows(sql, individual)
+
+class StoredOperation(NamedTuple):
+    """A row of `lookups.operation_rows`."""
+
+    individual_id: int
+    step: int
+    partner_id: int
+    start: int
+    stop: int
+    target: int
+    boundary: int
+    expressed: int
+    data: bytes
+
+
+class StoredBirth(NamedTuple):
+    generation: int
+    parent_id: int  # the first
+    operations: list[StoredOperation]
+
+
+class Births:
+    """Births by id. A walk up the pedigree asks for one at a time, so many are read ahead."""
+
+    def __init__(self, reader: Reader, look_ahead: int = _LOOK_AHEAD) -> None:
+        self.reader, self.look_ahead = reader, look_ahead
+        self.known: dict[int, StoredBirth] = {}
+
+    def __getitem__(self, individual: int) -> StoredBirth:
+        if individual not in self.known:
+            self.read([individual])
+        return self.known[individual]
+
+    def read(self, ids: Iterable[int]) -> None:
+        """Read these, their nearest first parents, and the partners of all of them."""
+        if len(self.known) > _KEPT:
+            self.known.clear()
+        partners = self._read(ids, self.look_ahead)
+        self._read(partners, depth=0)
+
+    def _read(self, ids: Iterable[int], depth: int) -> set[int]:
+        missing = [individual for individual in ids if individual not in self.known]
+        new: dict[int, StoredBirth] = {}
+        for id, generation, parent_id in lookups.first_parent_lines(self.reader, missing, depth):
+            if id not in self.known:
+                new[id] = StoredBirth(generation, parent_id, [])
+        rows = lookups.operation_rows(self.reader, list(new), with_data=True)
+        stored = list(map(StoredOperation._make, rows))
+        for each in stored:
+            new[each.individual_id].operations.append(each)
+        self.known |= new
+        return {each.partner_id for each in stored if each.partner_id}
 
 
 def as_operations(
-    reader: Reader, rows: list[tuple[Any, ...]], places: dict[int, int]
+    reader: Reader, stored: list[StoredOperation], places: dict[int, int]
 ) -> Operations:
-    """Rows of one step, with ids turned into the rows of a matrix by `places`."""
-    sites = np.array([row[:7] for row in rows])
-    sites[:, ROW] = [places[row[0]] for row in rows]
-    sites[:, PARTNER] = [places[row[1]] if row[1] else -1 for row in rows]
-    data = np.frombuffer(b"".join(row[8] for row in rows), np.uint8)
-    return unpacked(
-        reader, rows[0][7], sites, Blobs.joined(data, np.array([len(row[8]) for row in rows]))
+    """Operations of one step, with ids turned into the rows of a matrix by `places`."""
+    sites = np.array(
+        [
+            (0, 0, each.start, each.stop, each.target, each.boundary, each.expressed)
+            for each in stored
+        ]
     )
-
-
-def birth_of(reader: Reader, individual: int) -> tuple[int, int]:
-    """An individual's generation and first parent."""
-    sql = "select generation, parent_id from births where run_id = ? and id = ?"
-    return reader.rows(sql, individual)[0]
+    sites[:, ROW] = [places[each.individual_id] for each in stored]
+    sites[:, PARTNER] = [places[each.partner_id] if each.partner_id else -1 for each in stored]
+    data = np.frombuffer(b"".join(each.data for each in stored), np.uint8)
+    blobs = Blobs.joined(data, np.array([len(each.data) for each in stored]))
+    return unpacked(reader, stored[0].step, sites, blobs)
 
 
 @dataclass
@@ -49,34 +98,36 @@ class Birth:
 
     operations: list[Operation]
     genomes: list[Array]
-    _operators: list[str]  # of each step in turn, whether it acted on the child or on a sibling
-    _labels: Ints
+    _tracer: Tracer
 
     def waker(self, locus: int) -> str:
-        """The operator since whose act a locus that codes has been coding."""
-        return self._operators[labels.waker(int(self._labels[locus])) - 1]
+        """The operator that made a locus coding."""
+        return self._tracer.waker(0, locus).operator
 
 
-def regrow(reader: Reader, child: int) -> Birth:
+def regrow(births: Births, child: int) -> Birth:
     """Breed a child again, along with the siblings whose material may have reached it."""
-    generation, _ = birth_of(reader, child)
-    family, copied, rows = [child], [], []
-    for member in family:
-        born, parent = birth_of(reader, member)
-        mine = edits(reader, member) if born == generation else []  # or else it is a donor
-        copied.append(parent if born == generation else member)
-        rows += mine
-        family += {row[1] for row in mine if row[1] and row[1] not in family}
+    reader, generation = births.reader, births[child].generation
+    family, copied = [child], []
+    by_step: dict[int, list[StoredOperation]] = defaultdict(list)
+    for member in family:  # the list grows as partners come to light
+        birth = births[member]
+        if birth.generation < generation:  # a donor stands for itself
+            copied.append(member)
+            continue
+        copied.append(birth.parent_id)
+        for each in birth.operations:
+            by_step[each.step].append(each)
+            if each.partner_id and each.partner_id not in family:
+                family.append(each.partner_id)
     ids = np.unique(copied)
     parents = Cohort(ids, ids, np.empty((0, 0)), np.empty((0, 0), np.int64), reader.genomes(ids))
     builder = BroodBuilder(reader.genome, State(population=parents), np.array(copied), len(family))
     places = {member: place for place, member in enumerate(family)}
     operations, genomes = [], [builder.genomes[0].copy()]
-    steps = [reader.steps[number] for number in sorted({row[7] for row in rows})]
-    for step in steps:
-        now = [row for row in rows if row[7] == step.number]
-        builder.apply(as_operations(reader, now, places), step)
-        if now[0][0] == child:
-            operations.append(operation(reader, now[0]))
+    for step, stored in sorted(by_step.items()):
+        builder.apply(as_operations(reader, stored, places), reader.steps[step])
+        if stored[0].individual_id == child:
+            operations.append(operation(reader, stored[0]))
             genomes.append(builder.genomes[0].copy())
-    return Birth(operations, genomes, [step.operator for step in steps], builder.labels[0])
+    return Birth(operations, genomes, builder.tracer)

@@ -3,15 +3,15 @@
 import heapq
 from collections import defaultdict
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from evodb.arrays import Ints
 from evodb.audit.answers import Rows
-from evodb.audit.birth import as_operations, birth_of, edits, regrow
-from evodb.gep.chromosome import GEP
-from evodb.operators.effects import apply
+from evodb.audit.birth import Births, as_operations, regrow
+from evodb.events import Founding
+from evodb.genomes.effects import apply
 from evodb.store.reader import Reader
 
 
@@ -54,22 +54,36 @@ def blame(reader: Reader, individual: int) -> Rows[Blame]:
     walk.run(individual)
     for each in rows:
         each.carriers.reverse()
-    if isinstance(genome, GEP):
+    if genome.has_silent_loci:
         for each, coding in zip(rows, genome.coding(row)[0].tolist(), strict=True):
             each.coding = coding
-        _wakings(reader, genome, rows, walk)
+        _wakings(reader, rows, walk)
     return rows
 
 
+# The rows of a trail, which has a column for each locus that is being followed: the locus asked
+# about, its place in the finished individual, and its place before the operations undone so far.
+_ASKED, _AT_BIRTH, _NOW = range(3)
+
+
+class _Visit(NamedTuple):
+    """Some of the loci asked about lay at these places of an ancestor."""
+
+    individual: int
+    generation: int
+    loci: Ints
+    places: Ints
+
+
 class _Walk:
-    """Follows all loci at once. A trail is a matrix whose rows are: the loci asked about, their
-    places in the finished individual, and their places before the operations undone so far."""
+    """Follows all loci at once, from the youngest ancestor to the oldest."""
 
     def __init__(self, reader: Reader, rows: Rows[Blame]) -> None:
         self.reader, self.rows, self.length = reader, rows, len(rows)
+        self.births = Births(reader)
         self.waiting: dict[int, list[Ints]] = defaultdict(list)
         self.queue: list[int] = []
-        self.visits: list[tuple[int, int, Ints]] = []  # individual, generation, trail
+        self.visits: list[_Visit] = []
         self.mutated: set[int] = set()
 
     def _enqueue(self, individual: int, loci: Ints, places: Ints) -> None:
@@ -82,55 +96,56 @@ class _Walk:
         while self.queue:
             child = -heapq.heappop(self.queue)
             self.reader.progress(1 - child / individual)
+            if child not in self.births.known:
+                self.births.read(self.waiting)
             trail = np.concatenate(self.waiting.pop(child), axis=1)
-            generation, parent = birth_of(self.reader, child)
-            self.visits.append((child, generation, trail[:2].copy()))
-            self._undo(child, generation, child, parent, np.inf, trail)
+            generation = self.births[child].generation
+            visit = _Visit(child, generation, trail[_ASKED].copy(), trail[_AT_BIRTH].copy())
+            self.visits.append(visit)
+            self._undo(visit, child, np.inf, trail)
 
-    def _undo(
-        self, child: int, generation: int, copy: int, parent: int, before: float, trail: Ints
-    ) -> None:
-        """Undo the operations on `copy`, a sibling of `child` or itself, ahead of a step."""
-        for edit in reversed([each for each in edits(self.reader, copy) if each[7] < before]):
-            partner, step = edit[1], self.reader.steps[edit[7]]
-            operations = as_operations(self.reader, [edit], {partner: 1, copy: 0})
+    def _undo(self, visit: _Visit, copy: int, before: float, trail: Ints) -> None:
+        """Undo the operations on `copy`, the visited child or a sibling, ahead of a step."""
+        birth = self.births[copy]
+        for stored in reversed([each for each in birth.operations if each.step < before]):
+            partner, step = stored.partner_id, self.reader.steps[stored.step]
+            operations = as_operations(self.reader, [stored], {partner: 1, copy: 0})
             sources = np.arange(2 * self.length).reshape(2, -1)
             apply(operations, sources, np.full(len(operations.values), -1))
-            source = sources[0][trail[2]]
-            if not (moved := source != trail[2]).any():
+            source = sources[0][trail[_NOW]]
+            if not (moved := source != trail[_NOW]).any():
                 continue
             written, theirs = source < 0, source >= self.length
-            self._settle(trail[:, written], step.operator, child, generation)
+            self._settle(trail[:, written], step.operator, visit)
             if step.mutates:
-                self.mutated.update(trail[0, written].tolist())
-            carrier = Carrier(copy, generation, step.operator)
-            for locus in trail[0, moved & ~written].tolist():
+                self.mutated.update(trail[_ASKED, written].tolist())
+            carrier = Carrier(copy, visit.generation, step.operator)
+            for locus in trail[_ASKED, moved & ~written].tolist():
                 self.rows[locus].carriers.append(carrier)
-            trail[2] = source % self.length
+            trail[_NOW] = source % self.length
             if theirs.any():
-                born, its_parent = birth_of(self.reader, partner)
-                if born < generation:  # a donor
-                    self._enqueue(partner, trail[0, theirs], trail[2, theirs])
+                if self.births[partner].generation < visit.generation:  # a donor
+                    self._enqueue(partner, trail[_ASKED, theirs], trail[_NOW, theirs])
                 else:
-                    self._undo(
-                        child, generation, partner, its_parent, step.number, trail[:, theirs]
-                    )
+                    self._undo(visit, partner, step.number, trail[:, theirs])
             trail = trail[:, ~(written | theirs)]
             if not trail.size:
                 return
-        if parent > 0:
-            self._enqueue(parent, trail[0], trail[2])
+        if birth.parent_id > 0:
+            self._enqueue(birth.parent_id, trail[_ASKED], trail[_NOW])
         else:
-            self._settle(trail, "seeded" if parent else "founder", child, generation)
+            self._settle(
+                trail, "seeded" if birth.parent_id == Founding.SEEDED else "founder", visit
+            )
 
-    def _settle(self, trail: Ints, writer: str, child: int, generation: int) -> None:
-        for locus, place in zip(*trail[:2].tolist(), strict=True):
+    def _settle(self, trail: Ints, writer: str, visit: _Visit) -> None:
+        for locus, place in zip(trail[_ASKED].tolist(), trail[_AT_BIRTH].tolist(), strict=True):
             row = self.rows[locus]
-            row.writer, row.written_id, row.written_generation = writer, child, generation
-            row.written_locus = place
+            row.writer, row.written_locus = writer, place
+            row.written_id, row.written_generation = visit.individual, visit.generation
 
 
-def _wakings(reader: Reader, gep: GEP, rows: Rows[Blame], walk: _Walk) -> None:
+def _wakings(reader: Reader, rows: Rows[Blame], walk: _Walk) -> None:
     """Go down each line again, oldest first, until its mutation codes."""
     asleep = np.zeros(len(rows), bool)
     asleep[list(walk.mutated)] = True
@@ -138,9 +153,9 @@ def _wakings(reader: Reader, gep: GEP, rows: Rows[Blame], walk: _Walk) -> None:
         rows[each].born_silent = True
     visits = walk.visits[::-1]
     for start in range(0, len(visits), 1000):
-        some = [visit for visit in visits[start : start + 1000] if asleep[visit[2][0]].any()]
-        codings = gep.coding(reader.genomes([visit[0] for visit in some]))
-        for (individual, generation, (loci, places)), coding in zip(some, codings, strict=True):
+        some = [visit for visit in visits[start : start + 1000] if asleep[visit.loci].any()]
+        codings = reader.genome.coding(reader.genomes([visit.individual for visit in some]))
+        for (individual, generation, loci, places), coding in zip(some, codings, strict=True):
             waking = asleep[loci] & coding[places]
             asleep[loci[waking]] = False
             for locus, place in zip(loci[waking].tolist(), places[waking].tolist(), strict=True):
@@ -148,4 +163,4 @@ def _wakings(reader: Reader, gep: GEP, rows: Rows[Blame], walk: _Walk) -> None:
                 row.born_silent = individual != row.written_id
                 if row.born_silent:
                     row.woke_id, row.woke_generation = individual, generation
-                    row.woke_operator = regrow(reader, individual).waker(place)
+                    row.woke_operator = regrow(walk.births, individual).waker(place)

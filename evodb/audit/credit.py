@@ -1,15 +1,17 @@
 """What each operator did for a run."""
 
+from collections import defaultdict
 from dataclasses import dataclass
 
 import numpy as np
 
-from evodb.arrays import NO_FLOATS, NO_INTS, Ints
+from evodb.arrays import NO_FLOATS, NO_INTS, Floats, Ints
 from evodb.audit import pedigree
 from evodb.audit.answers import Rows
-from evodb.audit.lineage import champions
 from evodb.audit.scores import ROUNDING, scorings
-from evodb.store.history import in_order, read
+from evodb.store import summaries
+from evodb.store.columns import in_order
+from evodb.store.history import read
 from evodb.store.reader import Reader
 
 RULE = (
@@ -56,34 +58,56 @@ class _Merits:
         """Whether each child was born better (1) or worse (-1) than its first parent then was."""
         child = self.keys.searchsorted(ids * self.span + generations)
         parent = self.keys.searchsorted(parents * self.span + generations) - 1
-        feasibility, gain = (
-            1 * (merit[child] < merit[parent]) - (merit[child] > merit[parent])
-            for merit in (self.violations, self.losses)
-        )
-        gain *= ~np.isclose(self.losses[child], self.losses[parent], rtol=ROUNDING, atol=0)
-        return np.asarray(np.where(feasibility, feasibility, gain) * (parents > 0))
+        feasibility = _compared(self.violations[child], self.violations[parent])
+        gain = _compared(self.losses[child], self.losses[parent])
+        gain[np.isclose(self.losses[child], self.losses[parent], rtol=ROUNDING, atol=0)] = 0
+        return np.where(parents > 0, np.where(feasibility, feasibility, gain), 0)
+
+
+def _compared(child: Floats, parent: Floats) -> Ints:
+    """1 where the child's is lower, -1 where it is higher, and 0 where it is neither."""
+    return np.select([child < parent, child > parent], [1, -1])
 
 
 def operator_credit(reader: Reader) -> Rows[Credit]:
-    ancestry, records = np.zeros((2, reader.record.individuals + 1), bool)
+    last = reader.record.individuals
+    in_ancestry, was_best = np.zeros((2, last + 1), bool)
     if best := reader.record.best_id:
-        ancestry[: best + 1], records[champions(reader)] = pedigree.ancestry(reader, best), True
+        in_ancestry[: best + 1] = pedigree.ancestry(reader, best)
+        was_best[summaries.champion_ids(reader)] = True
     names = list(dict.fromkeys(step.operator for step in reader.steps.values()))
-    operator = np.array([0, *(names.index(step.operator) for step in reader.steps.values())])
-    merits, totals = _Merits(reader), np.zeros((7, len(names)))
-    for low, high in pedigree.stretches(reader, 1, reader.record.individuals):
-        kinds = dict.fromkeys(("id", "generation", "parent_id"), int)
-        births = in_order(read(reader, "births", kinds, low, high), "id")
-        kinds = dict.fromkeys(("individual_id", "step", "expressed"), int)
-        child, step, expressed = read(reader, "edits", kinds, low, high).values()
-        outcome = merits.outcomes(*births.values())[child - low] * expressed
-        sharers = np.bincount(child - low, expressed)[child - low].clip(1)
-        counts = [None, outcome == 0, outcome > 0, outcome < 0, (outcome > 0) / sharers]
-        counts += [expressed * records[child], ancestry[child]]
-        totals += [np.bincount(operator[step], weights, len(names)) for weights in counts]
-    return Rows(
-        Credit(name, int(applied), int(neutral), int(better), int(worse), part, int(new), int(kept))
-        for name, (applied, neutral, better, worse, part, new, kept) in zip(
-            names, totals.T.tolist(), strict=True
+    operator_of_step = np.array(
+        [0, *(names.index(step.operator) for step in reader.steps.values())]
+    )
+    merits = _Merits(reader)
+    totals: dict[str, Floats] = defaultdict(lambda: np.zeros(len(names)))
+    for low, high in pedigree.stretches(reader, 1, last):
+        births = in_order(
+            read(reader, "births", ("id", "generation", "parent_id"), low, high), "id"
         )
+        operations = read(reader, "edits", ("individual_id", "step", "expressed"), low, high)
+        child, operator = operations["individual_id"], operator_of_step[operations["step"]]
+        expressed = operations["expressed"] > 0
+        outcomes = merits.outcomes(births["id"], births["generation"], births["parent_id"])
+        outcome = np.where(expressed, outcomes[child - low], 0)
+        sharers = np.bincount(child - low, expressed)[child - low].clip(1)
+        counted = {
+            "applied": None,
+            "neutral": outcome == 0,
+            "improved": outcome > 0,
+            "harmed": outcome < 0,
+            "credit": np.where(outcome > 0, 1 / sharers, 0),
+            "new_best": expressed & was_best[child],
+            "in_ancestry": in_ancestry[child],
+        }
+        for column, weights in counted.items():
+            totals[column] += np.bincount(operator, weights, len(names))
+    counts = ("applied", "neutral", "improved", "harmed", "new_best", "in_ancestry")
+    return Rows(
+        Credit(
+            operator=name,
+            credit=float(totals["credit"][place]),
+            **{column: int(totals[column][place]) for column in counts},
+        )
+        for place, name in enumerate(names)
     )

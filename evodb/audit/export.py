@@ -8,18 +8,17 @@ from typing import Any, TextIO
 import msgspec
 import numpy as np
 
-from evodb.arrays import Array, Ints, ranges
+from evodb.arrays import Ints, ranges
 from evodb.audit import graphviz, pedigree, scores
 from evodb.audit.lineage import main_line
 from evodb.errors import unknown
-from evodb.genomes.base import Genome
-from evodb.genomes.mixed import Mixed
-from evodb.gep.chromosome import GEP
-from evodb.store.history import in_order, read
+from evodb.store.columns import in_order
+from evodb.store.history import read
 from evodb.store.reader import Reader
 from evodb.tables.spreadsheets import write_csv
 
 _LOCI = 500_000  # in memory at a time
+_OTHER_CELLS = 25  # an individual's other facts take about as much room as this many loci
 
 Row = tuple[int, int, list[int], list[float | None], Any]
 
@@ -38,19 +37,19 @@ class _Individuals:
     def rows(self, genomes: bool = True) -> Iterator[Row]:
         """The id, generation, parents, objectives and genome of each, in the order of ids."""
         reader, last = self.reader, min(len(self.wanted) - 1, self.reader.record.individuals)
-        size = _LOCI // (reader.genome.length * genomes + 25) + 1
-        kinds = {"id": int, "generation": int} | ({"genome": bytes} if genomes else {})
+        names = ("id", "generation", "genome") if genomes else ("id", "generation")
+        size = _LOCI // (_OTHER_CELLS + reader.genome.length if genomes else _OTHER_CELLS) + 1
         for low, high in pedigree.stretches(reader, 1, last, size=size):
             if not (wanted := self.wanted[low : high + 1]).any():
                 continue
-            births = in_order(read(reader, "births", kinds, low, high), "id")
+            births = in_order(read(reader, "births", names, low, high), "id")
             ids, generations = (births[name][wanted].tolist() for name in ("id", "generation"))
             values = scores.latest_objectives(reader, low, high)[wanted]
             objectives = np.where(np.isnan(values), np.array(None), values).tolist()
             listed = [None] * len(ids)
             if genomes:
                 packed = births["genome"].flat().reshape(len(wanted), -1)[wanted]
-                listed = _listed(reader.genome, reader.genome.unpack(packed))
+                listed = reader.genome.all_listed(reader.genome.unpack(packed))
             parents = compress(self._parents(low, high), wanted.tolist())
             yield from zip(ids, generations, parents, objectives, listed, strict=True)
 
@@ -59,19 +58,6 @@ class _Individuals:
         edges, listed = children.searchsorted(np.arange(low, high + 2)).tolist(), parents.tolist()
         most = 1 if self.first_parent else None
         return [listed[start:stop][:most] for start, stop in pairwise(edges)]
-
-
-def _listed(genome: Genome, rows: Array) -> list[Any]:
-    """`Genome.listed` for each row. For GEP, whole columns at a time are several times quicker."""
-    if not isinstance(genome, GEP):
-        return list(map(genome.listed, rows))
-    cells, loci = np.empty(rows.shape, object), genome.loci
-    cells[:, loci["symbols"]] = np.array(genome.symbols, object)[
-        rows[:, loci["symbols"]].astype(int)
-    ]
-    cells[:, loci["dc"]] = rows[:, loci["dc"]].astype(int)
-    cells[:, loci["constants"]] = rows[:, loci["constants"]]
-    return list(cells.tolist())
 
 
 def _json(value: Any) -> str:
@@ -91,8 +77,7 @@ def _objective_names(reader: Reader) -> list[str]:
 
 
 def _csv(individuals: _Individuals, stream: TextIO) -> None:
-    genome = individuals.reader.genome
-    genes = [f"genome.{name}" for name in genome.genes] if isinstance(genome, Mixed) else []
+    genes = [f"genome.{name}" for name in individuals.reader.genome.locus_names or ()]
     names = ["id", "generation", "parents", *_objective_names(individuals.reader)]
     rows = (
         (id, generation, _json(parents), *objectives, *(listed if genes else [_json(listed)]))
@@ -105,8 +90,8 @@ def _departures(reader: Reader) -> Ints:
     """By id, the generation in which each last left the population; -1 for the living."""
     left, last = np.full(reader.record.individuals + 1, -1), reader.record.generation
     for low, high in pedigree.stretches(reader, 0, last):
-        kinds = dict.fromkeys(("exited", "first_id", "last_id"), int)
-        exited, first, final = read(reader, "stays", kinds, low, high).values()
+        stays = read(reader, "stays", ("exited", "first_id", "last_id"), low, high)
+        exited, first, final = stays.values()
         np.maximum.at(left, ranges(first, final + 1 - first), exited.repeat(final + 1 - first))
     if last >= 0:
         left[reader.members(last)] = -1  # an elite may have come back from the archive

@@ -7,8 +7,10 @@ import numpy as np
 
 from evodb.audit.answers import Rows
 from evodb.audit.individuals import Individual, load
+from evodb.audit.states import state_as_opened
 from evodb.errors import EvodbError
 from evodb.floats import as_floats
+from evodb.store import summaries
 from evodb.store.reader import Reader
 
 
@@ -18,17 +20,14 @@ def front(reader: Reader, generation: int | None = None) -> Rows[Individual]:
     beats all smaller ones, smallest first."""
     rules = reader.rules(generation)
     if rules.recipe and generation is None:
-        losses, ids = reader.state().front.T
+        losses, ids = state_as_opened(reader).front.T
         improves = losses < np.minimum.accumulate(np.append(np.inf, losses))[:-1]
         return load(reader, ids[improves].astype(np.int64))
     if len(rules.ranking.signs) == 1:
         raise EvodbError("a generation has a front only when there are several objectives")
     generation = reader.record.generation if generation is None else generation
-    reader.members(generation)  # refuses a generation that the run has not
-    found = reader.rows(
-        "select individual_id from fronts where run_id = ? and generation = ?", generation
-    )
-    members = load(reader, sorted(each for (each,) in found), generation)
+    reader.require_generation(generation)
+    members = load(reader, summaries.front_ids(reader, generation), generation)
     return Rows(sorted(members, key=lambda each: tuple(rules.ranking.signs * each.fitness)))
 
 

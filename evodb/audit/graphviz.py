@@ -9,7 +9,6 @@ from typing import Any
 from evodb.audit.individuals import load
 from evodb.audit.lineage import Descent, lineage
 from evodb.errors import EvodbError
-from evodb.gep.chromosome import GEP
 from evodb.gep.expression import Call, Expression, Variable
 from evodb.store.reader import Reader
 
@@ -77,7 +76,8 @@ def _nodes(root: Expression) -> Iterator[str]:
 
 def expression_graph(reader: Reader, individual: int) -> str:
     """The expression that was scored, with each function's arguments from left to right."""
-    if not isinstance(reader.genome, GEP):
+    (found,) = load(reader, [individual])
+    if found.formula is None:
         raise EvodbError(f"run {reader.record.name!r} has no formulas; its genome is not GEP")
-    expression = load(reader, [individual])[0].phenotype.expression
+    expression = found.phenotype.expression
     return _graph(["ordering=out", "edge [arrowhead=none]", *_nodes(expression)])

@@ -8,10 +8,11 @@ from typing import Any
 
 from xxhash import xxh3_64_hexdigest
 
+from evodb.config.dotted import flattened
 from evodb.errors import EvodbError
-from evodb.settings import Tree, flattened
+from evodb.settings import Tree, parse_settings, plain
 from evodb.store.database import Database
-from evodb.store.runs import RunRecord, find_run, list_runs
+from evodb.store.runs import RunRecord, RunStatus, find_run, list_runs
 
 Groups = dict[str, list[RunRecord]]
 
@@ -37,7 +38,7 @@ def _digest(record: RunRecord, skip: str | tuple[()] = ()) -> str:
 
 def _recipe(record: RunRecord) -> Tree:
     """All that makes an experiment. Functions that are given in Python differ only by digest."""
-    settings = dict(flattened(record.settings))
+    settings = dict(flattened(plain(parse_settings(record.settings))))  # with any later keys
     del settings["seed"], settings["name"]
     return settings | {"forked_at": record.forked_at, "fingerprint": _digest(record)}
 
@@ -118,5 +119,5 @@ def doubts(groups: Groups) -> Iterator[str]:
             yield f"The runs of {name} do not all have the same settings."
         elif len({record.seed for record in runs}) < len(runs):
             yield f"Some runs of {name} share a seed, so its intervals are too narrow."
-        if unfinished := sum(record.status != "finished" for record in runs):
+        if unfinished := sum(record.status != RunStatus.FINISHED for record in runs):
             yield f"{name}: {unfinished} of {len(runs)} have not finished, and count as they stand."

@@ -1,7 +1,6 @@
 """Stored individuals and operations, in the user's own terms."""
 
-from collections import Counter, defaultdict
-from collections.abc import Hashable, Iterable, Sequence
+from collections.abc import Hashable, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
@@ -10,17 +9,16 @@ import numpy as np
 
 from evodb.arrays import Array, Ints
 from evodb.audit.answers import Rows, as_json
-from evodb.events import DRAWN, SEEDED, Effect, Status
+from evodb.events import Effect, Founding, Status
 from evodb.genomes.base import Genome
-from evodb.genomes.mixed import Mixed
-from evodb.gep.chromosome import GEP
 from evodb.gep.formula import Formula
+from evodb.store import lookups
 from evodb.store.reader import Reader
 
 
 @dataclass(frozen=True)
 class Operation:
-    """One operator's act on one child. `expressed`: whether it changed the phenotype."""
+    """What one operator did to one child. `expressed`: whether it changed the phenotype."""
 
     individual_id: int
     step: int
@@ -48,13 +46,22 @@ class Individual:
     weights: list[float] = field(default_factory=list, repr=False)
     message: str | None = field(default=None, repr=False)
     scored_in: int = field(default=-1, repr=False)  # the generation of its latest score
+    pole: bool = field(default=False, repr=False)  # whether its formula may run wild between rows
+    annotations: dict[str, float] = field(default_factory=dict, repr=False)  # by its strategy
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        # An estimator that 0.1.0 pickled holds individuals without annotations.
+        vars(self).update({"annotations": {}} | state)
 
     @property
     def genome(self) -> Any:
         """A NumPy vector; for a mixed genome a dict, and for GEP a list of symbols."""
-        if isinstance(self._encoding, GEP | Mixed):
-            return self.phenotype if isinstance(self._encoding, Mixed) else self.listed
-        return self._row.astype(np.result_type(self._row.dtype, np.int64))
+        return self._encoding.presented(self._row)
+
+    @property
+    def genes(self) -> list[str]:
+        """For GEP, each gene: its ORF, its unused symbols in brackets, and the constants read."""
+        return self._encoding.gene_texts(self._row)
 
     @property
     def listed(self) -> Any:
@@ -64,14 +71,13 @@ class Individual:
     @property
     def phenotype(self) -> Any:
         """What the fitness function was given; for GEP, the formula just as it was scored."""
-        if isinstance(gep := self._encoding, GEP):
-            return Formula(gep.expression(self._row, self.weights), gep.terminals)
-        return self._encoding.decode(self._row[None])[0]
+        return self._encoding.phenotype(self._row, self.weights)
 
     @cached_property
     def formula(self) -> Formula | None:
         """The simplified formula of a GEP individual."""
-        return self.phenotype.simplified if isinstance(self._encoding, GEP) else None
+        scored: Formula | None = self._encoding.formula(self._row, self.weights)
+        return scored and scored.simplified
 
     @property
     def first_objective(self) -> float | None:
@@ -79,14 +85,8 @@ class Individual:
 
     @cached_property
     def identity(self) -> Hashable:
-        """Equal for the same phenotype. Genes that have no weight, and under a commutative
-        linker the order of genes, make no difference."""
-        if not isinstance(gep := self._encoding, GEP):
-            return self._row.tobytes()
-        trees = gep.trees(self._row)
-        if len(self.weights) == len(trees) + 1:
-            trees = [tree for tree, weight in zip(trees, self.weights[1:], strict=True) if weight]
-        return frozenset(Counter(trees).items()) if gep.commutes else tuple(trees)
+        """Equal for the same phenotype."""
+        return self._encoding.identity(self._row, self.weights)
 
     def operators(self, expressed: bool = True) -> list[str]:
         """Those that changed what is expressed at its birth, or else those that did not."""
@@ -101,13 +101,14 @@ class Individual:
         document = {"id": self.id, "generation": self.generation, "parents": self.parents}
         document |= {"fitness": self.fitness, "genome": self.listed, "formula": self.formula}
         document |= {"origin": self.origin, "status": self.status, "violation": self.violation}
-        if not isinstance(self._encoding, GEP):
+        if self.formula is None:
             described = self._encoding.described(self._row)
             document |= {"phenotype": described} if described != document["genome"] else {}
         optional = {
             "measurements": self.measurements,
             "weights": self.weights,
             "message": self.message,
+            "annotations": self.annotations,
         }
         document |= {name: value for name, value in optional.items() if value}
         return dict(as_json(document | {"operations": self.operations}))
@@ -115,70 +116,65 @@ class Individual:
 
 def _site(effect: Effect, start: int, stop: int, target: int) -> str:
     span = f"{start}-{stop - 1}" if stop - start > 1 else str(start)
-    return (
-        span
-        if effect in (Effect.REVERSE, Effect.EXCHANGE)
-        else f"{span} to {target}" * (effect < Effect.MASK)
-    )
+    if effect in (Effect.REVERSE, Effect.EXCHANGE):
+        return span
+    return f"{span} to {target}" if effect in (Effect.INSERT, Effect.MOVE) else ""
 
 
-def operation(reader: Reader, row: Sequence[Any]) -> Operation:
-    """From the columns OPERATION."""
-    individual, partner, start, stop, target, _, expressed, number = row[:8]
+def operation(reader: Reader, row: Any) -> Operation:
+    """From a row of `lookups.operation_rows`."""
+    individual, number, partner, start, stop, target, _, expressed, *_ = row
     step = reader.steps[number]
     site = _site(step.effect, start, stop, target)
     return Operation(individual, number, step.operator, bool(expressed), partner or None, site)
 
 
-OPERATION = "individual_id, partner_id, start, stop, target, boundary, expressed, step"
-
-
 def load(
     reader: Reader, ids: Sequence[int] | Ints, generation: int | None = None
 ) -> Rows[Individual]:
-    """Individuals in the order given, with their scores as of a generation or of now."""
-    ids = [int(each) for each in ids]
-    rows, found = dict(zip(ids, reader.genomes(ids), strict=True)), {}
+    """Individuals in the order given, with their scores as of a generation or the last."""
+    wanted = list(map(int, ids))
+    found = _born(reader, wanted)
+    distinct = list(found)
+    mixed = [each.id for each in found.values() if len(each.parents) > 1]
+    for child, parent in lookups.further_parent_rows(reader, mixed):
+        found[child].parents.append(parent)
+    for row in lookups.operation_rows(reader, distinct, with_data=False):
+        made = operation(reader, row)
+        found[made.individual_id].operations.append(made)
+    for individual, name, value in lookups.annotation_rows(reader, distinct):
+        found[individual].annotations[name] = value
+    _add_scores(reader, found, reader.record.generation if generation is None else generation)
+    return Rows(found[each] for each in wanted)
 
-    def select(
-        columns: str, table: str, key: str = "individual_id", order: str = ""
-    ) -> Iterable[Any]:
-        where = f"run_id = ? and {key} in ({{}})"
-        sql = f"select {columns} from {table} where {where} order by {key}{order}"
-        return reader.rows_of(sql, list(rows))
 
-    for id, born, parent, second in select(
-        "id, generation, parent_id, second_parent_id", "births", "id"
-    ):
-        origin = {DRAWN: "drawn", SEEDED: "seeded"}.get(parent, "bred")
-        parents = [each for each in (parent, second) if each > 0]
-        found[id] = Individual(id, born, origin, parents, rows[id], reader.genome)
-    for id, parent in select("child_id, parent_id", "further_parents", "child_id", ", parent_id"):
-        found[id].parents.append(parent)
-    for row in select(OPERATION, "edits", order=", step"):
-        found[row[0]].operations.append(operation(reader, row))
-    latest: dict[int, tuple[int, int]] = defaultdict(lambda: (-1, 0))
-    columns = "individual_id, generation, attempt, status, fitness, violation, weights"
-    for id, scored, attempt, status, *score in select(
-        columns, "attempts", order=", generation, attempt"
-    ):
-        if generation is None or scored <= generation:
-            each, latest[id] = found[id], (scored, attempt)
-            each.status, each.scored_in = Status(status).name.lower(), scored
-            each.fitness, each.violation, weights = score
-            each.weights = [] if each.fitness is None else np.frombuffer(weights, "<f8").tolist()
-    for id, scored, value in select(
-        "individual_id, generation, value", "further_objectives", order=", objective"
-    ):
-        if scored == latest[id][0]:
-            fitness = found[id].fitness
-            found[id].fitness = [*fitness, value] if isinstance(fitness, list) else [fitness, value]
-    for id, scored, name, value in select("individual_id, generation, name, value", "measurements"):
-        if scored == latest[id][0]:
+def _born(reader: Reader, ids: list[int]) -> dict[int, Individual]:
+    births = list(lookups.birth_rows(reader, ids))
+    genomes, found = reader.unpacked([birth.genome for birth in births]), {}
+    for (id, generation, first, second, *_), genome in zip(births, genomes, strict=True):
+        origin = "bred" if first > 0 else Founding(first).name.lower()
+        parents = [each for each in (first, second) if each > 0]
+        found[id] = Individual(id, generation, origin, parents, genome, reader.genome)
+    reader.require_individuals(ids, found)
+    return found
+
+
+def _add_scores(reader: Reader, found: dict[int, Individual], generation: int) -> None:
+    """Later attempts come later, and so replace earlier ones."""
+    ids = list(found)
+    for row in lookups.attempt_rows(reader, ids):
+        id, scored_in, _, status, fitness, violation, _, pole, _, weights, message = row
+        each = found[id]
+        if scored_in <= max(generation, each.generation):
+            each.status, each.scored_in = Status(status).name.lower(), scored_in
+            each.fitness, each.violation, each.pole = fitness, violation, bool(pole)
+            each.weights = [] if fitness is None else np.frombuffer(weights, "<f8").tolist()
+            each.message = message
+    for id, scored_in, _, value in lookups.further_objective_rows(reader, ids):
+        each = found[id]
+        if scored_in == each.scored_in:
+            earlier = each.fitness if isinstance(each.fitness, list) else [each.fitness]
+            each.fitness = [*earlier, value]
+    for id, scored_in, name, value in lookups.measurement_rows(reader, ids):
+        if scored_in == found[id].scored_in:
             found[id].measurements[name] = value
-    for id, scored, attempt, message in select(
-        "individual_id, generation, attempt, message", "messages"
-    ):
-        if (scored, attempt) == latest[id]:
-            found[id].message = message
-    return Rows(found[each] for each in ids)

@@ -8,6 +8,7 @@ from evodb.audit import pedigree
 from evodb.audit.answers import Rows
 from evodb.audit.individuals import Individual, load
 from evodb.gep.formula import Formula
+from evodb.store import lookups
 from evodb.store.reader import Reader
 
 _BATCH = 2000
@@ -36,13 +37,7 @@ class Descent:
 
 def main_line(reader: Reader, individual: int) -> list[int]:
     """Ids from a founder down to `individual`."""
-    sql = """with recursive line (run_id, id) as (
-        select run_id, id from births where run_id = ? and id = ?
-        union all
-        select b.run_id, b.parent_id from line
-        join births b on b.run_id = line.run_id and b.id = line.id
-        where b.parent_id > 0 and b.parent_id < b.id) select id from line order by id"""
-    return [each for (each,) in reader.rows(sql, individual)]
+    return [row.id for row in lookups.first_parent_lines(reader, [individual])]
 
 
 def loaded(reader: Reader, ids: list[int]) -> Iterator[Individual]:
@@ -87,10 +82,3 @@ def _change(reader: Reader, child: Individual, parent: Individual) -> float | No
 def ancestors(reader: Reader, individual: int) -> Iterator[Individual]:
     """Every ancestor through any parent, oldest first, and last the individual itself."""
     return loaded(reader, pedigree.ancestry(reader, individual).nonzero()[0].tolist())
-
-
-def champions(reader: Reader) -> list[int]:
-    """Each individual that was the best of the run when it was scored, in order."""
-    sql = """select champion_id from rounds where run_id = ? and generation <= ? and champion_id > 0
-        group by champion_id order by min(generation)"""
-    return [each for (each,) in reader.rows(sql, reader.record.generation)]

@@ -10,17 +10,12 @@ from typing import Any
 import numpy as np
 
 from evodb.audit.scores import ROUNDING
+from evodb.audit.states import state_as_opened
 from evodb.errors import EvodbError, unknown
-from evodb.gep.chromosome import GEP
+from evodb.store import summaries
 from evodb.store.reader import Reader
 
 FATES = ("expressed", "dormant", "lost")
-
-_BORN = """m.individual_id, m.locus, m.old_code, m.new_code, m.old_constant, m.new_constant,
-    (select generation from births b where b.run_id = m.run_id and b.id = m.individual_id)"""
-_FITNESS = """(select fitness from attempts a
-    where a.run_id = e.run_id and a.individual_id = {} and a.generation {} e.generation
-    order by a.generation desc, a.attempt desc limit 1)"""
 
 
 @dataclass(slots=True)
@@ -46,27 +41,24 @@ class Mutation:
     fitness_after: float | None = None
 
 
-def _gep(reader: Reader) -> GEP:
-    if not isinstance(reader.genome, GEP):
+def _require_silent_loci(reader: Reader) -> None:
+    if not reader.genome.has_silent_loci:
         raise EvodbError("only a GEP genome has non-coding loci; see `blame` and `origin`")
-    return reader.genome
 
 
 def _dormant(reader: Reader) -> set[tuple[int, int]]:
-    length, state = _gep(reader).length, reader.state()
+    """The individual and locus of each mutation of which a living copy was never expressed."""
+    length, state = reader.genome.length, state_as_opened(reader)
     returning = reader.settings.evolution.elite_interval > 1
     living = state.population + state.archive if returning else state.population
-    keys = (divmod(tag, length) for tag in np.unique(living.tags).tolist())
-    return {key for key in keys if 0 < key[0] <= reader.record.individuals}
+    return {divmod(tag, length) for tag in np.unique(living.tags).tolist() if tag}
 
 
 def fate_counts(reader: Reader) -> dict[str, int]:
-    dormant, last = len(_dormant(reader)), reader.record.individuals
-    sql = "select count(*) from mutated_loci where run_id = ? and individual_id <= ? and coding = 0"
-    silent = reader.rows(sql, last)[0][0]
-    sql = "select count(*) from woken_loci where run_id = ? and expressed_id <= ?"
-    expressed = reader.rows(sql, last)[0][0]
-    return dict(zip(FATES, (expressed, dormant, silent - expressed - dormant), strict=True))
+    _require_silent_loci(reader)
+    expressed, dormant = summaries.activation_count(reader), len(_dormant(reader))
+    lost = summaries.silent_mutation_count(reader) - expressed - dormant
+    return {"expressed": expressed, "dormant": dormant, "lost": lost}
 
 
 def mutations(
@@ -75,11 +67,11 @@ def mutations(
     """In the order of their births: all, or those at these (individual, locus), or of one fate."""
     if fate not in (None, *FATES):
         raise unknown("fate", str(fate), FATES)
-    ids = None if only is None else ", ".join(str(id) for id, _ in [(0, 0), *only])
-    among = f"<= {reader.record.individuals}" if ids is None else f"in ({ids})"
-    found = _expressed(reader, among)
+    _require_silent_loci(reader)
+    ids = None if only is None else sorted({individual for individual, _ in only})
+    found = _expressed(reader, ids)
     if fate != "expressed":
-        found = _with_the_rest(reader, among, found)
+        found = _with_the_rest(reader, ids, found)
     for number, each in enumerate(found):
         if not number % 10_000:
             reader.progress(each.individual_id / reader.record.individuals)
@@ -87,40 +79,30 @@ def mutations(
             yield each
 
 
-def _streamed(reader: Reader, columns: str, source: str) -> Iterator[tuple[Mutation, list[Any]]]:
-    """Mutations as if all were lost, each with the further `columns`."""
-    gep = _gep(reader)
-    names: list[Any] = [*gep.symbols, *range(gep.constants)]
-    _, rows = reader.database.query(f"select {_BORN}{columns} from {source}")
-    for id, locus, old_code, new_code, old, new, generation, *further in rows:
+def _as_lost(reader: Reader, rows: Iterator[Any]) -> Iterator[tuple[Mutation, list[Any]]]:
+    """Mutations as if all were lost, each with the rest of its row."""
+    values = reader.genome.coded_values
+    for id, locus, old_code, new_code, old, new, generation, *rest in rows:
         if old_code >= 0:
-            old, new = names[old_code], names[new_code]
-        yield Mutation(id, generation, locus, old, new, "lost"), further
+            old, new = values[old_code], values[new_code]
+        yield Mutation(id, generation, locus, old, new, "lost"), rest
 
 
-def _expressed(reader: Reader, among: str) -> Iterator[Mutation]:
-    columns = f""", e.id, e.generation, w.expressed_locus, w.step,
-        {_FITNESS.format("e.parent_id", "<")}, {_FITNESS.format("e.id", "=")}"""
-    source = f"""woken_loci w cross join births e cross join mutated_loci m
-        where w.run_id = {reader.record.id} and w.mutated_id {among}
-            and w.expressed_id <= {reader.record.individuals}
-            and e.run_id = w.run_id and e.id = w.expressed_id
-            and m.run_id = w.run_id and m.individual_id = w.mutated_id and m.locus = w.locus
-        order by w.mutated_id, w.locus"""
-    for each, (id, generation, locus, step, before, after) in _streamed(reader, columns, source):
+def _expressed(reader: Reader, ids: list[int] | None) -> Iterator[Mutation]:
+    for each, waking in _as_lost(reader, summaries.woken_mutations(reader, ids)):
+        id, generation, locus, step, each.fitness_before, each.fitness_after = waking
         each.fate, each.operator = "expressed", reader.steps[step].operator
         each.expressed_id, each.expressed_generation, each.expressed_locus = id, generation, locus
         each.dormant_generations = generation - each.generation
-        each.fitness_before, each.fitness_after = before, after
         yield each
 
 
-def _with_the_rest(reader: Reader, among: str, expressed: Iterator[Mutation]) -> Iterator[Mutation]:
+def _with_the_rest(
+    reader: Reader, ids: list[int] | None, expressed: Iterator[Mutation]
+) -> Iterator[Mutation]:
     """Both come in the same order, so neither has to fit in memory."""
-    source = f"""mutated_loci m where run_id = {reader.record.id} and individual_id {among}
-        and coding = 0 order by individual_id, locus"""
     dormant, woken = _dormant(reader), next(expressed, None)
-    for each, _ in _streamed(reader, "", source):
+    for each, _ in _as_lost(reader, summaries.silent_mutations(reader, ids)):
         key = (each.individual_id, each.locus)
         if woken and key == (woken.individual_id, woken.locus):
             each, woken = woken, next(expressed, None)

@@ -10,13 +10,11 @@ import numpy as np
 
 from evodb.arrays import Array, Floats
 from evodb.audit.answers import Rows, as_json
-from evodb.audit.birth import regrow
+from evodb.audit.birth import Births, regrow
 from evodb.audit.individuals import Individual, load
 from evodb.config.request import Request
-from evodb.errors import EvodbError
+from evodb.errors import EvodbError, listing
 from evodb.events import FITNESS, Task
-from evodb.gep.chromosome import GEP
-from evodb.gep.formula import Formula
 from evodb.store.reader import Reader
 
 Rescorer = Callable[[Individual, Array], Floats]  # the fitness of genomes, in this one's place
@@ -70,21 +68,22 @@ def origin(reader: Reader, individual: int, rescore: Rescorer | None = None) -> 
 
 
 def _acts(reader: Reader, child: Individual, rescore: Rescorer | None) -> Rows[Act]:
-    genome, birth, acts = reader.genome, regrow(reader, child.id), Rows[Act]((), Act)
+    birth = regrow(Births(reader, look_ahead=0), child.id)
+    genome, acts = reader.genome, Rows[Act]((), Act)
 
     def shown(row: Array, loci: list[int]) -> Any:
-        if isinstance(genome, GEP):
-            return Formula(genome.expression(row), genome.terminals)
+        if formula := genome.formula(row):
+            return formula
         listed = genome.listed(row)
         return [listed[locus] for locus in loci]
 
     for each, (old, new) in zip(birth.operations, pairwise(birth.genomes), strict=True):
         loci = np.flatnonzero(old != new).tolist()
-        change = (loci, shown(old, loci), shown(new, loci))
-        acts.append(Act(each.operator, each.expressed, each.partner_id, *change))
+        before, after = shown(old, loci), shown(new, loci)
+        acts.append(Act(each.operator, each.expressed, each.partner_id, loci, before, after))
     if rescore:
         fitness = rescore(child, np.array(birth.genomes))
-        # An unviable stage has no score; the act that ends it gets the change across it.
+        # An unviable stage has no score; the operation that ends it gets the change across it.
         known = fitness[
             np.maximum.accumulate(np.where(np.isnan(fitness), 0, np.arange(len(fitness))))
         ]
@@ -107,13 +106,14 @@ def origins(reader: Reader, ids: Sequence[int], ablate: Request | None = None) -
 
 @contextmanager
 def _rescorer(reader: Reader, request: Request) -> Iterator[Rescorer]:
-    from evodb.engine import changes  # without ablation, the whole engine need not load
-    from evodb.usercode.fingerprint import listing
+    # Without ablation, the engine need not load.
+    from evodb.config.changes import continued
+    from evodb.engine.registration import changed_code
 
-    experiment = changes.continued(reader, request, 0, None)
-    if edited := changes.changed_code(reader.record, experiment):
+    experiment = continued(reader, request)
+    if edited := changed_code(reader.record, experiment):
         raise EvodbError(f"ablation needs the run's own fitness, but {listing(edited)} changed")
-    with experiment.scorer() as score:
+    with experiment.problem.scorer() as score:
 
         def rescore(child: Individual, genomes: Array) -> Floats:
             # Each stage stands in the child's place, so a noisy fitness draws the same noise.

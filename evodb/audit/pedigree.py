@@ -27,10 +27,8 @@ def stretches(
 
 def links(reader: Reader, low: int, high: int) -> tuple[Ints, Ints]:
     """Children and their parents, by child; each child's first parent comes first."""
-    births = read(
-        reader, "births", dict.fromkeys(("id", "parent_id", "second_parent_id"), int), low, high
-    )
-    further = read(reader, "further_parents", {"child_id": int, "parent_id": int}, low, high)
+    births = read(reader, "births", ("id", "parent_id", "second_parent_id"), low, high)
+    further = read(reader, "further_parents", ("child_id", "parent_id"), low, high)
     children = np.concatenate((births["id"], births["id"], further["child_id"]))
     parents = np.concatenate(
         (births["parent_id"], births["second_parent_id"], further["parent_id"])

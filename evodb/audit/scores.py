@@ -3,21 +3,23 @@
 import numpy as np
 
 from evodb.arrays import Array, Floats
-from evodb.store.history import in_order
+from evodb.store.columns import in_order
+from evodb.store.history import read
 from evodb.store.reader import Reader
 
 ROUNDING = 1e-12  # scores that differ by no more than this share count as equal
 
 
 def _closed(
-    reader: Reader, table: str, kinds: dict[str, type], low: int, high: int
+    reader: Reader, table: str, names: tuple[str, ...], low: int, high: int
 ) -> dict[str, Array]:
-    """Rows of closed generations, which stand still while a run goes on, in their key's order."""
-    kinds = {"individual_id": int, "generation": int} | kinds
-    source = f"{table} where run_id = ? and individual_id between ? and ? and generation <= ?"
-    record = reader.record
-    columns = reader.database.columns(kinds, source, record.id, low, high, record.generation)
-    return in_order(columns, *list(kinds)[:3])
+    """Rows of closed generations, which stand still while a run goes on, in their key's order.
+
+    The first of `names` is the last part of the key.
+    """
+    keys = ("individual_id", "generation", names[0])
+    columns = read(reader, table, (*keys, *names[1:]), low, high, closed_only=True)
+    return in_order(columns, *keys)
 
 
 def _last(columns: dict[str, Array], *keys: str) -> dict[str, Array]:
@@ -28,8 +30,8 @@ def _last(columns: dict[str, Array], *keys: str) -> dict[str, Array]:
 
 def scorings(reader: Reader, low: int, high: int) -> dict[str, Array]:
     """The last attempt at each of individuals `low` to `high`, in each generation that had one."""
-    kinds = {"attempt": int, "fitness": float, "violation": float}
-    return _last(_closed(reader, "attempts", kinds, low, high), "individual_id", "generation")
+    attempts = _closed(reader, "attempts", ("attempt", "fitness", "violation"), low, high)
+    return _last(attempts, "individual_id", "generation")
 
 
 def objective_count(reader: Reader) -> int:
@@ -42,10 +44,8 @@ def latest_objectives(reader: Reader, low: int, high: int) -> Floats:
     values = np.full((high + 1 - low, objective_count(reader)), np.nan)
     values[:, 0] = latest["fitness"]
     if values.shape[1] > 1:
-        kinds = {"objective": int, "value": float}
-        ids, when, objective, value = _closed(
-            reader, "further_objectives", kinds, low, high
-        ).values()
+        further = _closed(reader, "further_objectives", ("objective", "value"), low, high)
+        ids, when, objective, value = further.values()
         current = when == latest["generation"][ids - low]
         values[ids[current] - low, objective[current]] = value[current]
     return values

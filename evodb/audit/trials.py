@@ -5,16 +5,8 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from evodb.arrays import Floats, Ints
+from evodb.store import summaries
 from evodb.store.reader import Reader
-
-# A run that rescores may find its champion feasible in one generation and not in the next.
-_PROGRESS = """select evaluations, diversity, case when 0 = (
-        select violation from attempts a
-        where a.run_id = r.run_id and a.individual_id = r.champion_id
-            and a.generation <= r.generation
-        order by a.generation desc, a.attempt desc limit 1) then champion_fitness end
-    from rounds r where run_id = ? and kept = 1 and generation between ? and ?
-    order by generation"""
 
 
 @dataclass(frozen=True)
@@ -45,9 +37,9 @@ def trial(reader: Reader, target: float | None) -> Trial:
     """Without `target`, success is the run's own target_fitness or a perfect score."""
     record, ranking = reader.record, reader.rules().ranking
     sign = float(ranking.signs[0])
-    rows = reader.rows(_PROGRESS, reader.scored_from(), record.generation)
-    spent = np.array([row[0] for row in rows], np.int64)
-    losses = np.fmin(np.array([row[2] for row in rows], float) * sign, np.inf)
+    rows = summaries.feasible_progress(reader)
+    spent = np.array([row.evaluations for row in rows], np.int64)
+    losses = np.fmin(np.array([row.best for row in rows], float) * sign, np.inf)
     goals = [(target, 0.0)]
     if target is None:
         goals = [(reader.settings.stop.target_fitness, 0.0), (ranking.ideal, ranking.tolerance)]

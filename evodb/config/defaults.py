@@ -1,13 +1,27 @@
 """The settings that a user leaves out. A run stores them all, spelled out."""
 
+from evodb.config.dotted import flattened, overridden
 from evodb.genomes.base import Genome
-from evodb.gep.chromosome import GEP
 from evodb.gep.primitives import PRIMITIVES
-from evodb.settings import BUDGETS, Settings, Tree, flattened, overridden
+from evodb.settings import BUDGETS, Settings, Tree, split_named
 from evodb.tables.dataset import Dataset
 
 GENERATIONS = 100
 TUNING_RATE = 0.03
+
+# The settings that only the genetic algorithm has a use for.
+GENETIC_KEYS = (
+    "operators",
+    "problem.tune_constants",
+    "evolution.selection",
+    "evolution.survivors",
+    "evolution.children",
+    "evolution.elites",
+    "evolution.elite_interval",
+    "evolution.cull_past",
+    "evolution.cull_illegal",
+    "evolution.early_pressure",
+)
 
 # What `fit` and the estimators add to the textbook; docs/formulas.md gives the reasons.
 _TUNED = {
@@ -48,8 +62,7 @@ def for_table(tree: Tree, dataset: Dataset, tuned: bool) -> Tree:
     tree = filled(
         tree, {"genome.kind": "gep", "problem.fitness": fitness, "evolution.redraws": 100}
     )
-    named = tree["problem"]["fitness"]
-    log_odds = (named.get("name") if isinstance(named, dict) else named) == "balanced_log_loss"
+    log_odds = split_named(tree["problem"]["fitness"])[0] == "balanced_log_loss"
     tree = filled(tree, {"problem.threshold": 0.0 if log_odds else 0.5})
     if not tuned:
         return tree
@@ -87,6 +100,7 @@ def for_search(settings: Settings, tuned: bool) -> Tree:
 
 
 def operators(genome: Genome, tuned: bool) -> Tree:
-    if not (tuned and isinstance(genome, GEP)):
-        return genome.default_operators()
-    return _TUNED_OPERATORS | ({"constant_mutation": 0.005} if genome.constants else {})
+    usual = genome.default_operators()
+    if not tuned:
+        return usual
+    return _TUNED_OPERATORS | ({"constant_mutation": 0.005} if "constant_mutation" in usual else {})

@@ -5,7 +5,6 @@ from os import PathLike
 from typing import Any
 
 from evodb.config.request import IN_PYTHON, Request
-from evodb.encodings import genome_table
 from evodb.errors import EvodbError, unknown
 from evodb.genomes.base import Genome
 from evodb.gep.chromosome import GEP
@@ -17,38 +16,55 @@ from evodb.settings import KEYS, plain
 # The genome's keys are keywords too, so that `fit` can take `genes=8`.
 _GENOME = {name: f"genome.{name}" for name in GEP.__struct_fields__ if name != "terminals"}
 _KEYWORDS = KEYS | _GENOME | {"score": "problem.function"}
-_OBJECTS = ("function", "repair", "stop_when", "callback", "dask", "data", "test", "fitness")
+_OBJECTS = (
+    "function",
+    "repair",
+    "stop_when",
+    "callback",
+    "dask",
+    "data",
+    "test",
+    "fitness",
+    "strategy",
+)
 
 
 def request(keywords: Mapping[str, Any], tuned: bool = False) -> Request:
-    """Each keyword is the name of a key. Objects are kept apart from what can be stored."""
-    made = Request(tuned=tuned)
+    """Each keyword is the name of a key. Objects are kept apart from what can be stored.
+
+    `experiment` names a file, whose settings the other keywords override.
+    """
+    made = Request.read(keywords.get("experiment"), {})
+    made.tuned = tuned
     for name, value in keywords.items():
-        if value is None:
+        if value is None or name == "experiment":
             continue
         if name == "genome":
             _genome(made, value)
         elif name == "operators":
             _operators(made, value)
-        elif name in ("functions", "primitives"):
-            listed = _primitives(made, value)
-            made.overrides |= {"genome.functions": listed} if name == "functions" else {}
-        elif name not in _KEYWORDS:
-            if name in OPERATORS:
-                raise EvodbError(f"an operator's rate goes in operators={{{name!r}: ...}}")
-            raise unknown("keyword", name, _KEYWORDS)
+        elif name == "functions":
+            made.overrides["genome.functions"] = _primitives(made, value)
+        elif name == "primitives":
+            _primitives(made, value)
+        elif name in _KEYWORDS:
+            _setting(made, name, value)
+        elif name in OPERATORS:
+            raise EvodbError(f"an operator's rate goes in operators={{{name!r}: ...}}")
         else:
-            key = _KEYWORDS[name]
-            if key.partition(".")[2] in _OBJECTS and not isinstance(
-                value, str | float | dict | PathLike
-            ):
-                made.objects[key], value = value, IN_PYTHON
-            elif name == "start_from":
-                value = getattr(value, "name", value)  # a Run will do
-            elif name == "depends_on" and isinstance(value, str | PathLike):
-                value = [value]
-            made.overrides[key] = plain(value)
+            raise unknown("keyword", name, _KEYWORDS)
     return made
+
+
+def _setting(made: Request, name: str, value: Any) -> None:
+    key = _KEYWORDS[name]
+    if key.partition(".")[2] in _OBJECTS and not isinstance(value, str | float | dict | PathLike):
+        made.objects[key], value = value, IN_PYTHON
+    elif name == "start_from":
+        value = getattr(value, "name", value)  # a Run will do
+    elif name == "depends_on" and isinstance(value, str | PathLike):
+        value = [value]
+    made.overrides[key] = plain(value)
 
 
 def _genome(made: Request, genome: Any) -> None:
@@ -56,9 +72,8 @@ def _genome(made: Request, genome: Any) -> None:
         raise EvodbError(
             f"a genome is evodb.Bits(n), evodb.Reals(n, low, high) or the like, not {genome!r}"
         )
-    made.overrides = {"genome": genome_table(genome)} | made.overrides
-    if isinstance(genome, GEP):
-        _primitives(made, genome.functions)
+    made.overrides = {"genome": genome.stored_form()} | made.overrides
+    _primitives(made, genome.own_primitives)
 
 
 def _primitives(made: Request, functions: Any) -> list[Any]:
@@ -74,8 +89,6 @@ def _operators(made: Request, operators: Any) -> None:
     table = made.overrides["operators"] = {}
     for name, entry in operators.items():
         if isinstance(entry, Operator):
-            made.objects[f"operators.{name}.use"], entry = (
-                entry,
-                {"use": IN_PYTHON, "rate": entry.rate},
-            )
+            made.objects[f"operators.{name}.use"] = entry
+            entry = {"use": IN_PYTHON, "rate": entry.rate}
         table[name] = plain(entry)

@@ -5,16 +5,35 @@ Code is only ever loaded from a request, never from the settings that a database
 
 import tomllib
 from dataclasses import dataclass, field
+from os import PathLike
 from pathlib import Path
 from typing import Any
 
+from evodb.config.dotted import flattened, overridden
 from evodb.errors import EvodbError
-from evodb.settings import Tree, flattened, overridden
+from evodb.settings import Tree
 from evodb.usercode.loading import load_object
 
 IN_PYTHON = "<python>"  # stands in the settings for an object
 _PATHS = ("problem.data", "problem.test", "problem.depends_on")
 _MAX_FILE_BYTES = 50_000_000
+
+# Code and clusters are never taken from the database, so a resume must be given these again.
+_NOT_STORED = (
+    "function",
+    "command",
+    "repair",
+    "primitives",
+    "use",
+    "stop_when",
+    "callback",
+    "dask",
+)
+
+
+def is_own(named: Any) -> bool:
+    """Whether the name of a metric or a strategy stands for the user's code."""
+    return isinstance(named, str) and (named == IN_PYTHON or ":" in named)
 
 
 @dataclass
@@ -24,9 +43,10 @@ class Request:
     overrides: Tree = field(default_factory=dict)  # by dotted key
     objects: dict[str, Any] = field(default_factory=dict)  # by dotted key
     tuned: bool = False  # whether to fill gaps with the defaults of `fit`, not the textbook's
+    typed_in: Path = field(default_factory=Path.cwd)  # users' code may change folder later
 
     @classmethod
-    def read(cls, path: str | Path | None, overrides: Tree) -> "Request":
+    def read(cls, path: str | PathLike[str] | None, overrides: Tree) -> "Request":
         if path is None:
             return cls(overrides=overrides)
         try:
@@ -42,7 +62,7 @@ class Request:
     def base(self, key: str) -> Path:
         """What a path under this key is relative to."""
         typed = any(f"{key}.".startswith(f"{given}.") for given in self.overrides)
-        return Path.cwd() if typed else self.folder
+        return self.typed_in if typed else self.folder
 
     def given(self, key: str) -> Any:
         """The value that this request gives a dotted key, or None."""
@@ -79,6 +99,24 @@ class Request:
         if isinstance(reference, list):
             return [load_object(each, folder) for each in reference]
         return load_object(str(reference), folder)
+
+    @property
+    def has_seed(self) -> bool:
+        return self.given("seed") is not None
+
+    def unstored_overrides(self) -> Tree:
+        return {
+            key: value
+            for key, value in self.overrides.items()
+            if key.rpartition(".")[2] in _NOT_STORED
+            or (key in ("problem.fitness", "evolution.strategy") and is_own(value))
+        }
+
+    def primitives(self) -> list[Any]:
+        return list(self.code("problem.primitives")) if self.given("problem.primitives") else []
+
+    def optional_function(self, key: str) -> Any:
+        return self.function(key) if self.given(key) else None
 
     def function(self, key: str) -> Any:
         if not callable(found := self.code(key)):

@@ -5,13 +5,15 @@ from typing import Any
 
 import numpy as np
 
+from evodb.arrays import Floats, first_true
+from evodb.config.changes import names_a_fitness
 from evodb.config.request import Request
-from evodb.engine import changes, lifecycle
+from evodb.engine import lifecycle
 from evodb.engine.driver import Driver
 from evodb.errors import EvodbError
 from evodb.evaluation.returns import interpret
-from evodb.events import Results, Status, Task
-from evodb.store import history
+from evodb.events import Results, is_failure
+from evodb.store.attempts import StoredAttempts
 from evodb.store.database import Database
 from evodb.store.runs import find_run
 
@@ -19,16 +21,9 @@ from evodb.store.runs import find_run
 def resume_waiting(database: Database, run: str | int | None, request: Request) -> Driver:
     """The driver of a run whose scores come from outside."""
     record = find_run(database, run)
-    stored = Request(record.settings)
-    if any(each.given(key) for each in (stored, request) for key in changes.SOURCES):
+    if names_a_fitness(Request(record.settings)) or names_a_fitness(request):
         raise EvodbError(f"run {record.name!r} has a fitness of its own; use `resume`")
     return lifecycle.resume(database, record.id, request)
-
-
-def ask(driver: Driver) -> Task | None:
-    """The individuals that still need a score, breeding them if need be; None once it is over."""
-    driver.run()
-    return driver.open.task[driver.open.unscored] if driver.open else None
 
 
 def tell(driver: Driver, scores: Iterable[tuple[int, Any]]) -> int:
@@ -39,9 +34,9 @@ def tell(driver: Driver, scores: Iterable[tuple[int, Any]]) -> int:
         if not isinstance(individual, int | np.integer) or not 0 < individual < 2**62:
             raise EvodbError(f"{individual!r} is not an id")
     ids = np.array([individual for individual, _ in pairs], np.int64)
-    told = interpret(ids, [score for _, score in pairs], len(driver.experiment.ranking.signs))
-    for individual in told.ids[told.statuses >= Status.ERROR].tolist():
-        raise EvodbError(f"the score of individual {individual}: {told.messages[individual]}")
+    told = interpret(ids, [score for _, score in pairs], driver.experiment.problem.objectives)
+    if (row := first_true(is_failure(told.statuses))) is not None:
+        raise EvodbError(f"the score of individual {ids[row]}: {told.messages[ids[row]]}")
     new = _new(driver, told)
     with driver.running():
         if (opened := driver.open) and len(new.ids):
@@ -56,25 +51,25 @@ def tell(driver: Driver, scores: Iterable[tuple[int, Any]]) -> int:
 
 def _new(driver: Driver, told: Results) -> Results:
     waiting = set(driver.open.task.ids[driver.open.unscored].tolist() if driver.open else ())
-    known: dict[int, Any] = {}
+    known: dict[int, Floats] = {}
     fresh = np.zeros(len(told.ids), bool)
     for row, individual in enumerate(told.ids.tolist()):
-        if individual not in known and individual not in waiting:
-            earlier = history.verdicts(driver.reader, individual, individual)
-            if not earlier:
-                raise EvodbError(
-                    f"run {driver.record.name!r} has not asked for individual {individual}"
-                )
-            known[individual] = earlier[max(earlier)].scores[0]
-        fresh[row] = individual not in known
-        if not np.array_equal(
-            known.setdefault(individual, told.scores[row]), told.scores[row], equal_nan=True
-        ):
+        if individual not in known:
+            fresh[row] = individual in waiting
+            known[individual] = told.scores[row] if fresh[row] else _told(driver, individual)
+        if not np.array_equal(known[individual], told.scores[row], equal_nan=True):
             raise EvodbError(
                 f"individual {individual} already has another score; nothing was recorded"
             )
     new = told[fresh]
-    new.measurements = list(
-        {measurement[:2]: measurement for measurement in new.measurements}.values()
-    )
+    values = {(individual, name): value for individual, name, value in new.measurements}
+    new.measurements = [(individual, name, value) for (individual, name), value in values.items()]
     return new
+
+
+def _told(driver: Driver, individual: int) -> Floats:
+    """The score that an individual already has."""
+    earlier = StoredAttempts(driver.reader, individual, individual).latest()
+    if not earlier:
+        raise EvodbError(f"run {driver.record.name!r} has not asked for individual {individual}")
+    return np.asarray(earlier[max(earlier)].scores[0])

@@ -3,58 +3,48 @@
 import numpy as np
 
 from evodb.arrays import Flags, Ints
-from evodb.engine.search import Search
-from evodb.events import Brood, Results, Status, Task
-from evodb.record.brood import BroodBuilder
-from evodb.settings import MAX_POPULATION
-from evodb.state import State
+from evodb.events import Results, Task, is_failure
+from evodb.recording.brood import BroodBuilder, regrown
 from evodb.store import history
+from evodb.store.attempts import StoredAttempts
 from evodb.store.reader import Reader
+from evodb.strategies.decisions import Decisions
 
-_UNSCORED, _FAILED = -1, int(Status.ERROR)  # NumPy is slow to compare with an enum
-_STREAK = 10  # in steady state, this many failures in a row are an outage
-
-
-def stored_brood(reader: Reader, state: State) -> Brood:
-    """Those who were born after `state`, who may be none."""
-    last = reader.rows("select max(id) from births where run_id = ?")[0][0] or 0
-    size = min(max(last + 1 - state.next_id, 0), MAX_POPULATION)
-    return history.broods(reader, [(state.generation + 1, state.next_id, size)])[0]
+_STREAK = 10  # where a generation is smaller than this, so many failures in a row are an outage
+_GAP = 1000  # ids further apart than this are read by separate queries
 
 
 class OpenGeneration:
-    def __init__(self, search: Search, builder: BroodBuilder, width: int) -> None:
-        self.search, self.builder, brood = search, builder, builder.brood
+    def __init__(self, decisions: Decisions, builder: BroodBuilder, width: int) -> None:
+        self.decisions, self.builder, brood = decisions, builder, builder.brood
         ids, genomes = brood.ids, brood.genomes
-        if len(search.rescored):
-            elders = search.state.population[search.rescored]
-            ids, genomes = (
-                np.concatenate((elders.ids, ids)),
-                np.concatenate((elders.genomes, genomes)),
-            )
+        if len(decisions.rescored):
+            elders = decisions.state.population[decisions.rescored]
+            ids = np.concatenate((elders.ids, ids))
+            genomes = np.concatenate((elders.genomes, genomes))
         self.task = Task(brood.generation, ids, genomes)
         self.scores = np.empty((len(ids), width))
-        self.statuses = np.array(_UNSCORED).repeat(len(ids))
         self.attempts = np.zeros(len(ids), np.int64)
+        self.failed = np.zeros(len(ids), bool)  # whether the last attempt did
         self.forgiven: int | Ints = 0  # attempts that an outage used up
         self.awaited = np.zeros(len(ids), bool)
         self.message = ""  # of the first failure
 
     @classmethod
-    def stored(cls, search: Search, reader: Reader, width: int) -> "OpenGeneration | None":
+    def stored(cls, decisions: Decisions, reader: Reader, width: int) -> "OpenGeneration | None":
         """The generation that was open when the run last stopped, if one was."""
-        state, generation = search.state, search.generation
-        brood = stored_brood(reader, state)
-        if not brood.ids.size and not search.catching_up:
+        brood = history.open_brood(reader, decisions.state)
+        if not brood.ids.size and not decisions.catching_up:
             return None
-        opened = cls(search, BroodBuilder.regrown(reader.genome, state, brood, reader.steps), width)
+        opened = cls(decisions, regrown(reader.genome, decisions.state, brood, reader.steps), width)
         ids = opened.task.ids
-        for part in np.split(ids, (np.diff(ids) > 1000).nonzero()[0] + 1):
-            if found := history.verdicts(reader, int(part[0]), int(part[-1])).get(generation):
+        for part in np.split(ids, (np.diff(ids) > _GAP).nonzero()[0] + 1):
+            stored = StoredAttempts(reader, int(part[0]), int(part[-1]))
+            if found := stored.latest().get(brood.generation):
                 rows = ids.searchsorted(found.ids)
-                opened.scores[rows], opened.statuses[rows] = found.scores, found.statuses
-                opened.attempts[rows] = found.attempts
-        evaluation = search.experiment.settings.evaluation
+                opened.scores[rows], opened.attempts[rows] = found.scores, found.numbers
+                opened.failed[rows] = is_failure(found.statuses)
+        evaluation = reader.settings.evaluation
         if opened.outage(evaluation.pause_above):
             opened.forgiven = opened.attempts.copy()
         else:  # the run may have stopped while it was making up for an outage
@@ -63,43 +53,39 @@ class OpenGeneration:
 
     @property
     def unscored(self) -> Flags:
-        return np.asarray(self.statuses == _UNSCORED)
+        return np.logical_not(self.attempts)
 
     def due(self, retries: int) -> Task | None:
         """Those who are still to be scored, or to be tried again; they are now awaited."""
-        self.awaited = self.statuses == _UNSCORED
-        failed = self.statuses >= _FAILED
-        if np.count_nonzero(failed):
-            self.awaited |= failed & (self.attempts <= self.forgiven + retries)
+        self.awaited = self.unscored
+        if np.count_nonzero(self.failed):
+            self.awaited |= self.failed & (self.attempts <= self.forgiven + retries)
         count = np.count_nonzero(self.awaited)
-        return self.task if count == len(failed) else self.task[self.awaited] if count else None
+        if not count:
+            return None
+        return self.task if count == len(self.awaited) else self.task[self.awaited]
 
     def enter(self, results: Results) -> tuple[Ints, Results]:
-        """Take in results, less any that were not awaited. Returns them, and their numbers."""
+        """Take in results, less any that were not awaited. Returns their numbers, and them."""
         rows = self.task.ids.searchsorted(results.ids)
         if np.count_nonzero(wanted := self.awaited[rows]) < len(rows):
             rows, results = rows[wanted], results[wanted]
         self.attempts[rows] = numbers = self.attempts[rows] + 1
-        self.scores[rows], self.statuses[rows], self.awaited[rows] = (
-            results.scores,
-            results.statuses,
-            False,
-        )
-        if results.messages and not self.message:
-            failed = results.ids[results.statuses >= Status.ERROR].tolist()
-            self.message = results.messages.get(failed[0], "") if failed else ""
+        self.scores[rows] = results.scores
+        self.failed[rows] = failed = is_failure(results.statuses)
+        self.awaited[rows] = False
+        if results.messages and not self.message and failed.any():
+            self.message = results.messages.get(int(results.ids[failed.argmax()]), "")
         return numbers, results
 
-    def outage(self, pause_above: float) -> int:
-        """How many failed, if that is too many to choose survivors from; otherwise 0."""
-        failed, search = int(np.count_nonzero(self.statuses >= _FAILED)), self.search
+    def outage(self, pause_above: float) -> bool:
+        """Whether too many have failed to choose survivors from."""
+        failed, count = int(np.count_nonzero(self.failed)), len(self.failed)
         if not failed:
-            return 0
-        everyone = failed == len(self.statuses)
-        if search.generation == 0:
-            return failed * everyone
-        if search.evolution.survivors == "steady_state" and len(self.statuses) < _STREAK:
-            return failed * (
-                everyone and pause_above < 1 and search.state.failure_streak + failed >= _STREAK
-            )
-        return failed * (failed > pause_above * len(self.statuses))
+            return False
+        if self.task.generation == 0:
+            return failed == count
+        if self.decisions.breeding.strategy.step_size and count < _STREAK:
+            streak = self.decisions.state.failure_streak + failed
+            return failed == count and pause_above < 1 and streak >= _STREAK
+        return failed > pause_above * count

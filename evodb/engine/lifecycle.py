@@ -1,62 +1,35 @@
-"""Start, resume and fork: each makes a run ready, and returns its driver."""
+"""Start and resume: each makes a run ready, and returns its driver."""
 
 import logging
-import secrets
 from collections.abc import Iterator
-from dataclasses import replace
-from functools import partial
 
+from evodb.config import changes
+from evodb.config.building import amended
+from evodb.config.changes import Changes
+from evodb.config.experiment import Experiment
 from evodb.config.request import Request
-from evodb.engine import changes
 from evodb.engine.driver import Driver, Observer
-from evodb.engine.experiment import Experiment
-from evodb.engine.registry import adopt, register, versions
-from evodb.engine.replay import replay
-from evodb.errors import EvodbError
-from evodb.events import Status
-from evodb.gep.chromosome import GEP
-from evodb.gep.notation import text
-from evodb.settings import Tree, differences, plain
-from evodb.store import transfer
+from evodb.engine.registration import adopt, compare_code, description_rows
+from evodb.errors import EvodbError, listing
+from evodb.recording import platform
+from evodb.settings import plain
+from evodb.store import summaries, transfer
+from evodb.store.attempts import StoredAttempts
 from evodb.store.database import Database
 from evodb.store.reader import Reader
-from evodb.store.runs import HIDDEN, RunRecord, check_name, claim, find_run, list_runs
-from evodb.store.writer import state_rows, summarise
-from evodb.usercode.fingerprint import SEARCH_CODE, TABLE_LABEL, listing
-
-log = logging.getLogger("evodb")
-
-# Settings under which a stored score would be another, or would rank otherwise.
-_SCORING = ("problem.", "evolution.size_pressure", "evolution.pole_penalty")
-_NOT_SCORING = ("problem.tune_constants", "problem.batch", "problem.deterministic")
-
-
-def plan(request: Request) -> Experiment:
-    """Check everything that can be checked before a database is touched."""
-    experiment = Experiment({"seed": secrets.randbits(31)} | request.file, request)
-    check_name(experiment.settings.name or "")
-    if table := experiment.table:
-        for note in table.train.notes + (table.test.notes if table.test else []):
-            log.info("%s", note)
-    return experiment
-
-
-def amended(experiment: Experiment, overrides: Tree) -> Experiment:
-    request = replace(experiment.request, overrides=experiment.request.overrides | overrides)
-    return Experiment(experiment.tree, request, experiment.table)
+from evodb.store.runs import Note, RunRecord, RunStatus, claim, find_run, has_run, next_run_id
+from evodb.usercode.fingerprint import TABLE_LABEL
 
 
 def repeats(database: Database, first: Experiment, count: int) -> Iterator[Experiment]:
     """The same experiment under consecutive seeds, named NAME.1, NAME.2 and so on."""
     name, seed = first.settings.name, first.settings.seed
     if name is None:
-        name = f"run-{1 + (database.value('select max(id) from run_records') or 0)}"
-    elif first.request.given("seed") is None:  # a requeued job goes on with the seeds that it had
-        seed = next(
-            (each.seed for each in list_runs(database, "where name = ?", f"{name}.1")), seed
-        )
+        name = f"run-{next_run_id(database)}"
+    elif not first.request.has_seed and has_run(database, f"{name}.1"):
+        seed = find_run(database, f"{name}.1").seed  # a requeued job keeps the seeds that it had
     for number in range(count):
-        yield amended(first, {"seed": seed + number, "name": f"{name}.{number + 1}"})
+        yield amended(first, seed=seed + number, name=f"{name}.{number + 1}")
 
 
 def start(database: Database, experiment: Experiment, observer: Observer | None = None) -> Driver:
@@ -65,16 +38,16 @@ def start(database: Database, experiment: Experiment, observer: Observer | None 
     name, evolution = experiment.settings.name, experiment.settings.evolution
     if evolution.start_from is not None:
         best = _best_of(Reader(database, find_run(database, evolution.start_from)), experiment)
-        experiment = amended(experiment, {"evolution.start": [*evolution.start, best]})
-    if name and list_runs(database, "where name = ?", name):
-        return _restart(database, claim(database, name), experiment, observer)
-    record = RunRecord(0, name or "", experiment.settings.seed, {})
+        experiment = amended(experiment, evolution={"start": [*evolution.start, best]})
+    if name and has_run(database, name):
+        return _start_again(Reader(database, claim(database, name)), experiment, observer)
+    record = RunRecord(name=name or "")
     adopt(record, experiment)
+    rows = description_rows(experiment, generation=0, first_step=1, rescore=True)
 
     def create() -> None:
         record.insert(database)
-        register(database, record, experiment, rescore=True)
-        record.note(database, "started", versions())
+        record.save(database, rows, [Note(platform.STARTED, platform.description())])
 
     database.transact(create)
     try:
@@ -85,30 +58,35 @@ def start(database: Database, experiment: Experiment, observer: Observer | None 
 
 
 def _best_of(source: Reader, experiment: Experiment) -> object:
-    if source.record.best_id is None:
-        raise EvodbError(f"run {source.record.name!r} has no best individual to start from")
-    best = source.genomes([source.record.best_id])[0]
-    if isinstance(source.genome, GEP) and source.settings.genome != experiment.settings.genome:
-        return text(source.genome.expression(best))
-    return source.genome.listed(best)
+    """The best of another run, as a starting solution of this one."""
+    name, best = source.record.name, source.record.best_id
+    if best is None:
+        raise EvodbError(f"run {name!r} has no best individual to start from")
+    weights: list[float] = []
+    if source.settings.problem.scaling and not experiment.settings.problem.scaling:
+        # Nothing will fit the weights again, so they become part of the formula.
+        attempts = StoredAttempts(source, best, best)
+        weights = attempts.columns["weights"].take(slice(-1, None)).flat().view("<f8").tolist()
+    try:
+        return experiment.genome.seed_from(source.genome, source.genomes([best])[0], weights)
+    except EvodbError as error:
+        raise EvodbError(f"the best of run {name!r} does not fit: {error}") from None
 
 
-def _restart(
-    database: Database, record: RunRecord, experiment: Experiment, observer: Observer | None
-) -> Driver:
-    reader = Reader(database, record)
-    if experiment.request.given("seed") is None:
-        experiment = amended(experiment, {"seed": record.seed})
-    if changed := changes.changed_settings(record.settings, experiment.tree):
+def _start_again(reader: Reader, experiment: Experiment, observer: Observer | None) -> Driver:
+    record = reader.record
+    if not experiment.request.has_seed:
+        experiment = amended(experiment, seed=record.seed)
+    if changed := Changes.between(record.settings, experiment.tree).keys:
         # The job that first made the run may come round again after it was extended.
-        if changes.changed_settings(plain(reader.rules().ranking.settings), experiment.tree):
+        if Changes.between(plain(reader.rules().ranking.settings), experiment.tree).keys:
             raise EvodbError(
                 f"run {record.name!r} exists with other settings ({listing(changed)}); "
                 "use `resume` to extend it, `fork` to change it, or another name"
             )
-        stop = {f"stop.{key}": value for key, value in record.settings["stop"].items()}
-        experiment = amended(experiment, {k: v for k, v in stop.items() if k in changed})
-    return _carry_on(reader, experiment, False, observer)
+        extension = Changes.between(experiment.tree, record.settings).stop_rules
+        experiment = amended(experiment, stop=extension)
+    return _carry_on(reader, experiment, accept_changes=False, observer=observer)
 
 
 def resume(
@@ -120,103 +98,46 @@ def resume(
 ) -> Driver:
     record = claim(database, run)
     reader = Reader(database, record)
-    ended_by = record.reason if record.status == "finished" else None
+    ended_by = record.reason if record.status == RunStatus.FINISHED else None
     experiment = changes.continued(reader, request, record.seconds, ended_by)
-    changed = changes.changed_settings(record.settings, experiment.tree)
-    if changed := [key for key in changed if not key.startswith("stop.")]:
-        raise changes.refuse_changes(record, "settings", changed)
+    if changed := Changes.between(record.settings, experiment.tree).of_search:
+        raise _refusal(record, "settings", changed)
     return _carry_on(reader, experiment, accept_changes, observer)
 
 
 def _carry_on(
-    reader: Reader, experiment: Experiment, accept: bool, observer: Observer | None
+    reader: Reader, experiment: Experiment, accept_changes: bool, observer: Observer | None
 ) -> Driver:
     record = reader.record
-    notes = [("resumed", versions())]
-    comparison = changes.compare_code(record, experiment)
+    notes = [Note(platform.RESUMED, platform.description())]
+    comparison = compare_code(record, experiment)
     if edited := comparison.changed:
         if TABLE_LABEL in edited:  # the run keeps its rows, and they must stay true
-            raise changes.refuse_changes(record, "data", [TABLE_LABEL])
+            raise _refusal(record, "data", [TABLE_LABEL])
         # Until something has a score, a mended function spoils nothing.
-        sql = f"select 1 from attempts where run_id = ? and status < {Status.INVALID:d} limit 1"
-        if not accept and reader.rows(sql):
-            raise changes.refuse_changes(
+        if not accept_changes and summaries.has_any_score(reader):
+            raise _refusal(
                 record, "code or data", edited, ", or --accept-changes if it is harmless"
             )
-        notes.append(("edit accepted", ", ".join(edited)))
-    stops = ({"stop": tree["stop"]} for tree in (record.settings, experiment.tree))
-    if rules := differences(*stops):
-        notes.append(("stop rule changed", ", ".join(f"{key} = {rules[key]}" for key in rules)))
-    notes += comparison.announce()
+        notes.append(Note("edit accepted", ", ".join(edited)))
+    if rules := changes.stop_rule_changes(record.settings, experiment.tree):
+        notes.append(Note("stop rule changed", rules))
+    if (before := platform.last_cpu(reader)) not in (None, platform.cpu()):
+        notes.append(Note("CPU changed", f"from {before} to {platform.cpu()}"))
+        logging.getLogger("evodb").warning(
+            "Run %r moves to another CPU (%s), which may round otherwise. Its record stays valid, "
+            "but from here it may differ from a run that stayed on one machine.",
+            record.name,
+            notes[-1].detail,
+        )
+    notes += map(Note._make, comparison.announce())
     adopt(record, experiment)
     record.fingerprint = comparison.stored
-    driver = Driver(experiment, reader, observer)
-    driver.notes = notes
-    return driver
+    return Driver(experiment, Reader(reader.database, record), observer, notes)
 
 
-def fork(
-    database: Database,
-    run: str | int | None,
-    generation: int,
-    request: Request,
-    observer: Observer | None = None,
-    progress: transfer.Progress | None = None,
-) -> Driver:
-    """A new run that owns a copy of the history up to `generation`."""
-    transfer.sweep(database)
-    source = Reader(database, find_run(database, run))
-    source.members(generation)  # refuses a generation that the run has not
-    sql = "select seconds from rounds where run_id = ? and generation = ? and kept = 1"
-    seconds = source.rows(sql, generation)[0][0]
-    experiment = changes.continued(source, request, seconds, None)
-    changed = changes.changed_settings(source.record.settings, experiment.tree)
-    if shape := [key for key in changed if key.startswith("genome.") and key != "genome.weights"]:
-        raise EvodbError(f"a fork keeps the genome ({listing(shape)}); see evolution.start_from")
-    rescore = (
-        any(key.startswith(_SCORING) and key not in _NOT_SCORING for key in changed)
-        or any(
-            not label.startswith(SEARCH_CODE)
-            for label in changes.changed_code(source.record, experiment)
-        )
-        or generation < source.scored_from()
-        or request.overrides.get("problem.test") is not None
-    )
-    name = request.overrides.get("name", "")
-    record = RunRecord(0, name, 0, {}, source.record.file_settings, status=HIDDEN, seconds=seconds)
-    record.forked_from, record.forked_at = source.record.name, generation
-    adopt(record, experiment)
-    database.transact(partial(record.insert, database))
-    try:
-        source.progress = progress or source.progress
-        state = replay(source, generation).state
-        summarise(record, state)
-        conditions = _inherited(generation, state.next_id)
-        transfer.copy_rows(database, source.record.id, database, record.id, conditions, progress)
-
-        def finish() -> None:
-            find_run(database, source.record.id)  # it must not have been deleted meanwhile
-            database.append(record.id, state_rows(state))
-            register(database, record, experiment, rescore)
-            record.status = "interrupted"
-            record.save(database)
-            record.note(database, "forked", f"from {record.forked_from}; {versions()}")
-
-        database.transact(finish)
-        return Driver(experiment, Reader(database, record), observer)
-    except BaseException:
-        transfer.erase(database, record.id)
-        raise
-
-
-def _inherited(generation: int, next_id: int) -> dict[str, str]:
-    """Which rows of each table a fork takes over."""
-    by_generation = ["regimes", "datasets", "steps", "births", "attempts", "messages", "returns"]
-    by_generation += ["further_objectives", "measurements", "rounds", "fronts"]
-    by_id = {"edits": "individual_id", "mutated_loci": "individual_id"}
-    by_id |= {"further_parents": "child_id", "woken_loci": "expressed_id"}
-    return (
-        dict.fromkeys(by_generation, f"generation <= {generation}")
-        | {table: f"{key} < {next_id}" for table, key in by_id.items()}
-        | {"stays": f"exited <= {generation}", "symbols": "1 = 1"}
+def _refusal(record: RunRecord, kind: str, what: list[str], remedy: str = "") -> EvodbError:
+    return EvodbError(
+        f"run {record.name!r} was made with other {kind} "
+        f"({listing(what)}); use `fork` to go on with the change{remedy}"
     )

@@ -2,37 +2,44 @@
 
 import os
 import time
-from collections import deque
 from contextlib import suppress
+from typing import Any
 
 import psutil
 
-from evodb.events import FITNESS, VIOLATION, Round
-from evodb.operators.ranking import Ranking
+from evodb.engine.stall import StallWatch
+from evodb.events import FITNESS, VIOLATION, Closing, Round
+from evodb.settings import Stop
 from evodb.state import State
 from evodb.store.reader import Reader
 
 _SHRINKING = 25  # generations that size pressure gets to shorten a perfect formula
+_POLL_SECONDS = 0.1  # between looks at the workers' CPU time
 
 
 class Stopper:
-    def __init__(self, reader: Reader, ranking: Ranking) -> None:
-        self.stop, self.ranking = ranking.settings.stop, ranking
-        self._cpu_offset, self._workers_cpu, self._polled = 0.0, 0.0, time.monotonic()
+    def __init__(self, reader: Reader, stop: Stop) -> None:
+        self.stop, self.ranking = stop, reader.rules().ranking
+        self._cpu_offset, self._workers_cpu, self._polled_at = 0.0, 0.0, time.monotonic()
         self._cpu_offset = reader.record.cpu_seconds - self.cpu_seconds()
-        last = reader.record.generation
-        first = max(last - (self.stop.stall or 0), reader.scored_from())
-        self.recent: deque[Round] = deque(maxlen=(self.stop.stall or 0) + 1)
-        self.recent.extend(closed for closed in reader.rounds(first, last) if closed.kept)
+        self._stall = StallWatch(reader, stop.stall, stop.epsilon) if stop.stall else None
+        self.latest: Round | None = None  # of those that were scored by the present fitness
+        if (last := reader.record.generation) >= reader.scored_from():
+            self.latest = reader.rounds(last, last)[-1]
+
+    def add(self, state: State, closing: Closing) -> None:
+        self.latest = closing.round
+        if self._stall:
+            self._stall.add(state, closing)
 
     def cpu_seconds(self) -> float:
         """Of this process and its workers, over all the times that the run was resumed."""
-        if self.stop.cpu_seconds and time.monotonic() - self._polled > 0.1:
-            self._polled, self._workers_cpu = time.monotonic(), 0.0
+        if self.stop.cpu_seconds and time.monotonic() - self._polled_at > _POLL_SECONDS:
+            self._polled_at, self._workers_cpu = time.monotonic(), 0.0
             for child in psutil.Process().children(recursive=True):
                 with suppress(psutil.Error):
-                    self._workers_cpu += sum(child.cpu_times()[:4])
-        return self._cpu_offset + sum(os.times()[:4]) + self._workers_cpu
+                    self._workers_cpu += _with_children(child.cpu_times())
+        return self._cpu_offset + _with_children(os.times()) + self._workers_cpu
 
     def spent(self, state: State, seconds: float) -> dict[str, float]:
         """The share of each budget that is used up."""
@@ -49,35 +56,35 @@ class Stopper:
 
     def reached(self, state: State, seconds: float) -> str | None:
         """The rule that ends the run here, if one does."""
-        if not self.recent:
+        if not self.latest:
             return None
-        stop, ranking, latest = self.stop, self.ranking, self.recent[-1]
-        sign = ranking.signs[0]
-        if len(state.archive) and not state.archive.scores[0, VIOLATION]:
-            best = state.archive.scores[0, FITNESS] * sign
-            if stop.target_fitness is not None and best <= stop.target_fitness * sign:
-                return "target_fitness"
-            if (
-                stop.perfect
-                and ranking.ideal is not None
-                and best <= ranking.ideal * sign + ranking.tolerance
-            ):
-                shrinking = state.generation < state.archive.entered[0] + _SHRINKING
-                if not (shrinking and ranking.settings.evolution.size_pressure):
-                    return "perfect"
-        if stop.stall and len(self.recent) > stop.stall:
-            then, now = self.recent[0].champion_fitness, latest.champion_fitness
-            # A champion's fitness moves the wrong way only when it is better in some other way.
-            if then is not None and now is not None and self._gain(then, now) <= stop.epsilon:
-                return "stall"
-        if stop.diversity is not None and (latest.diversity or 0.0) < stop.diversity:
+        if rule := self._goal(state):
+            return rule
+        if self._stall and self._stall.stalled:
+            return "stall"
+        if self.stop.diversity is not None and (self.latest.diversity or 0.0) < self.stop.diversity:
             return "diversity"
-        return next(
-            (rule for rule, share in self.spent(state, seconds).items() if share >= 1), None
-        )
+        for rule, share in self.spent(state, seconds).items():
+            if share >= 1:
+                return rule
+        return None
 
-    def _gain(self, then: float, now: float) -> float:
-        if not self.ranking.settings.evolution.rescore:
-            return abs(now - then)
-        sign = float(self.ranking.signs[0])  # noisy scores rise and fall, so take the best since
-        return max(sign * (then - (closed.champion_fitness or now)) for closed in self.recent)
+    def _goal(self, state: State) -> str | None:
+        stop, ranking, champions = self.stop, self.ranking, state.archive
+        has_goal = stop.target_fitness is not None or ranking.ideal is not None
+        if not has_goal or not len(champions) or champions.scores[0, VIOLATION]:
+            return None
+        sign = ranking.signs[0]
+        best = champions.scores[0, FITNESS] * sign
+        if stop.target_fitness is not None and best <= stop.target_fitness * sign:
+            return "target_fitness"
+        if not stop.perfect or ranking.ideal is None:
+            return None
+        shrinking = state.generation < champions.entered[0] + _SHRINKING
+        if shrinking and ranking.settings.evolution.size_pressure:
+            return None
+        return "perfect" if best <= ranking.ideal * sign + ranking.tolerance else None
+
+
+def _with_children(times: Any) -> float:
+    return float(times.user + times.system + times.children_user + times.children_system)

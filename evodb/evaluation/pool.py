@@ -19,7 +19,6 @@ from evodb.evaluation.function import FunctionFitness
 from evodb.evaluation.inheritance import find_inherited
 from evodb.evaluation.interrupts import current_watch
 from evodb.evaluation.pickled import PickledFitness
-from evodb.evaluation.returns import storable
 from evodb.evaluation.scorer import (
     COUNT,
     FIRST,
@@ -32,6 +31,7 @@ from evodb.evaluation.scorer import (
 )
 from evodb.evaluation.worker import Broken, Idle, Reaper, Scored, Setup, Worker, signals_deferred
 from evodb.events import Results, Status, Task
+from evodb.text import storable
 
 _POLL_SECONDS = 0.02
 _HOLD_SECONDS = 0.5

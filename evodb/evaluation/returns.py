@@ -16,8 +16,8 @@ import numpy as np
 from evodb.arrays import Array, Ints
 from evodb.events import FITNESS, VIOLATION, Results, Status
 from evodb.floats import as_floats, unmasked
+from evodb.text import storable
 
-MESSAGE_LENGTH = 4000
 _RESERVED = ("fitness", "constraints", "violation")
 
 
@@ -38,14 +38,6 @@ class _NotAScore(Exception):
         shape = getattr(got, "shape", ())
         shown = f"an array of shape {shape}" if shape else reprlib.repr(got)
         super().__init__(storable(f"expected {expected}, got {shown}"))
-
-
-def storable(text: str) -> str:
-    """Text of bounded length that both databases accept."""
-    if len(text) > MESSAGE_LENGTH:
-        half = MESSAGE_LENGTH // 2
-        text = f"{text[:half]}\n[...]\n{text[-half:]}"
-    return text.replace("\0", "\\0").encode(errors="backslashreplace").decode()
 
 
 def snapshot(returned: Any) -> Any:

@@ -1,16 +1,21 @@
 """What every encoding provides."""
 
-from collections.abc import Sequence
+from collections.abc import Hashable, Sequence
 from functools import cached_property
-from typing import Any, ClassVar, Literal
+from typing import TYPE_CHECKING, Any, ClassVar, Literal
 
 import numpy as np
 from msgspec import Struct
 from numpy.random import Generator
 from xxhash import xxh3_64_intdigest
 
-from evodb.arrays import NO_FLOATS, Array, Floats, Ints
+from evodb.arrays import NO_FLOATS, Array, Floats, Ints, first_true
 from evodb.errors import EvodbError
+from evodb.floats import as_floats
+from evodb.settings import Tree, plain
+
+if TYPE_CHECKING:
+    from evodb.genomes.tracer import Tracer
 
 MAX_LENGTH = 100_000
 
@@ -22,6 +27,8 @@ class Genome(Struct, tag_field="kind", dict=True, forbid_unknown_fields=True):
     """An encoding. Its methods work on matrices with one row for each genome."""
 
     dtype: ClassVar[type] = np.int64
+    has_silent_loci: ClassVar[bool] = False  # whether some loci may have no part in the phenotype
+    zero_is_unviable: ClassVar[bool] = False  # when maximising, as GEP's textbook has it
 
     def __post_init__(self) -> None:
         if not 1 <= self.length <= MAX_LENGTH:
@@ -115,6 +122,66 @@ class Genome(Struct, tag_field="kind", dict=True, forbid_unknown_fields=True):
         """The phenotypes that a fitness function gets. They share no memory with the genomes."""
         return genomes.copy()
 
+    def phenotype(self, genome: Array, weights: Sequence[float] = ()) -> Any:
+        """What one genome was scored as, given any weights that were fitted to it."""
+        return self.decode(genome[None])[0]
+
+    def formula(self, genome: Array, weights: Sequence[float] = ()) -> Any:
+        """The phenotype if it is a `Formula`, or else None."""
+        return None
+
+    def identity(self, genome: Array, weights: Sequence[float] = ()) -> Hashable:
+        """A value that is equal for the same phenotype."""
+        return genome.tobytes()
+
+    def coding(self, genomes: Array) -> Array:
+        """Whether each locus has a part in the phenotype."""
+        return np.ones(genomes.shape, bool)
+
+    def tracer(self, genomes: Array) -> "Tracer":
+        """What carries out operations on these copies, and follows where each locus came from."""
+        from evodb.genomes.tracer import Tracer  # Numba is slow to import
+
+        return Tracer(genomes)
+
+    @property
+    def locus_names(self) -> list[str] | None:
+        """What the user calls each locus, if loci have names."""
+        return None
+
+    @property
+    def coded_values(self) -> list[Any]:
+        """What each of `value_codes` stands for."""
+        return []
+
+    def value_codes(self, loci: Ints, values: Array) -> Ints:
+        """A code for each value at a locus, or -1 where it is a plain number."""
+        return np.full(len(loci), -1)
+
+    @property
+    def own_primitives(self) -> list[Any]:
+        """The user's own functions that a phenotype may call."""
+        return []
+
+    def stored_form(self) -> Tree:
+        """The encoding as its table in the settings."""
+        return dict(plain(self))
+
+    def gene_layout(self) -> tuple[int, set[int]]:
+        """The length of a gene, and the places in it at which a new region begins."""
+        return self.length, set()
+
+    def gene_texts(self, genome: Array) -> list[str]:
+        """Each gene written out, if the genome is made of genes that have a structure."""
+        return []
+
+    def presented(self, genome: Array) -> Any:
+        """One genome as Python users get it."""
+        return genome.astype(np.result_type(genome.dtype, np.int64))
+
+    def all_listed(self, genomes: Array) -> list[Any]:
+        return list(map(self.listed, genomes))
+
     def listed(self, genome: Array) -> Any:
         """One genome as JSON values."""
         return genome.tolist()
@@ -125,7 +192,7 @@ class Genome(Struct, tag_field="kind", dict=True, forbid_unknown_fields=True):
 
     def unlisted(self, listed: Any) -> Array:
         """The inverse of `listed`, unchecked."""
-        return np.asarray(listed, float)
+        return as_floats(listed, "its values")
 
     def parse(self, listed: Any) -> Array:
         """One genome from outside, or the reason why it does not fit."""
@@ -139,10 +206,21 @@ class Genome(Struct, tag_field="kind", dict=True, forbid_unknown_fields=True):
             raise EvodbError(self.misfit(genome))
         return genome.astype(self.dtype)
 
+    def parse_seed(self, given: Any, rng: Generator, scaled: bool) -> Array:
+        """A starting solution. `scaled`: least squares will fit weights to it."""
+        return self.parse(given)
+
+    def seed_from(self, source: "Genome", genome: Array, weights: Sequence[float]) -> Any:
+        """What `parse_seed` takes for a solution of another encoding, with its meaning kept."""
+        values = source.described(genome)
+        if isinstance(values, dict):
+            raise EvodbError(f"a {source.kind} genome cannot start a {self.kind} genome")
+        return values
+
     def misfit(self, genome: Array) -> str:
         """Why a row is not valid."""
         low, high = self.bounds
-        for locus in np.flatnonzero(~((genome >= low) & (genome <= high))):
+        if (locus := first_true(~((genome >= low) & (genome <= high)))) is not None:
             return f"{genome[locus]:g} at locus {locus} is outside {low[locus]} to {high[locus]}"
         return f"its values do not make a {self.kind} genome"
 

@@ -1,7 +1,7 @@
 """Named genes of several types."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from functools import cached_property
 from typing import Any, ClassVar
 
@@ -53,6 +53,13 @@ class Choice(Gene, tag="choice"):
         simple = all(isinstance(option, str | int | float | None) for option in self.options)
         if not (simple and self.options):
             raise EvodbError("a choice needs options that are text, numbers, booleans or None")
+
+    def position(self, value: Any) -> int | None:
+        """Python takes 1, 1.0 and True for equal, but to scikit-learn, say, they differ."""
+        value = value.item() if isinstance(value, np.generic) else value
+        equal = [place for place, option in enumerate(self.options) if option == value]
+        same = [place for place in equal if type(self.options[place]) is type(value)]
+        return same[0] if same else equal[0] if len(equal) == 1 else None
 
 
 class Mixed(Genome, tag="mixed"):
@@ -123,6 +130,25 @@ class Mixed(Genome, tag="mixed"):
     def described(self, genome: Array) -> dict[str, Any]:
         return dict(zip(self.genes, self.listed(genome), strict=True))
 
+    def presented(self, genome: Array) -> dict[str, Any]:
+        return self.described(genome)
+
+    @property
+    def locus_names(self) -> list[str]:
+        return list(self.genes)
+
+    def seed_from(self, source: Genome, genome: Array, weights: Sequence[float]) -> Any:
+        if not isinstance(source, Mixed):
+            raise EvodbError(f"the values of a {source.kind} genome have no names to go by")
+        values = source.described(genome)
+        for name, value in values.items():
+            gene = self.genes.get(name)
+            if not (isinstance(gene, Choice) and isinstance(source.genes[name], Choice)):
+                continue
+            if repr(value) not in map(repr, gene.options):  # the option 1 is not the option 1.0
+                raise EvodbError(f"{name} has no option {value!r}")
+        return values
+
     def listed(self, genome: Array) -> list[Any]:
         def listed(gene: Gene, value: float) -> Any:
             if isinstance(gene, Choice):
@@ -145,9 +171,9 @@ class Mixed(Genome, tag="mixed"):
 def _stored(name: str, gene: Real | Integer | Choice, value: Any) -> Any:
     """The number that stands for a gene's value."""
     if isinstance(gene, Choice):
-        if value not in gene.options:
+        if (position := gene.position(value)) is None:
             raise ValueError(f"{name} is one of {gene.options}, not {value!r}")
-        return gene.options.index(value)
+        return position
     whole = isinstance(gene, Integer)
     if not gene.low <= value <= gene.high or (whole and value % 1):
         kind = "a whole number" if whole else "a number"

@@ -1,12 +1,13 @@
 """Bits, integers, reals and permutations."""
 
+from collections.abc import Sequence
 from functools import cached_property
 from typing import Any, ClassVar
 
 import numpy as np
 from numpy.random import Generator
 
-from evodb.arrays import Array, Floats, Ints, narrowest
+from evodb.arrays import Array, Floats, Ints, first_true, narrowest
 from evodb.errors import EvodbError
 from evodb.genomes.base import Genome
 
@@ -80,6 +81,26 @@ class Bits(Vector, tag="bits"):
 
     def described(self, genome: Array) -> Any:
         return self.decode(genome[None])[0].tolist()
+
+    def seed_from(self, source: Genome, genome: Array, weights: Sequence[float]) -> Any:
+        if source.stored_form() == self.stored_form():
+            return self.listed(genome)
+        values = super().seed_from(source, genome, weights)
+        return self._nearest_bits(np.array(values, float)).tolist() if self.numbers else values
+
+    def _nearest_bits(self, values: Floats) -> Array:
+        """The inverse of `decode`, to the nearest step."""
+        if len(values) != self.numbers:
+            raise EvodbError(f"it has {len(values)} values, and the genome has {self.numbers}")
+        low, high = _limits(self.low, self.high, self.numbers, 1e300)
+        if (place := first_true((values < low) | (values > high))) is not None:
+            raise EvodbError(f"{values[place]:g} is outside {low[place]:g} to {high[place]:g}")
+        width = self.n // self.numbers
+        unit = (values - low) / np.where(high > low, high - low, 1)
+        steps = np.round(unit * (2**width - 1)).astype(np.int64)
+        if self.gray:
+            steps ^= steps >> 1
+        return np.ravel((steps[:, None] >> np.arange(width - 1, -1, -1)) & 1)
 
     def pack(self, genomes: Array) -> Array:
         return np.packbits(genomes, axis=1)

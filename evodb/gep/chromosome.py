@@ -1,31 +1,30 @@
 """The GEP encoding: multigenic chromosomes in Karva notation."""
 
-from collections.abc import Sequence
+from collections import Counter
+from collections.abc import Hashable, Sequence
 from functools import cached_property, reduce
-from typing import Any, ClassVar, NamedTuple
+from typing import TYPE_CHECKING, Any, ClassVar
 
 import numpy as np
+from msgspec.structs import replace
 from numpy.random import Generator
 
 from evodb.arrays import Array, Floats, Ints, narrowest
 from evodb.errors import EvodbError, unknown
 from evodb.genomes.base import Genome, Region
-from evodb.gep.expression import Call, Constant, Expression, Variable
+from evodb.gep.encoding import encode
+from evodb.gep.expression import Call, Constant, Expression, Variable, nodes
 from evodb.gep.formula import Formula
+from evodb.gep.layout import Layout
+from evodb.gep.notation import text
 from evodb.gep.primitives import COMMUTATIVE, PRIMITIVES, PROTECTED, Primitive
 from evodb.randomness import below
+from evodb.settings import Tree, plain
+
+if TYPE_CHECKING:
+    from evodb.gep.tracer import ChromosomeTracer
 
 MAX_HEAD, MAX_GENES, MAX_ARITY = 200, 64, 3
-
-
-class Layout(NamedTuple):
-    """A gene is its head, its tail and, with constants, its Dc domain and its array."""
-
-    head: int
-    dc_start: int
-    constants_start: int
-    gene_length: int
-    constant_code: int  # the code of `?`
 
 
 class GEP(Genome, tag="gep"):
@@ -45,6 +44,8 @@ class GEP(Genome, tag="gep"):
     weights: dict[str, float] = {}  # noqa: RUF012 (msgspec copies it)
 
     dtype: ClassVar[type] = np.float64
+    has_silent_loci: ClassVar[bool] = True
+    zero_is_unviable: ClassVar[bool] = True
 
     def __post_init__(self) -> None:
         if not (1 <= self.head <= MAX_HEAD and 1 <= self.genes <= MAX_GENES):
@@ -100,7 +101,7 @@ class GEP(Genome, tag="gep"):
         """The name of each code: the functions, the inputs, then `?` if there are constants."""
         functions = [primitive.name for primitive in self.primitives]
         inputs = [f"`{name}`" if name in (*functions, "?") else name for name in self.terminals]
-        return functions + inputs + ["?"] * bool(self.constants)
+        return [*functions, *inputs, "?"] if self.constants else functions + inputs
 
     @cached_property
     def arities(self) -> Ints:
@@ -111,7 +112,7 @@ class GEP(Genome, tag="gep"):
     def layout(self) -> Layout:
         tail = self.head * (int(self.arities.max()) - 1) + 1
         dc_start = self.head + tail
-        array = dc_start + tail * bool(self.constants)
+        array = dc_start + tail if self.constants else dc_start
         return Layout(self.head, dc_start, array, array + self.constants, len(self.arities) - 1)
 
     @property
@@ -194,7 +195,7 @@ class GEP(Genome, tag="gep"):
     def redraw(self, rng: Generator, loci: Ints) -> Array:
         head, dc_start, array, gene_length, _ = self.layout
         place, unit = loci % gene_length, rng.random(len(loci))
-        first = (place >= head) * len(self.primitives)
+        first = np.where(place >= head, len(self.primitives), 0)
         values = self.draw_symbols(unit, first, len(self.symbols)).astype(float)
         if self.constants:
             low, high = self.constant_range
@@ -251,7 +252,82 @@ class GEP(Genome, tag="gep"):
         return total
 
     def decode(self, genomes: Array) -> list[Formula]:
-        return [Formula(self.expression(genome), self.terminals) for genome in genomes]
+        return list(map(self.formula, genomes))
+
+    def formula(self, genome: Array, weights: Sequence[float] = ()) -> Formula:
+        return Formula(self.expression(genome, weights), self.terminals)
+
+    def phenotype(self, genome: Array, weights: Sequence[float] = ()) -> Formula:
+        return self.formula(genome, weights)
+
+    def identity(self, genome: Array, weights: Sequence[float] = ()) -> Hashable:
+        """Genes that have no weight make no difference, nor does their order if they commute."""
+        trees = self.trees(genome)
+        if len(weights) == len(trees) + 1:
+            trees = [tree for tree, weight in zip(trees, weights[1:], strict=True) if weight]
+        return frozenset(Counter(trees).items()) if self.commutes else tuple(trees)
+
+    def tracer(self, genomes: Array) -> "ChromosomeTracer":
+        from evodb.gep.tracer import ChromosomeTracer  # Numba is slow to import
+
+        return ChromosomeTracer(self, genomes)
+
+    @property
+    def coded_values(self) -> list[Any]:
+        """The symbols, then the Dc indices."""
+        return [*self.symbols, *range(self.constants)]
+
+    def value_codes(self, loci: Ints, values: Array) -> Ints:
+        place = loci % self.layout.gene_length
+        codes = np.where(place >= self.layout.dc_start, values + len(self.symbols), values)
+        return np.where(place >= self.layout.constants_start, -1, codes).astype(np.int64)
+
+    @property
+    def own_primitives(self) -> list[Primitive]:
+        return [each for each in self.functions if isinstance(each, Primitive)]
+
+    def stored_form(self) -> Tree:
+        """Of a user's primitive, this keeps the name and the arity."""
+        functions = [
+            {"name": each.name, "arity": each.arity} if isinstance(each, Primitive) else each
+            for each in self.functions
+        ]
+        return dict(plain(replace(self, functions=functions)))
+
+    def gene_layout(self) -> tuple[int, set[int]]:
+        layout = self.layout
+        return layout.gene_length, {layout.head, layout.dc_start, layout.constants_start}
+
+    def gene_texts(self, genome: Array) -> list[str]:
+        """Each ORF, the symbols past it in brackets, and the constants that its `?`s read."""
+        layout, listed, texts = self.layout, self.listed(genome), []
+        for start, tree in zip(self._gene_starts, self.trees(genome), strict=True):
+            gene, length = listed[start : start + layout.gene_length], len(list(nodes(tree)))
+            parts = gene[:length]
+            if length < layout.dc_start:
+                parts.append(f"[{' '.join(gene[length : layout.dc_start])}]")
+            if read := gene[layout.dc_start :][: gene[:length].count("?")]:
+                values = (f"{gene[layout.constants_start + index]:.6g}" for index in read)
+                parts.append(f" ? = {', '.join(values)}")
+            texts.append(" ".join(parts))
+        return texts
+
+    @property
+    def _gene_starts(self) -> range:
+        return range(0, self.length, self.layout.gene_length)
+
+    def presented(self, genome: Array) -> list[Any]:
+        return self.listed(genome)
+
+    def parse_seed(self, given: Any, rng: Generator, scaled: bool) -> Array:
+        return encode(given, self, rng, scaled) if isinstance(given, str) else self.parse(given)
+
+    def seed_from(self, source: Genome, genome: Array, weights: Sequence[float]) -> Any:
+        if source.stored_form() == self.stored_form() and not len(weights):
+            return self.listed(genome)
+        if (formula := source.formula(genome, weights)) is None:
+            raise EvodbError(f"a {source.kind} genome has no formula to start from")
+        return text(formula.expression)
 
     def fingerprints(self, genomes: Array, ordered: bool = True) -> Array:
         from evodb.gep import karva  # Numba is slow to import
@@ -271,6 +347,15 @@ class GEP(Genome, tag="gep"):
         for locus in self.loci["dc"].tolist():
             values[locus] = int(values[locus])
         return list(values)
+
+    def all_listed(self, genomes: Array) -> list[Any]:
+        """Whole columns at a time are several times quicker than `listed`."""
+        cells, loci = np.empty(genomes.shape, object), self.loci
+        codes = genomes[:, loci["symbols"]].astype(int)
+        cells[:, loci["symbols"]] = np.array(self.symbols, object)[codes]
+        cells[:, loci["dc"]] = genomes[:, loci["dc"]].astype(int)
+        cells[:, loci["constants"]] = genomes[:, loci["constants"]]
+        return list(cells.tolist())
 
     def described(self, genome: Array) -> Any:
         return {"genome": self.listed(genome), "formula": str(self.decode(genome[None])[0])}

@@ -4,8 +4,9 @@ import numpy as np
 
 from evodb.arrays import Array, Floats, Ints
 from evodb.gep import opcodes as op
-from evodb.gep.chromosome import GEP, Layout
+from evodb.gep.chromosome import GEP
 from evodb.gep.karva import constant_locus, mix, read_frame
+from evodb.gep.layout import Layout
 from evodb.gep.opcodes import (
     CONSTANT,
     DOT,

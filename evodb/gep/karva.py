@@ -8,7 +8,7 @@ from evodb.arrays import Array, Flags, Floats, Ints
 from evodb.jit import helper, kernel
 
 if TYPE_CHECKING:  # chromosome.py imports this module
-    from evodb.gep.chromosome import Layout
+    from evodb.gep.layout import Layout
 
 
 @helper

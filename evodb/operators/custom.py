@@ -6,12 +6,11 @@ from typing import Any, ClassVar
 import numpy as np
 from numpy.random import Generator
 
-from evodb.arrays import Array, Ints
+from evodb.arrays import Array, Ints, first_true
 from evodb.errors import EvodbError
 from evodb.events import PARTNER, ROW, Effect, Operations
+from evodb.floats import as_floats
 from evodb.genomes.base import Genome
-from evodb.genomes.mixed import Mixed
-from evodb.gep.chromosome import GEP
 from evodb.operators.base import Variation, listed, written
 from evodb.operators.protocol import Operator
 
@@ -25,14 +24,11 @@ def _widened(genomes: Array) -> Array:
 
 
 def _checked(genome: Genome, result: Any, like: Array, who: str) -> Array:
-    try:
-        new = np.asarray(result, float)
-    except (TypeError, ValueError):
-        new = np.empty(0)
+    new = as_floats(result, f"the rows of equal length that {who} must return")
     if new.shape != like.shape:
         raise EvodbError(f"{who} must return all that it is given, with {genome.length} loci each")
-    for row in new[~genome.valid(new)]:
-        raise EvodbError(f"{who} made a genome that is not valid: {genome.misfit(row)}")
+    if (row := first_true(~genome.valid(new))) is not None:
+        raise EvodbError(f"{who} made a genome that is not valid: {genome.misfit(new[row])}")
     return new.astype(genome.dtype)
 
 
@@ -75,7 +71,7 @@ class Custom(Variation):
         moved = (cells >= 0) & (old.take(cells) == new)
         moved &= ~foreign | (source_rows == partners[:, None])
         unmoved = np.where(new == old, np.arange(length), -1)
-        sources = np.where(moved, loci + length * foreign, unmoved)[order]
+        sources = np.where(moved, np.where(foreign, loci + length, loci), unmoved)[order]
         taken = sources != np.arange(length)
         operations = listed(self.effect, sites, taken, new[order] * (sources < 0))
         operations.sources = sources[taken]
@@ -101,7 +97,7 @@ class CustomBlend(Custom):
     effect = Effect.BLEND
 
     def misfit(self, genome: Genome) -> str | None:
-        suits = self.operator.parents == 2 and not isinstance(genome, GEP)
+        suits = self.operator.parents == 2 and not genome.has_silent_loci
         return None if suits else "a blend needs two parents, of numbers"
 
     def recorded(
@@ -121,9 +117,9 @@ class Repair(Variation):
     mutates: ClassVar[bool] = False
 
     def draw(self, rng: Generator, genome: Genome, genomes: Array) -> Operations:
-        copies = genome.decode(genomes) if isinstance(genome, Mixed) else _widened(genomes)
+        copies = genome.decode(genomes) if genome.locus_names else _widened(genomes)
         result = self.function(copies) if self.batch else list(map(self.function, copies))
-        if isinstance(genome, Mixed) and result is not None:
+        if genome.locus_names and result is not None:
             try:
                 result = list(map(genome.parse, result))
             except EvodbError as error:

@@ -10,8 +10,9 @@ from numpy.random import Generator
 
 from evodb.arrays import Array, Floats, Ints
 from evodb.events import PARTNER, ROW, Effect, Operations
-from evodb.gep.chromosome import GEP, Layout
+from evodb.gep.chromosome import GEP
 from evodb.gep.karva import constant_locus
+from evodb.gep.layout import Layout
 from evodb.jit import helper, kernel
 from evodb.operators import draws
 from evodb.operators.base import GepVariation

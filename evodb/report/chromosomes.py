@@ -3,12 +3,8 @@
 from dataclasses import dataclass
 from typing import Any
 
-import numpy as np
-
 from evodb.audit.blame import blame
 from evodb.audit.individuals import Individual
-from evodb.genomes.mixed import Mixed
-from evodb.gep.chromosome import GEP
 from evodb.report.style import brief
 from evodb.store.reader import Reader
 
@@ -32,13 +28,9 @@ def genes(
     """The first `most` loci. Those that differ from `parent` are marked as changed."""
     genome, row = reader.genome, individual._row
     texts = [brief(value, 3, 14) for value in individual.listed[:most]]
-    coding, width, boundaries = np.ones(len(row), bool), len(row), set[int]()
-    if isinstance(genome, Mixed):
-        texts = [f"{name} = {text}" for name, text in zip(genome.genes, texts, strict=False)]
-    if isinstance(genome, GEP):
-        layout, coding = genome.layout, genome.coding(row[None])[0]
-        width = layout.gene_length
-        boundaries = {layout.head, layout.dc_start, layout.constants_start}
+    coding, (width, boundaries) = genome.coding(row[None])[0], genome.gene_layout()
+    if names := genome.locus_names:
+        texts = [f"{name} = {text}" for name, text in zip(names, texts, strict=False)]
     changed = row != (parent or individual)._row
     cells = [
         Cell(locus, text, coding[locus], locus % width in boundaries, changed[locus])

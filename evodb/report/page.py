@@ -7,12 +7,11 @@ from typing import Any
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from evodb.audit.individuals import Individual, load
-from evodb.gep.chromosome import GEP
+from evodb.config.dotted import flattened
 from evodb.report import fits, search
 from evodb.report.files import MARK, Destination, writable
 from evodb.report.style import GREY, brief, colours
 from evodb.report.trees import tree
-from evodb.settings import flattened
 from evodb.store.reader import Reader
 
 
@@ -59,7 +58,7 @@ def _winner(reader: Reader, best: Individual) -> dict[str, Any]:
         "ancestry": ancestry(reader, best, palette),
         "chromosome": chromosome(reader, best),
         "operators": search.operators(reader),
-        "sleep": isinstance(reader.genome, GEP) and search.sleep(reader, palette),
+        "sleep": reader.genome.has_silent_loci and search.sleep(reader, palette),
     }
 
 

@@ -10,6 +10,7 @@ from evodb.audit.credit import RULE, operator_credit
 from evodb.audit.mutations import fate_counts
 from evodb.report.charts import axis, bars, chart, label, scatter, upright
 from evodb.report.style import BLUE, GREEN, GREY, ORANGE, RED, scale, spread
+from evodb.store import summaries
 from evodb.store.reader import Reader
 
 _POINTS = 1000
@@ -24,11 +25,11 @@ def fitness_title(reader: Reader) -> str:
 
 def progress(reader: Reader) -> dict[str, Any]:
     chosen = spread(reader.record.generation + 1, _POINTS)
-    sql = """select generation, champion_fitness, best_fitness, mean_fitness, diversity from rounds
-        where run_id = ? and kept = 1 and generation in ({}) order by generation"""
-    generations, champion, best, mean, diversity = np.array(
-        list(reader.rows_of(sql, chosen)), float
-    ).T
+    rows = summaries.sampled_generations(reader, chosen)
+    generations, champion, best, mean, diversity = (
+        np.array([getattr(row, name) for row in rows], float)
+        for name in ("generation", "champion_fitness", "best_fitness", "mean_fitness", "diversity")
+    )
     mode = "lines" if len(generations) > 1 else "markers"
     leaders = np.append(champion, best)
     fits = _fits_beside(leaders, mean)
@@ -81,10 +82,8 @@ def operators(reader: Reader) -> dict[str, Any] | None:
 
 
 def sleep(reader: Reader, colours: dict[str, str]) -> dict[str, Any]:
-    sql = """select operator, dormant_generations, count(*) from activations
-        where run_id = ? and expressed_id <= ? group by 1, 2 order by 1"""
     counts: dict[str, Counter[int]] = defaultdict(Counter)
-    for operator, slept, count in reader.rows(sql, reader.record.individuals):
+    for operator, slept, count in summaries.sleep_counts(reader):
         counts[operator][(slept - 1).bit_length()] += count  # most wake soon, so each bar doubles
     powers = range(1 + max((max(each) for each in counts.values()), default=0))
     spans = [f"{2**k // 2 + 1:,}–{2**k:,}" if k > 1 else str(2**k) for k in powers]
@@ -99,7 +98,4 @@ def sleep(reader: Reader, colours: dict[str, str]) -> dict[str, Any]:
 
 def failures(reader: Reader) -> list[tuple[Any, ...]]:
     """The commonest failures: status, message and count."""
-    sql = """select status, message, count(*) from evaluations
-        where run_id = ? and status in ('error', 'timeout', 'crashed')
-        group by 1, 2 order by 3 desc, 1, 2 limit 5"""
-    return reader.rows(sql) if reader.record.failures else []
+    return summaries.commonest_failures(reader, limit=5) if reader.record.failures else []

@@ -1,143 +1,102 @@
 """A connection to an evodb database. `sqlite` and `postgres` fill in what differs."""
 
 import os
-import re
+import threading
+import time
 import weakref
-from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
-from operator import itemgetter
-from typing import Any, ClassVar, Literal, NamedTuple, Self, TypeVar
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import AbstractContextManager, contextmanager, suppress
+from contextvars import ContextVar
+from functools import cache
+from typing import Any, ClassVar, Literal, Self, TypeVar
 
 import numpy as np
+from sqlalchemy import (
+    Connection,
+    Engine,
+    Executable,
+    NullPool,
+    Select,
+    Table,
+    create_engine,
+    select,
+)
+from sqlalchemy.exc import DBAPIError
 
-from evodb.arrays import Array, Ints, starts
 from evodb.errors import EvodbError
+from evodb.store import schema
+from evodb.store.columns import Blobs, ColumnValues, by_column, row_count
 
-VERSION_TABLE = "evodb_version"
-REVISIONS = ("0001",)  # in order; a test holds this against Alembic, which is slow to import
+PAGE_ROWS = 5000  # of a query whose rows are streamed
 
 Location = str | os.PathLike[str]
-Mode = Literal["read", "write", "create", "upgrade"]
+Mode = Literal["read", "write", "create"]
 Result = TypeVar("Result")
 
+_REOPENINGS = 5  # in a row, before a lost connection is an error
 
-class Blobs(NamedTuple):
-    """A column of byte strings: row `k` is `lengths[k]` bytes of `data`, from `first[k]`."""
-
-    data: Array
-    first: Ints
-    lengths: Ints
-
-    @classmethod
-    def joined(cls, data: Array, lengths: Ints) -> "Blobs":
-        return cls(data, starts(lengths)[:-1], lengths)
-
-    @classmethod
-    def of_rows(cls, matrix: Array) -> "Blobs":
-        width = matrix.shape[1] * matrix.itemsize
-        return cls.joined(matrix.ravel().view(np.uint8), np.full(len(matrix), width))
-
-    def take(self, rows: Array | slice) -> "Blobs":
-        return Blobs(self.data, self.first[rows], self.lengths[rows])
-
-    def flat(self) -> Array:
-        """The rows' bytes, end to end."""
-        total = int(self.lengths.sum())
-        if not total or (self.first[1:] == (self.first + self.lengths)[:-1]).all():
-            return self.data[self.first[0] if total else 0 :][:total]
-        from evodb.store.gathering import gathered  # Numba is slow to import
-
-        readable = self.data.view()
-        readable.flags.writeable = False  # so that one compiled version serves
-        return gathered(readable, np.array(self.first), np.array(self.lengths), total)
-
-    def tolist(self) -> list[memoryview]:
-        data, ends = self.data.data, (self.first + self.lengths).tolist()
-        return [data[start:end] for start, end in zip(self.first.tolist(), ends, strict=True)]
+_opener: ContextVar[Callable[[], Any]] = ContextVar("opener")
 
 
-Columns = Mapping[str, Any]  # of arrays, Blobs, sequences, or one whole number for every row
+@cache
+def _engine(url: str) -> Engine:
+    """One engine serves all databases of a kind, so that each statement is compiled once."""
+    return create_engine(
+        url, creator=lambda: _opener.get()(), poolclass=NullPool, isolation_level="AUTOCOMMIT"
+    )
+
+
+class DatabaseFailure(EvodbError):
+    """An error of the database's driver, in one line."""
+
+    def __init__(self, message: str, cause: Exception | None = None) -> None:
+        super().__init__(message)
+        self.cause = cause
 
 
 class Database:
+    """Threads may share it. It opens its connection when needed, and again if that was lost."""
+
     dialect: ClassVar[str]
-    label: str  # where it is, with no password
-    connection: Any
-    failure: type[Exception]  # the base of the driver's errors
+    engine_url: ClassVar[str]
+    driver_error: ClassVar[type[Exception]]
+    begin_writing: ClassVar[str]
+    begin_reading: ClassVar[str]
 
-    def __init__(self) -> None:
-        self.connection = self.connect()
-        self._closer = weakref.finalize(self, self.connection.close)
+    def __init__(self, label: str, location: str, mode: Mode) -> None:
+        self.label = label  # as the user named it, with no password
+        self.location = location  # the same from any folder
+        self.mode = mode
+        self.revision: str | None = None  # of the schema; None while the database is empty
+        self.waiting = False  # whether it is out of reach, and is being waited for
+        self.abandoned = False
+        self.openings = 0  # of the connection
+        self.driver: Any = None
+        self._connection: Connection | None = None
+        self._closer: Any = None
+        self._process = os.getpid()
+        self._turn = threading.RLock()
+        self._in_transaction = False
 
-    def connect(self) -> Any:
+    # What each kind of database fills in.
+
+    def open_driver(self) -> Any:
         raise NotImplementedError
 
-    def close(self) -> None:
-        self._closer()
+    def interrupt_driver(self) -> None:
+        """Make a call that another thread is in fail soon."""
+        raise NotImplementedError
 
-    def __enter__(self) -> Self:
-        return self
+    def another_reader(self) -> "Database":
+        """The same database, on a connection of its own."""
+        raise NotImplementedError
 
-    def __exit__(self, *_: object) -> None:
-        self.close()
-
-    def execute(self, sql: str, *parameters: Any) -> Any:
-        """Run a statement whose placeholders are `?`, and return the cursor."""
-        return self.connection.execute(sql, parameters)
-
-    def rows(self, sql: str, *parameters: Any) -> list[tuple[Any, ...]]:
-        return list(self.execute(sql, *parameters).fetchall())
-
-    def value(self, sql: str, *parameters: Any) -> Any:
-        """The first value of the first row, or None."""
-        rows = self.rows(sql, *parameters)
-        return rows[0][0] if rows else None
-
-    def columns(self, kinds: Mapping[str, type], source: str, *parameters: Any) -> dict[str, Any]:
-        """Columns of int, float (NULL is NaN) or bytes, from the text that follows FROM."""
-        rows = self.rows(f"select {', '.join(kinds)} from {source}", *parameters)
-        found: dict[str, Any] = {}
-        for name, values in by_column(list(kinds), rows).items():
-            if kinds[name] is bytes:
-                lengths = np.fromiter(map(len, values), np.int64, len(values))
-                found[name] = Blobs.joined(np.frombuffer(b"".join(values), np.uint8), lengths)
-            else:
-                found[name] = np.array(values, kinds[name])
-        return found
-
-    def insert(self, table: str, columns: Columns) -> None:
+    def insert(self, table: Table, columns: ColumnValues) -> None:
         """Append rows, quickly. NaN is stored as NULL."""
         raise NotImplementedError
 
-    def append(self, run_id: int, tables: Mapping[str, Columns]) -> None:
-        """Insert one run's rows into several tables."""
-        for table, columns in tables.items():
-            if len(next(iter(columns.values()))):
-                self.insert(table, {"run_id": run_id, **columns})
-
-    def transact(self, work: Callable[[], Result]) -> Result:
-        """Do `work` in one transaction, again and again while the database is merely away."""
-        raise NotImplementedError
-
-    @contextmanager
-    def transaction(self, begin: str) -> Iterator[None]:
-        self.execute(begin)
-        try:
-            yield
-            self.execute("commit")
-        except BaseException:
-            self.roll_back()
-            raise
-
-    def roll_back(self) -> None:
-        self.connection.rollback()
-
-    def snapshot(self) -> Any:
-        """A context in which reads see one state of the database."""
-        raise NotImplementedError
-
-    def query(self, sql: str) -> tuple[list[str], Iterator[tuple[Any, ...]]]:
-        """Run a user's query, which cannot write: its column names, and its rows as they come."""
+    def pages(self, sql: str) -> Iterator[list[Any]]:
+        """Run a query that cannot write. The column names come first, then lists of rows."""
         raise NotImplementedError
 
     def lock(self, run_id: int) -> bool:
@@ -150,14 +109,8 @@ class Database:
     def locked(self, run_id: int) -> bool:
         raise NotImplementedError
 
-    def tables(self) -> list[str]:
+    def table_names(self) -> list[str]:
         raise NotImplementedError
-
-    def prepare(self) -> None:
-        """Make an empty database ready for its tables."""
-
-    def lock_schema(self) -> None:
-        """Keep other migrations out until this transaction ends."""
 
     def size(self) -> int:
         """Bytes on disk."""
@@ -167,67 +120,232 @@ class Database:
         """Bytes free, or inf if that cannot be known."""
         return np.inf
 
-    def revision(self) -> str | None:
-        """The revision of the schema; None for an empty database."""
-        tables = self.tables()
-        if tables and VERSION_TABLE not in tables:
-            raise EvodbError(f"{self.label} is not an evodb database; choose another with --db")
-        revision = self.value(f"select version_num from {VERSION_TABLE}") if tables else None
-        if tables and revision not in REVISIONS:
-            raise EvodbError(f"{self.label} was written by a newer evodb; upgrade evodb to use it")
-        return revision
+    def prepare(self) -> None:
+        """Make the database ready to be written."""
 
-    def explained(self, error: Exception) -> EvodbError:
-        return EvodbError(f"{self.label}: {str(error).strip().splitlines()[0]}")
+    def lock_schema(self) -> None:
+        """Keep other migrations and new runs out until this transaction ends."""
 
+    def adopt(self, names: list[str]) -> None:
+        """Finish setting up the tables and views that an upgrade has just made."""
 
-def by_column(names: Sequence[str], rows: Sequence[Sequence[Any]]) -> dict[str, Any]:
-    # Not zip(*rows), whose iterator for each row sets off the garbage collector.
-    return {name: list(map(itemgetter(place), rows)) for place, name in enumerate(names)}
+    def displaced(self) -> str | None:
+        """Why what is written can no longer be found under the database's name, if so."""
+        return None
 
+    def settle(self) -> None:
+        """Leave what was committed where a plain copy of the database has it."""
 
-def default_location() -> str:
-    return os.environ.get("EVODB_DB") or "evodb.sqlite"
+    def connection_lost(self) -> bool:
+        return self.driver is None or bool(self.driver.closed)
 
+    def check_answer(self) -> None:
+        """Raise a driver's error if what was just read cannot be trusted."""
 
-def connect(location: Location, mode: Mode = "read") -> Database:
-    """Open a SQLite file or a Postgres URL. Only the mode "create" ever makes a database."""
-    text = re.sub(r"^sqlite:///", "", str(location))
-    scheme = re.match(r"([\w+]+)://", text)
-    database: Database
-    if not scheme and re.search(r"^postgres\S*:|(^|\s)(password|dbname)\s*=", text):
-        raise EvodbError("give Postgres as a URL, in a string: postgresql://user@host/database")
-    if not scheme:
-        from evodb.store.sqlite import SQLite
+    def is_passing(self, error: Exception) -> bool:
+        """Whether to wait, for as long as it takes, for this error to go away."""
+        return False
 
-        database = SQLite(text, mode)
-    elif scheme[1].split("+")[0] in ("postgresql", "postgres"):
+    def explained(self, error: Exception) -> DatabaseFailure:
+        reason = str(error).strip().partition("\n")[0]
+        return DatabaseFailure(f"{self.label}: {reason}", error)
+
+    # The connection.
+
+    @property
+    def connection(self) -> Connection:
+        if self._connection and not self._in_transaction:
+            forked = self._process != os.getpid()
+            if forked or self._connection.invalidated or self.connection_lost():
+                self.release()
+        if self._connection is None:
+            if self.abandoned:
+                raise EvodbError(f"{self.label} is closed")
+            _opener.set(self.open_driver)
+            try:
+                self._connection = _engine(self.engine_url).connect()
+            finally:
+                _opener.set(tuple)  # the variable must not keep this database alive
+            self.driver, self._process = self._connection.connection.dbapi_connection, os.getpid()
+            self.openings += 1
+            self._closer = weakref.finalize(self, _close, self._connection, self._process)
+        return self._connection
+
+    def release(self) -> None:
+        """Close the connection for now, unless a transaction needs it."""
+        with self._turn:
+            if self._connection and not self._in_transaction:
+                self._closer()
+                self._connection = self.driver = None
+
+    def abandon(self) -> None:
+        """Give up on the database, even while another thread waits for it."""
+        self.abandoned = True
+        if self.driver:
+            self.interrupt_driver()
+
+    def close(self) -> None:
+        interrupted, self.abandoned = self.abandoned, True
+        if not interrupted:  # or else a thread may still be in a call
+            self.release()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    @contextmanager
+    def using_driver(self) -> Iterator[Any]:
+        """The driver's own connection. Its errors come out as `DatabaseFailure`."""
+        with self._turn:
+            try:
+                yield self.connection.connection.dbapi_connection
+                self.check_answer()
+            except DBAPIError as error:
+                raise self.explained(error.orig) from None  # type: ignore[arg-type]
+            except self.driver_error as error:
+                raise self.explained(error) from None
+
+    def patiently(self, work: Callable[[], Result]) -> Result:
+        """Do `work` again while the database is busy or away, or its connection was lost."""
+        if self._in_transaction:  # only the whole of it can be done again
+            return work()
+        reopenings = 0
         try:
-            from evodb.store.postgres import Postgres
-        except ImportError:
-            raise EvodbError("Postgres needs evodb's `postgres` extra (psycopg 3)") from None
-        database = Postgres(text)
-    else:
-        raise EvodbError(f"a database is a file's path or a postgresql:// URL, not {scheme[0]}")
-    try:
-        _check(database, mode)
-    except BaseException as error:
-        database.close()
-        if isinstance(error, database.failure):
-            raise database.explained(error) from None
-        raise
-    return database
+            while True:
+                try:
+                    return work()
+                except DatabaseFailure as failure:
+                    if self.abandoned or failure.cause is None:
+                        raise
+                    if self.is_passing(failure.cause):
+                        self.waiting = True
+                        time.sleep(0.005)
+                    elif self.driver and self.connection_lost() and reopenings < _REOPENINGS:
+                        reopenings += 1
+                    else:
+                        raise
+        finally:
+            self.waiting = False
+
+    # Statements.
+
+    def rows(self, statement: Executable, parameters: Mapping[str, Any] | None = None) -> list[Any]:
+        """Run any statement, and return the rows that it has."""
+        return self._result(lambda connection: connection.execute(statement, parameters))
+
+    def command(self, sql: str) -> list[Any]:
+        """The same for what SQLAlchemy cannot say, such as a pragma."""
+        options = {"no_parameters": True}
+        return self._result(lambda connection: connection.exec_driver_sql(sql, None, options))
+
+    def _result(self, execute: Callable[[Connection], Any]) -> list[Any]:
+        def once() -> list[Any]:
+            with self.using_driver():
+                result = execute(self._connection)  # type: ignore[arg-type]
+                return list(result.all()) if result.returns_rows else []
+
+        return self.patiently(once)
+
+    def value(self, statement: Executable, parameters: Mapping[str, Any] | None = None) -> Any:
+        """The first value of the first row, or None."""
+        rows = self.rows(statement, parameters)
+        return rows[0][0] if rows else None
+
+    def columns(self, statement: Select[Any], parameters: Mapping[str, Any]) -> dict[str, Any]:
+        """Many rows of whole numbers, floats (NULL is NaN) and bytes, as arrays by name."""
+        selected = statement.selected_columns
+        found = by_column(selected.keys(), self.rows(statement, parameters))
+        for name, values in found.items():
+            kind = selected[name].type.python_type
+            if kind is bytes:
+                lengths = np.fromiter(map(len, values), np.int64, len(values))
+                found[name] = Blobs.joined(np.frombuffer(b"".join(values), np.uint8), lengths)
+            else:
+                found[name] = np.array(values, kind)
+        return found
+
+    def literal(self, statement: Select[Any]) -> str:
+        """A statement's text, with its values written in."""
+        engine = _engine(self.engine_url)
+        return str(statement.compile(engine, compile_kwargs={"literal_binds": True}))
+
+    def append(self, run_id: int, tables: Mapping[str, ColumnValues]) -> None:
+        """Insert one run's rows into several tables."""
+        for name, columns in tables.items():
+            if row_count(columns):
+                self.insert(schema.metadata.tables[name], {"run_id": run_id, **columns})
+
+    # Transactions.
+
+    def transact(self, work: Callable[[], Result]) -> Result:
+        """Do `work` in one transaction, again and again while the database is merely away."""
+
+        def once() -> Result:
+            with self._transaction(self.begin_writing):
+                return work()
+
+        return self.patiently(once)
+
+    def snapshot(self) -> AbstractContextManager[None]:
+        """A context in which reads see one state of the database."""
+        return self._transaction(self.begin_reading)
+
+    @contextmanager
+    def _transaction(self, begin: str) -> Iterator[None]:
+        with self._turn:
+            if self._in_transaction:
+                yield
+                return
+            self.command(begin)
+            self._in_transaction = True
+            try:
+                yield
+                self.command("commit")
+            except BaseException:
+                self._roll_back()
+                raise
+            finally:
+                self._in_transaction = False
+
+    def _roll_back(self) -> None:
+        if self.connection_lost():
+            return
+        for _ in range(2):  # the first may only bring to light an insert that had failed
+            with suppress(DatabaseFailure):
+                self.command("rollback")
+                return
+
+    # The schema.
+
+    def read_revision(self) -> str | None:
+        tables = self.table_names()
+        if not tables:
+            return None
+        if schema.version.name not in tables:
+            raise EvodbError(self.not_evodb())
+        revision = self.value(select(schema.version.c.version_num))
+        if revision not in schema.REVISIONS:
+            raise EvodbError(f"{self.label} was written by a newer evodb; upgrade evodb to use it")
+        return str(revision)
+
+    def has(self, table: Table) -> bool:
+        """Readers leave an older database as it is, so it lacks the tables of later revisions."""
+        if self.revision != schema.REVISIONS[-1]:
+            self.revision = self.read_revision()  # a writer may have upgraded it meanwhile
+        return bool((self.revision or "") >= table.info.get("since", schema.REVISIONS[0]))
+
+    def not_evodb(self) -> str:
+        return f"{self.label} is not an evodb database; choose another with --db"
 
 
-def _check(database: Database, mode: Mode) -> None:
-    revision = database.revision()
-    if revision is None and mode != "create":
-        raise EvodbError(f"{database.label} has no runs")
-    if mode != "read":
-        database.prepare()
-    if revision != REVISIONS[-1]:
-        if revision and mode != "upgrade":
-            raise EvodbError(f"{database.label} is from an older evodb; run `evodb db upgrade`")
-        from evodb.store.upgrade import upgrade
+def _close(connection: Connection, process: int) -> None:
+    if process != os.getpid():
+        _inherited.append(connection)  # closing it would end the parent's session
+        return
+    with suppress(DBAPIError):
+        connection.invalidate()
 
-        upgrade(database)
+
+_inherited: list[Connection] = []

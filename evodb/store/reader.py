@@ -1,4 +1,4 @@
-"""What a stored run is: its settings, its table, its state and its individuals."""
+"""What a stored run is: its settings, its table, its state and its population."""
 
 import json
 from bisect import bisect_right
@@ -9,6 +9,7 @@ from typing import Any
 
 import msgspec
 import numpy as np
+from sqlalchemy import Executable, Select, bindparam, select, union_all
 
 from evodb.arrays import Array, Ints
 from evodb.encodings import parse_genome
@@ -19,20 +20,45 @@ from evodb.gep.primitives import Primitive
 from evodb.operators.ranking import Ranking
 from evodb.settings import Settings, parse_settings
 from evodb.state import State
+from evodb.store import schema
 from evodb.store.database import Database
-from evodb.store.runs import RunRecord
+from evodb.store.runs import RunRecord, find_run, still_stored
+from evodb.store.schema import births, datasets, members, of_run, regimes, rounds, stays
 from evodb.tables.dataset import Columns, Dataset
 
-_IDS_A_QUERY = 500
+OnProgress = Callable[[float], None]  # is told what share of a long job is done
+
+IDS: Any = bindparam("ids", expanding=True)  # what `Reader.rows_of` fills in
+_IDS_A_QUERY = 500  # some builds of SQLite take no more than 999 parameters
+
+_GENERATION: Any = bindparam("generation")
+_STEPS = select(schema.steps).where(of_run(schema.steps)).order_by(schema.steps.c.step)
+_RULES = select(regimes).where(of_run(regimes)).order_by(regimes.c.generation)
+_CELLS = (
+    select(datasets.c.cells)
+    .where(of_run(datasets), datasets.c.generation == _GENERATION)
+    .where(datasets.c.part == bindparam("part"))
+    .order_by(datasets.c.position)
+)
+_GENOMES = select(births.c.id, births.c.genome).where(of_run(births), births.c.id.in_(IDS))
+_CHECKPOINT = select(schema.checkpoints.c.state).where(of_run(schema.checkpoints))
+_ROUNDS = (
+    select(*(rounds.c[name] for name in Round._fields))
+    .where(of_run(rounds), rounds.c.generation.between(bindparam("first"), bindparam("last")))
+    .order_by(rounds.c.generation, rounds.c.draw)
+)
+_MEMBERS = union_all(
+    select(stays.c.first_id, stays.c.last_id).where(
+        of_run(stays), stays.c.exited > _GENERATION, stays.c.entered <= _GENERATION
+    ),
+    select(members.c.first_id, members.c.last_id).where(
+        of_run(members), members.c.entered <= _GENERATION
+    ),
+)
 
 
-class DamageError(EvodbError):
-    """The record contradicts itself, from this generation and perhaps this individual on."""
-
-    def __init__(self, generation: int, individual: int | None, problem: str) -> None:
-        who = "" if individual is None else f", individual {individual}"
-        super().__init__(f"generation {generation}{who}: {problem}")
-        self.generation, self.individual = generation, individual
+def unwatched(done: float) -> None:
+    """The `OnProgress` of a job that nobody watches."""
 
 
 @dataclass(frozen=True)
@@ -46,21 +72,57 @@ class Rules:
 
 
 class Reader:
+    """Reads a run as far as `record` goes, whatever has been written since."""
+
     def __init__(
         self, database: Database, record: RunRecord, primitives: Sequence[Primitive] = ()
     ) -> None:
         self.database, self.record, self.primitives = database, record, primitives
-        self.progress: Callable[[float], None] = lambda done: None  # told how far a long read is
+        self.progress: OnProgress = unwatched
+        self.checkpoint: bytes | None = None  # as it was when `record` was read, if that was kept
+        self._checked_on = database.openings if database.driver else -1
 
-    def rows(self, sql: str, *parameters: Any) -> list[tuple[Any, ...]]:
-        """The rows of a query whose first parameter is the run's id."""
-        return self.database.rows(sql, self.record.id, *parameters)
+    @classmethod
+    def of(
+        cls, database: Database, run: str | int | None, primitives: Sequence[Primitive] = ()
+    ) -> "Reader":
+        """A run as it stands, with the state that goes with it."""
 
-    def rows_of(self, sql: str, ids: Sequence[int] | Ints) -> Iterator[tuple[Any, ...]]:
-        """The same for a query that has `in ({})` for some ids."""
+        def read() -> Reader:
+            with database.snapshot():
+                reader = cls(database, find_run(database, run), primitives)
+                reader.keep_checkpoint()
+                return reader
+
+        return database.patiently(read)
+
+    def rows(self, statement: Executable, **parameters: Any) -> list[Any]:
+        """The rows of a statement, whose parameter `run` is this run's id."""
+        found = self.database.rows(statement, {"run": self.record.id, **parameters})
+        self._require_run()
+        return found
+
+    def columns(self, statement: Select[Any], **parameters: Any) -> dict[str, Any]:
+        """The same as arrays; see `Database.columns`."""
+        found = self.database.columns(statement, {"run": self.record.id, **parameters})
+        self._require_run()
+        return found
+
+    def _require_run(self) -> None:
+        """While the connection was closed, another file may have taken the database's name."""
+        if self._checked_on == self.database.openings:
+            return
+        if not still_stored(self.database, self.record):
+            raise EvodbError(f"{self.database.label} no longer has run {self.record.name!r}")
+        self._checked_on = self.database.openings
+
+    def rows_of(
+        self, statement: Executable, ids: Sequence[int] | Ints, **parameters: Any
+    ) -> Iterator[Any]:
+        """The same for a statement that has `in_(IDS)`."""
         for start in range(0, len(ids), _IDS_A_QUERY):
-            some = ", ".join(str(int(each)) for each in ids[start : start + _IDS_A_QUERY])
-            yield from self.rows(sql.format(some))
+            some = list(map(int, ids[start : start + _IDS_A_QUERY]))
+            yield from self.rows(statement, ids=some, **parameters)
 
     @cached_property
     def settings(self) -> Settings:
@@ -72,24 +134,21 @@ class Reader:
 
     @cached_property
     def steps(self) -> dict[int, Step]:
-        sql = "select step, operator, effect, mutates from steps where run_id = ? order by step"
         return {
-            step: Step(step, operator, Effect(effect), bool(mutates))
-            for step, operator, effect, mutates in self.rows(sql)
+            row.step: Step(row.step, row.operator, Effect(row.effect), bool(row.mutates))
+            for row in self.rows(_STEPS)
         }
 
     @cached_property
     def all_rules(self) -> list[Rules]:
-        sql = """select generation, settings, ideal, tolerance, rescore, recipe from regimes
-            where run_id = ? order by generation"""
         return [
             Rules(
-                generation,
-                Ranking(parse_settings(json.loads(settings)), ideal, tolerance),
-                bool(rescore),
-                recipe and msgspec.json.decode(recipe, type=Columns),
+                row.generation,
+                Ranking(parse_settings(json.loads(row.settings)), row.ideal, row.tolerance),
+                rescore=bool(row.rescore),
+                recipe=row.recipe and msgspec.json.decode(row.recipe, type=Columns),
             )
-            for generation, settings, ideal, tolerance, rescore, recipe in self.rows(sql)
+            for row in self.rows(_RULES)
         ]
 
     def rules(self, generation: int | None = None) -> Rules:
@@ -109,46 +168,54 @@ class Reader:
     def dataset(self, part: str = "train", generation: int | None = None) -> Dataset | None:
         """The "train" or "test" rows of a run on a table."""
         recipe = self.rules(generation).recipe
-        sql = """select cells from datasets where run_id = ? and generation = ? and part = ?
-            order by position"""
-        columns = self.rows(sql, self.scored_from(generation), part)
+        columns = self.rows(_CELLS, generation=self.scored_from(generation), part=part)
         if recipe is None or not columns:
             return None
-        *inputs, target = (np.frombuffer(cells, "<f8") for (cells,) in columns)
+        *inputs, target = (np.frombuffer(column.cells, "<f8") for column in columns)
         return Dataset(np.array(inputs).T, target, recipe)
 
     def genomes(self, ids: Sequence[int] | Ints) -> Array:
-        found = dict(
-            self.rows_of("select id, genome from births where run_id = ? and id in ({})", ids)
-        )
-        if not len(ids):
-            return np.empty((0, self.genome.length), self.genome.dtype)
-        for missing in (each for each in ids if each not in found):
-            raise EvodbError(f"run {self.record.name!r} has no individual {missing}")
-        packed = np.frombuffer(b"".join(found[each] for each in ids), np.uint8)
-        return self.genome.unpack(packed.reshape(len(ids), -1))
+        found = dict(self.rows_of(_GENOMES, ids))
+        self.require_individuals(ids, found)
+        return self.unpacked([found[individual] for individual in ids])
 
-    def state(self) -> State:
-        """The state after the last closed generation, from the checkpoint."""
-        found = self.rows("select state from checkpoints where run_id = ?")
-        return State.load(found[0][0], self.genomes) if found else State()
+    def unpacked(self, packed: list[bytes]) -> Array:
+        if not packed:
+            return np.empty((0, self.genome.length), self.genome.dtype)
+        flat = np.frombuffer(b"".join(packed), np.uint8)
+        return self.genome.unpack(flat.reshape(len(packed), -1))
+
+    def require_individuals(self, ids: Sequence[int] | Ints, found: dict[int, Any]) -> None:
+        if missing := [individual for individual in ids if individual not in found]:
+            raise EvodbError(f"run {self.record.name!r} has no individual {missing[0]}")
+
+    def keep_checkpoint(self) -> None:
+        """Call this in the snapshot that gave the record, if the run may go on."""
+        self.checkpoint = self._stored_checkpoint()
+
+    def _stored_checkpoint(self) -> bytes | None:
+        found = self.rows(_CHECKPOINT)
+        return found[0].state if found else None
+
+    def checkpointed_state(self) -> State:
+        """The state in the checkpoint. Unless that was kept, it may be later than the record."""
+        checkpoint = self.checkpoint or self._stored_checkpoint()
+        return State.load(checkpoint, self.genomes) if checkpoint else State()
 
     def rounds(self, first: int, last: int) -> list[Round]:
-        sql = f"""select {", ".join(Round._fields)} from rounds
-            where run_id = ? and generation between ? and ? order by generation, draw"""
-        return list(map(Round._make, self.rows(sql, first, last)))
+        return list(map(Round._make, self.rows(_ROUNDS, first=first, last=last)))
+
+    def require_generation(self, generation: int) -> None:
+        last = self.record.generation
+        if last < 0:
+            raise EvodbError(f"run {self.record.name!r} has no scored generation yet")
+        if not (isinstance(generation, int | np.integer) and 0 <= generation <= last):
+            raise EvodbError(
+                f"run {self.record.name!r} has generations 0 to {last}, not {generation!r}"
+            )
 
     def members(self, generation: int) -> Ints:
         """The ids of a generation's population."""
-        last = self.record.generation
-        if not (isinstance(generation, int | np.integer) and 0 <= generation <= last):
-            has = f"generations 0 to {last}, not {generation!r}"
-            raise EvodbError(
-                f"run {self.record.name!r} has {has if last >= 0 else 'no scored generation yet'}"
-            )
-        generation = int(generation)
-        sql = """select first_id, last_id from stays
-            where run_id = ? and exited > ? and entered <= ?
-            union all select first_id, last_id from members where run_id = ? and entered <= ?"""
-        found = self.rows(sql, generation, generation, self.record.id, generation)
-        return np.array([each for first, last in sorted(found) for each in range(first, last + 1)])
+        self.require_generation(generation)
+        found = sorted(self.rows(_MEMBERS, generation=int(generation)))
+        return np.array([each for first, last in found for each in range(first, last + 1)])

@@ -15,6 +15,7 @@ from evodb.events import (
     POLE,
     ROW,
     SIZE,
+    SPANNING_EFFECTS,
     START,
     STOP,
     TARGET,
@@ -24,13 +25,11 @@ from evodb.events import (
     Effect,
     Operations,
     Results,
-    Status,
+    has_score,
 )
 from evodb.genomes.base import Genome
-from evodb.gep.chromosome import GEP
-from evodb.store.database import Blobs, by_column
-
-Tables = dict[str, dict[str, Any]]
+from evodb.state import State
+from evodb.store.columns import Blobs, Tables, by_column
 
 join = np.concatenate
 
@@ -46,7 +45,9 @@ class Attempts(NamedTuple):
 def entry_type(effect: Effect, genome: Genome) -> np.dtype[Any]:
     """How one listed locus of an operation is packed. A source is stored plus one."""
     parts = [("locus", narrowest(genome.length - 1)), ("value", genome.stored_type)]
-    return np.dtype(parts + [("source", narrowest(2 * genome.length))] * (effect == Effect.MAP))
+    if effect == Effect.MAP:
+        parts.append(("source", narrowest(2 * genome.length)))
+    return np.dtype(parts)
 
 
 def founder_checksums(packed: Array, parent_ids: Ints) -> Ints:
@@ -71,7 +72,21 @@ def birth_rows(broods: Sequence[Brood], genome: Genome) -> Tables:
         "genome": Blobs.of_rows(packed),
     }
     parents = {"child_id": further[:, 0], "parent_id": further[:, 1]}
-    return {"births": births, "further_parents": parents}
+    return {"births": births, "further_parents": parents, **_annotation_rows(broods)}
+
+
+def _annotation_rows(broods: Sequence[Brood]) -> Tables:
+    noted = [(brood, name) for brood in broods for name in sorted(brood.annotations)]
+    if not noted:
+        return {}
+    ids = join([brood.ids for brood, _ in noted])
+    names = np.array([name for _, name in noted], object)
+    names = names.repeat([len(brood.genomes) for brood, _ in noted])
+    values = join([brood.annotations[name] for brood, name in noted])
+    order = ids.argsort(kind="stable")
+    order = order[~np.isnan(values[order])]
+    columns = {"individual_id": ids[order], "name": names[order].tolist(), "value": values[order]}
+    return {"birth_annotations": columns}
 
 
 def operation_rows(broods: Sequence[Brood], genome: Genome) -> Tables:
@@ -111,7 +126,7 @@ def operation_rows(broods: Sequence[Brood], genome: Genome) -> Tables:
 def _packed(batches: list[Operations], genome: Genome) -> tuple[Array, Ints]:
     """The data of one step's operations, and how many bytes of it belong to each."""
     effect, count = batches[0].effect, sum(len(batch.sites) for batch in batches)
-    if effect < Effect.MASK:
+    if effect in SPANNING_EFFECTS:
         return np.empty(0, np.uint8), np.zeros(count, np.int64)
     if effect == Effect.MASK:
         masks = join([batch.masks for batch in batches])
@@ -121,8 +136,10 @@ def _packed(batches: list[Operations], genome: Genome) -> tuple[Array, Ints]:
     entries["value"] = join([batch.values for batch in batches])
     if effect == Effect.MAP:
         entries["source"] = join([batch.sources for batch in batches]) + 1
-    lengths = np.diff(join([batch.offsets for batch in batches]))  # negative between batches
-    return entries.view(np.uint8), lengths[lengths > 0] * entries.itemsize
+    # Each batch has one more offset than operations, so there is a seam after each.
+    seams = np.cumsum([len(batch.offsets) for batch in batches[:-1]], dtype=np.int64) - 1
+    lengths: Ints = np.delete(np.diff(join([batch.offsets for batch in batches])), seams)
+    return entries.view(np.uint8), lengths * entries.itemsize
 
 
 def attempt_rows(batches: Sequence[Attempts], objectives: int) -> Tables:
@@ -145,7 +162,7 @@ def attempt_rows(batches: Sequence[Attempts], objectives: int) -> Tables:
         "microseconds": (seconds * 1e6).astype(np.int64),
         "weights": Blobs.of_rows(scores[:, FITNESS + objectives :].astype("<f8")),
     }
-    scored, further = statuses <= Status.CACHED, objectives - 1
+    scored, further = has_score(statuses), objectives - 1
     others = {
         "individual_id": ids[scored].repeat(further),
         "generation": generations[scored].repeat(further),
@@ -179,11 +196,6 @@ def id_ranges(ids: Ints, **alike: Ints) -> dict[str, Ints]:
     return {"first_id": ids[first], "last_id": ids[edges[1:]], **shared}
 
 
-def symbol_names(gep: GEP) -> list[str]:
-    """What the codes of `mutated_loci` stand for: the symbols, then the Dc indices."""
-    return gep.symbols + list(map(str, range(gep.constants)))
-
-
 def closing_rows(closings: Sequence[Closing], genome: Genome) -> Tables:
     generations = [closing.round.generation for closing in closings]
 
@@ -200,24 +212,29 @@ def closing_rows(closings: Sequence[Closing], genome: Genome) -> Tables:
         "returns": listed([closing.returns for closing in closings]),
         "fronts": listed([closing.front for closing in closings]),
     }
-    if isinstance(genome, GEP):
-        mutations = join([closing.mutations for closing in closings]).T
-        whole = mutations.clip(-1, 2**53).astype(np.int64, order="C")  # constants may be huge
-        individual, locus, step, old_code, new_code, coding = whole
-        place = locus % genome.layout.gene_length
-        constant = place >= genome.layout.constants_start
-        shift = (place >= genome.layout.dc_start) * len(genome.symbols)
-        tables["mutated_loci"] = {
-            "individual_id": individual,
-            "locus": locus,
-            "step": step,
-            "coding": coding,
-            "old_code": np.where(constant, -1, old_code + shift),
-            "new_code": np.where(constant, -1, new_code + shift),
-            "old_constant": np.where(constant, mutations[3], 0),
-            "new_constant": np.where(constant, mutations[4], 0),
-        }
-        names = ("expressed_id", "expressed_locus", "mutated_id", "locus", "step")
-        activations = join([closing.activations for closing in closings])
-        tables["woken_loci"] = dict(zip(names, activations.T, strict=True))
-    return tables
+    return tables | _mutation_rows(closings, genome) if genome.has_silent_loci else tables
+
+
+def _mutation_rows(closings: Sequence[Closing], genome: Genome) -> Tables:
+    individual, locus, step, old, new, coding = join([each.mutations for each in closings]).T
+    loci = locus.astype(np.int64)
+    old_codes, new_codes = genome.value_codes(loci, old), genome.value_codes(loci, new)
+    mutated = {
+        "individual_id": individual.astype(np.int64),
+        "locus": loci,
+        "step": step.astype(np.int64),
+        "coding": coding.astype(np.int64),
+        "old_code": old_codes,
+        "new_code": new_codes,
+        "old_constant": np.where(old_codes < 0, old, 0),
+        "new_constant": np.where(new_codes < 0, new, 0),
+    }
+    names = ("expressed_id", "expressed_locus", "mutated_id", "locus", "step")
+    activations = join([closing.activations for closing in closings])
+    return {"mutated_loci": mutated, "woken_loci": dict(zip(names, activations.T, strict=True))}
+
+
+def state_rows(state: State) -> Tables:
+    """The rows that stand for the present, and are replaced as the run goes on."""
+    members = id_ranges(state.population.ids, entered=state.population.entered)
+    return {"members": members, "checkpoints": {"state": [state.dump()]}}

@@ -2,16 +2,56 @@
 
 import json
 import time
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, fields
 from datetime import UTC, datetime
-from typing import Any
+from enum import StrEnum
+from typing import Any, NamedTuple
+
+from sqlalchemy import ColumnElement, bindparam, delete, func, insert, select, update
 
 from evodb.errors import EvodbError, unknown
-from evodb.settings import Tree
-from evodb.store.database import Database, by_column
+from evodb.events import FITNESS
+from evodb.settings import Tree, to_json
+from evodb.state import State
+from evodb.store import schema
+from evodb.store.columns import ColumnValues, by_column
+from evodb.store.database import Database
+from evodb.store.schema import of_run, run_records
+from evodb.store.seal import GROWING, SEALED, Seal
+from evodb.text import storable
 
-HIDDEN = "hidden"  # the status of a run that is half copied or half deleted
+DIED = "its process died"  # the reason that readers give for a killed run
+
 _JSON = ("settings", "file_settings", "fingerprint")
+
+_THIS = run_records.c.id == bindparam("run")
+_ROW = select(run_records).where(_THIS)
+_COMMITS = select(run_records.c.commits).where(_THIS)
+_SAVE = update(run_records).where(_THIS)
+_ID_OF = select(run_records.c.id).where(run_records.c.name == bindparam("name"))
+_LAST_NOTE = select(func.max(schema.notes.c.number)).where(of_run(schema.notes))
+
+
+class RunStatus(StrEnum):
+    RUNNING = "running"
+    WAITING = "waiting"  # for scores from outside
+    INTERRUPTED = "interrupted"
+    PAUSED = "paused"
+    FAILED = "failed"
+    FINISHED = "finished"
+    HIDDEN = "hidden"  # half copied or half deleted
+
+
+_SHOWN = run_records.c.status != RunStatus.HIDDEN.value
+_NAMES_AND_IDS = select(run_records.c.name, run_records.c.id).where(_SHOWN)
+
+
+class Note(NamedTuple):
+    """Something that happened to the run as a whole."""
+
+    kind: str
+    detail: str
 
 
 def now() -> str:
@@ -27,13 +67,13 @@ def check_name(name: str) -> None:
 class RunRecord:
     """A row of `run_records`."""
 
-    id: int
-    name: str
-    seed: int
-    settings: Tree
+    id: int = 0
+    name: str = ""
+    seed: int = 0
+    settings: Tree = field(default_factory=dict)
     file_settings: Tree = field(default_factory=dict)  # the experiment file, as it was last read
     fingerprint: dict[str, list[str]] = field(default_factory=dict)  # digests that are accepted
-    status: str = "running"
+    status: str = RunStatus.RUNNING  # or, in a damaged record, any text
     reason: str | None = None
     created: str = field(default_factory=now)
     heartbeat: float = field(default_factory=time.time)
@@ -48,72 +88,144 @@ class RunRecord:
     forked_from: str | None = None
     forked_at: int | None = None
 
-    def _stored(self) -> dict[str, Any]:
-        stored = {name: getattr(self, name) for name in _NAMES[1:]}
-        return stored | {name: json.dumps(stored[name]) for name in _JSON}
+    def summarise(self, state: State) -> None:
+        self.generation, self.individuals = state.generation, state.next_id - 1
+        best = state.archive
+        self.best_id = int(best.ids[0]) if len(best) else None
+        self.best_fitness = float(best.scores[0, FITNESS]) if len(best) else None
+
+    def row(self) -> dict[str, Any]:
+        row = {each.name: getattr(self, each.name) for each in fields(self) if each.name != "id"}
+        row |= {name: to_json(row[name]) for name in _JSON}
+        return row | {"status": str(self.status), "reason": self.reason and storable(self.reason)}
 
     def insert(self, database: Database) -> None:
         """Add the run and become its writer. Without a name, it is called after its id."""
         check_name(self.name)
-        if database.rows("select 1 from run_records where name = ?", self.name):
+        if has_run(database, self.name):
             raise EvodbError(f"{database.label} already has a run called {self.name!r}")
-        stored = self._stored() | {"name": self.name or f"new run {time.time_ns()}"}
-        marks = ", ".join("?" * len(stored))
-        sql = f"insert into run_records ({', '.join(stored)}) values ({marks})"
-        database.execute(sql, *stored.values())
-        self.id = database.value("select id from run_records where name = ?", stored["name"])
+        row = self.row() | {"name": self.name or f"new run {time.time_ns()}"}
+        database.rows(insert(run_records), row)
+        self.id = database.value(_ID_OF, {"name": row["name"]})
         database.lock(self.id)
+        seal = Seal()
+        seal.replace_record(None, row)
+        _put_seal(database, self.id, seal)
         if not self.name:
             self.name = f"run-{self.id}"
-            while database.rows("select 1 from run_records where name = ?", self.name):
+            while has_run(database, self.name):
                 self.name += "+"
             self.save(database)
 
-    def save(self, database: Database) -> None:
-        stored = self._stored()
-        changes = ", ".join(f"{name} = ?" for name in stored)
-        database.execute(
-            f"update run_records set {changes} where id = ?", *stored.values(), self.id
-        )
+    def save(
+        self,
+        database: Database,
+        tables: Mapping[str, ColumnValues] | None = None,
+        notes: Sequence[Note] = (),
+    ) -> None:
+        """Within a transaction, append rows and notes to the run, and store this record."""
+        tables = dict(tables or {})
+        if notes:
+            tables["notes"] = self._note_rows(database, notes)
+        old, new = stored_row(database, self.id), self.row()
+        seal = Seal.load(database, self.id) or Seal(first_generation=None)
+        database.append(self.id, tables)
+        for name, columns in tables.items():
+            seal.add(name, columns)
+        seal.replace_record(old, new)
+        database.rows(_SAVE, new | {"run": self.id})
+        seal.store(database, self.id)
 
-    def note(self, database: Database, kind: str, detail: str) -> None:
-        """Log something that happened to the run as a whole."""
-        last = database.value("select max(number) from notes where run_id = ?", self.id) or 0
-        row = (last + 1, self.generation, now(), kind, detail)
-        names = ("number", "generation", "time", "kind", "detail")
-        database.append(self.id, {"notes": by_column(names, [row])})
+    def _note_rows(self, database: Database, notes: Sequence[Note]) -> ColumnValues:
+        last = database.value(_LAST_NOTE, {"run": self.id}) or 0
+        rows = [
+            (number, self.generation, now(), str(note.kind), storable(note.detail))
+            for number, note in enumerate(notes, last + 1)
+        ]
+        return by_column(("number", "generation", "time", "kind", "detail"), rows)
+
+    def ensure_seal(self, database: Database) -> None:
+        """Seal a run that has no seal, from the first generation of which it has no rows yet."""
+        seal = Seal.load(database, self.id)
+        if seal and seal.first_generation is not None:
+            return
+        seal = Seal(first_generation=self.generation + 2)
+        for table in SEALED:
+            if table not in GROWING:
+                seal.add_stored(database, self.id, table)
+        seal.replace_record(None, stored_row(database, self.id))
+        _put_seal(database, self.id, seal)
 
 
-_NAMES = [each.name for each in fields(RunRecord)]
+def _put_seal(database: Database, run_id: int, seal: Seal) -> None:
+    database.rows(delete(schema.seals).where(of_run(schema.seals)), {"run": run_id})
+    database.rows(insert(schema.seals), {"run_id": run_id, "digests": "{}"})
+    seal.store(database, run_id)
 
 
-def list_runs(database: Database, where: str = "", *parameters: Any) -> list[RunRecord]:
-    """Runs in the order of their ids. One whose driver died is interrupted."""
-    sql = f"select {', '.join(_NAMES)} from run_records {where or 'where status <> ?'} order by id"
+def stored_row(database: Database, run_id: int) -> dict[str, Any]:
+    if not (found := database.rows(_ROW, {"run": run_id})):
+        raise EvodbError(f"{database.label} no longer has run {run_id}")
+    return dict(found[0]._asdict())
+
+
+def stored_commits(database: Database, run_id: int) -> int | None:
+    return database.value(_COMMITS, {"run": run_id})  # type: ignore[no-any-return]
+
+
+def still_stored(database: Database, record: RunRecord) -> bool:
+    """Whether the database has this very run, and as far as this record goes."""
+    same = (run_records.c.created == record.created, run_records.c.seed == record.seed)
+    generation = database.value(
+        select(run_records.c.generation).where(_THIS, _SHOWN, *same), {"run": record.id}
+    )
+    return generation is not None and generation >= record.generation
+
+
+def has_run(database: Database, name: str) -> bool:
+    return database.value(_ID_OF, {"name": name}) is not None
+
+
+def next_run_id(database: Database) -> int:
+    return int(database.value(select(func.max(run_records.c.id))) or 0) + 1
+
+
+def _records(database: Database, which: ColumnElement[bool]) -> list[RunRecord]:
     records = []
-    for row in database.rows(sql, *(parameters if where else [HIDDEN])):
-        values = dict(zip(_NAMES, row, strict=True))
-        record = RunRecord(**values | {name: json.loads(values[name]) for name in _JSON})
-        if record.status == "running" and not database.locked(record.id):
-            sql = "select commits from run_records where id = ?"
-            if database.value(sql, record.id) == record.commits:  # it did not end just now
-                record.status, record.reason = "interrupted", "its process died"
+    for row in database.rows(select(run_records).where(which).order_by(run_records.c.id)):
+        values = row._asdict()
+        try:
+            record = RunRecord(**values | {name: json.loads(values[name]) for name in _JSON})
+        except (ValueError, TypeError):
+            raise EvodbError(f"the stored settings of run {row.name!r} are not JSON") from None
+        died = record.status == RunStatus.RUNNING and not database.locked(record.id)
+        if died and stored_commits(database, record.id) == record.commits:  # or it has just ended
+            record.status, record.reason = RunStatus.INTERRUPTED, DIED
         records.append(record)
     return records
 
 
+def list_runs(database: Database) -> list[RunRecord]:
+    """Runs in the order of their ids. One whose driver died is interrupted."""
+    return _records(database, _SHOWN)
+
+
+def hidden_run_ids(database: Database) -> list[int]:
+    return [row.id for row in database.rows(select(run_records.c.id).where(~_SHOWN))]
+
+
 def find_run(database: Database, run: str | int | None = None) -> RunRecord:
     """A run by its name or else its id; by default, the latest."""
-    ids = dict(database.rows("select name, id from run_records where status <> ?", HIDDEN))
+    ids = {row.name: row.id for row in database.rows(_NAMES_AND_IDS)}
     if not ids:
         raise EvodbError(f"{database.label} has no runs")
-    by_text = {str(run_id): run_id for run_id in ids.values()} | (
-        ids if isinstance(run, str) else {}
-    )
-    if run is not None and str(run) not in by_text:
+    by_text = {str(run_id): run_id for run_id in ids.values()}
+    if isinstance(run, str):
+        by_text |= ids
+    run_id = max(ids.values()) if run is None else by_text.get(str(run))
+    if not (found := _records(database, run_records.c.id == run_id)):
         raise unknown("run", str(run), ids)
-    run_id = max(ids.values()) if run is None else by_text[str(run)]
-    return list_runs(database, "where id = ?", run_id)[0]
+    return found[0]
 
 
 def claim(database: Database, run: str | int | None) -> RunRecord:
@@ -121,6 +233,7 @@ def claim(database: Database, run: str | int | None) -> RunRecord:
     record = find_run(database, run)
     for _ in range(15):  # a reader may be testing the lock, or its holder may be dying
         if database.lock(record.id):
-            return find_run(database, record.id)
+            # A transaction waits for any commit that a killed driver had already sent.
+            return database.transact(lambda: find_run(database, record.id))
         time.sleep(0.03)
     raise EvodbError(f"run {record.name!r} is being written by another process")

@@ -1,22 +1,41 @@
-"""The tables. Users read the views that the migrations put over them; see docs/data-model.md.
+"""The tables. Users read the views that `views` puts over them; see docs/data-model.md.
 
 Every key leads with the run and then grows with time, so each insert is an append.
+
+A table's `info` says how its rows belong to a point in the run, which is what a fork goes by:
+`generation` or `individual` names the column that holds one, and `inherited` stands alone where no
+column does. `since` is the revision that added the table. Revisions after the first only add
+tables, so that a reader can take an older database as it is.
 """
+
+from typing import Any
 
 from sqlalchemy import (
     BigInteger,
     Column,
+    ColumnElement,
     Double,
     Integer,
     LargeBinary,
     MetaData,
     PrimaryKeyConstraint,
+    String,
     Table,
     Text,
+    bindparam,
 )
-from sqlalchemy.types import TypeEngine
+
+REVISIONS = ("0001", "0002")  # in order; a test holds this against Alembic, which is slow to import
 
 metadata = MetaData()
+
+# Alembic's own table, which it does not count as part of the schema.
+version = Table(
+    "evodb_version",
+    MetaData(),
+    Column("version_num", String(32), nullable=False),
+    PrimaryKeyConstraint("version_num", name="evodb_version_pkc"),
+)
 
 run_records = Table(
     "run_records",
@@ -44,130 +63,299 @@ run_records = Table(
     sqlite_autoincrement=True,  # a deleted run's id is not used again
 )
 
-Kind = type[TypeEngine]  # type: ignore[type-arg]
-
-
-def _table(name: str, key: int, /, **columns: Kind | list[Kind]) -> Table:
-    """A table of one run's rows, keyed by the first `key` columns. A type in a list may be NULL."""
-    return Table(
-        name,
-        metadata,
-        Column("run_id", Integer, nullable=False, autoincrement=False),
-        *(
-            Column(title, kind[0] if isinstance(kind, list) else kind, nullable=type(kind) is list)
-            for title, kind in columns.items()
-        ),
-        PrimaryKeyConstraint("run_id", *list(columns)[:key]),
-        sqlite_with_rowid=False,
-    )
-
-
-Id = BigInteger
-
 # What the run is.
-_table(
+
+regimes = Table(
     "regimes",
-    1,
-    generation=Id,
-    settings=Text,
-    ideal=[Double],
-    tolerance=Double,
-    rescore=Integer,
-    recipe=[Text],
+    metadata,
+    Column("run_id", Integer, primary_key=True),
+    Column("generation", BigInteger, primary_key=True),
+    Column("settings", Text, nullable=False),
+    Column("ideal", Double),
+    Column("tolerance", Double, nullable=False),
+    Column("rescore", Integer, nullable=False),
+    Column("recipe", Text),
+    info={"generation": "generation"},
+    sqlite_with_rowid=False,
 )
-_table("datasets", 3, generation=Id, part=Text, position=Integer, cells=LargeBinary)
-_table("symbols", 1, code=Integer, name=Text)
-_table("steps", 1, step=Integer, generation=Id, operator=Text, effect=Integer, mutates=Integer)
-_table("notes", 1, number=Integer, generation=Id, time=Text, kind=Text, detail=Text)
+
+datasets = Table(
+    "datasets",
+    metadata,
+    Column("run_id", Integer, primary_key=True),
+    Column("generation", BigInteger, primary_key=True),
+    Column("part", Text, primary_key=True),
+    Column("position", Integer, primary_key=True),
+    Column("cells", LargeBinary, nullable=False),
+    info={"generation": "generation"},
+    sqlite_with_rowid=False,
+)
+
+symbols = Table(
+    "symbols",
+    metadata,
+    Column("run_id", Integer, primary_key=True),
+    Column("code", Integer, primary_key=True),
+    Column("name", Text, nullable=False),
+    info={"inherited": True},
+    sqlite_with_rowid=False,
+)
+
+steps = Table(
+    "steps",
+    metadata,
+    Column("run_id", Integer, primary_key=True),
+    Column("step", Integer, primary_key=True),
+    Column("generation", BigInteger, nullable=False),
+    Column("operator", Text, nullable=False),
+    Column("effect", Integer, nullable=False),
+    Column("mutates", Integer, nullable=False),
+    info={"generation": "generation"},
+    sqlite_with_rowid=False,
+)
+
+notes = Table(
+    "notes",
+    metadata,
+    Column("run_id", Integer, primary_key=True),
+    Column("number", Integer, primary_key=True),
+    Column("generation", BigInteger, nullable=False),
+    Column("time", Text, nullable=False),
+    Column("kind", Text, nullable=False),
+    Column("detail", Text, nullable=False),
+    info={"inherited": False},
+    sqlite_with_rowid=False,
+)
 
 # Events, which are only ever appended.
-_table(
+
+births = Table(
     "births",
-    1,
-    id=Id,
-    generation=Id,
-    parent_id=Id,
-    second_parent_id=Id,
-    checksum=Integer,
-    genome=LargeBinary,
+    metadata,
+    Column("run_id", Integer, primary_key=True),
+    Column("id", BigInteger, primary_key=True),
+    Column("generation", BigInteger, nullable=False),
+    Column("parent_id", BigInteger, nullable=False),
+    Column("second_parent_id", BigInteger, nullable=False),
+    Column("checksum", Integer, nullable=False),
+    Column("genome", LargeBinary, nullable=False),
+    info={"individual": "id"},
+    sqlite_with_rowid=False,
 )
-_table(
+
+edits = Table(
     "edits",
-    2,
-    individual_id=Id,
-    step=Integer,
-    partner_id=Id,
-    start=Integer,
-    stop=Integer,
-    target=Integer,
-    boundary=Integer,
-    expressed=Integer,
-    data=LargeBinary,
+    metadata,
+    Column("run_id", Integer, primary_key=True),
+    Column("individual_id", BigInteger, primary_key=True),
+    Column("step", Integer, primary_key=True),
+    Column("partner_id", BigInteger, nullable=False),
+    Column("start", Integer, nullable=False),
+    Column("stop", Integer, nullable=False),
+    Column("target", Integer, nullable=False),
+    Column("boundary", Integer, nullable=False),
+    Column("expressed", Integer, nullable=False),
+    Column("data", LargeBinary, nullable=False),
+    info={"individual": "individual_id"},
+    sqlite_with_rowid=False,
 )
-_table(
+
+attempts = Table(
     "attempts",
-    3,
-    individual_id=Id,
-    generation=Id,
-    attempt=Integer,
-    status=Integer,
-    fitness=[Double],
-    violation=Double,
-    size=Integer,
-    pole=Integer,
-    microseconds=BigInteger,
-    weights=LargeBinary,
+    metadata,
+    Column("run_id", Integer, primary_key=True),
+    Column("individual_id", BigInteger, primary_key=True),
+    Column("generation", BigInteger, primary_key=True),
+    Column("attempt", Integer, primary_key=True),
+    Column("status", Integer, nullable=False),
+    Column("fitness", Double),
+    Column("violation", Double, nullable=False),
+    Column("size", Integer, nullable=False),
+    Column("pole", Integer, nullable=False),
+    Column("microseconds", BigInteger, nullable=False),
+    Column("weights", LargeBinary, nullable=False),
+    info={"generation": "generation"},
+    sqlite_with_rowid=False,
 )
-_table("messages", 3, individual_id=Id, generation=Id, attempt=Integer, message=Text)
-_table("further_objectives", 3, individual_id=Id, generation=Id, objective=Integer, value=Double)
-_table("measurements", 3, individual_id=Id, generation=Id, name=Text, value=Double)
-_table("stays", 2, exited=Id, first_id=Id, last_id=Id, entered=Id)
-_table("returns", 2, generation=Id, individual_id=Id)
+
+messages = Table(
+    "messages",
+    metadata,
+    Column("run_id", Integer, primary_key=True),
+    Column("individual_id", BigInteger, primary_key=True),
+    Column("generation", BigInteger, primary_key=True),
+    Column("attempt", Integer, primary_key=True),
+    Column("message", Text, nullable=False),
+    info={"generation": "generation"},
+    sqlite_with_rowid=False,
+)
+
+further_objectives = Table(
+    "further_objectives",
+    metadata,
+    Column("run_id", Integer, primary_key=True),
+    Column("individual_id", BigInteger, primary_key=True),
+    Column("generation", BigInteger, primary_key=True),
+    Column("objective", Integer, primary_key=True),
+    Column("value", Double, nullable=False),
+    info={"generation": "generation"},
+    sqlite_with_rowid=False,
+)
+
+measurements = Table(
+    "measurements",
+    metadata,
+    Column("run_id", Integer, primary_key=True),
+    Column("individual_id", BigInteger, primary_key=True),
+    Column("generation", BigInteger, primary_key=True),
+    Column("name", Text, primary_key=True),
+    Column("value", Double, nullable=False),
+    info={"generation": "generation"},
+    sqlite_with_rowid=False,
+)
+
+stays = Table(
+    "stays",
+    metadata,
+    Column("run_id", Integer, primary_key=True),
+    Column("exited", BigInteger, primary_key=True),
+    Column("first_id", BigInteger, primary_key=True),
+    Column("last_id", BigInteger, nullable=False),
+    Column("entered", BigInteger, nullable=False),
+    info={"generation": "exited"},
+    sqlite_with_rowid=False,
+)
+
+returns = Table(
+    "returns",
+    metadata,
+    Column("run_id", Integer, primary_key=True),
+    Column("generation", BigInteger, primary_key=True),
+    Column("individual_id", BigInteger, primary_key=True),
+    info={"generation": "generation"},
+    sqlite_with_rowid=False,
+)
+
+birth_annotations = Table(
+    "birth_annotations",
+    metadata,
+    Column("run_id", Integer, primary_key=True),
+    Column("individual_id", BigInteger, primary_key=True),
+    Column("name", Text, primary_key=True),
+    Column("value", Double, nullable=False),
+    info={"individual": "individual_id", "since": "0002"},
+    sqlite_with_rowid=False,
+)
 
 # Derived from the events, and committed with them.
-_table("fronts", 2, generation=Id, individual_id=Id)
-_table("further_parents", 2, child_id=Id, parent_id=Id)
-_table(
+
+fronts = Table(
+    "fronts",
+    metadata,
+    Column("run_id", Integer, primary_key=True),
+    Column("generation", BigInteger, primary_key=True),
+    Column("individual_id", BigInteger, primary_key=True),
+    info={"generation": "generation"},
+    sqlite_with_rowid=False,
+)
+
+further_parents = Table(
+    "further_parents",
+    metadata,
+    Column("run_id", Integer, primary_key=True),
+    Column("child_id", BigInteger, primary_key=True),
+    Column("parent_id", BigInteger, primary_key=True),
+    info={"individual": "child_id"},
+    sqlite_with_rowid=False,
+)
+
+rounds = Table(
     "rounds",
-    2,
-    generation=Id,
-    draw=Integer,
-    kept=Integer,
-    first_id=Id,
-    births=Integer,
-    size=Integer,
-    best_id=[Id],
-    best_fitness=[Double],
-    mean_fitness=[Double],
-    diversity=[Double],
-    champion_id=[Id],
-    champion_fitness=[Double],
-    evaluations=BigInteger,
-    checksum=LargeBinary,
-    seconds=Double,
+    metadata,
+    Column("run_id", Integer, primary_key=True),
+    Column("generation", BigInteger, primary_key=True),
+    Column("draw", Integer, primary_key=True),
+    Column("kept", Integer, nullable=False),
+    Column("first_id", BigInteger, nullable=False),
+    Column("births", Integer, nullable=False),
+    Column("size", Integer, nullable=False),
+    Column("best_id", BigInteger),
+    Column("best_fitness", Double),
+    Column("mean_fitness", Double),
+    Column("diversity", Double),
+    Column("champion_id", BigInteger),
+    Column("champion_fitness", Double),
+    Column("evaluations", BigInteger, nullable=False),
+    Column("checksum", LargeBinary, nullable=False),
+    Column("seconds", Double, nullable=False),
+    info={"generation": "generation"},
+    sqlite_with_rowid=False,
 )
-_table(
+
+mutated_loci = Table(
     "mutated_loci",
-    2,
-    individual_id=Id,
-    locus=Integer,
-    step=Integer,
-    coding=Integer,
-    old_code=Integer,
-    new_code=Integer,
-    old_constant=Double,
-    new_constant=Double,
+    metadata,
+    Column("run_id", Integer, primary_key=True),
+    Column("individual_id", BigInteger, primary_key=True),
+    Column("locus", Integer, primary_key=True),
+    Column("step", Integer, nullable=False),
+    Column("coding", Integer, nullable=False),
+    Column("old_code", Integer, nullable=False),
+    Column("new_code", Integer, nullable=False),
+    Column("old_constant", Double, nullable=False),
+    Column("new_constant", Double, nullable=False),
+    info={"individual": "individual_id"},
+    sqlite_with_rowid=False,
 )
-_table(
+
+woken_loci = Table(
     "woken_loci",
-    2,
-    expressed_id=Id,
-    expressed_locus=Integer,
-    mutated_id=Id,
-    locus=Integer,
-    step=Integer,
+    metadata,
+    Column("run_id", Integer, primary_key=True),
+    Column("expressed_id", BigInteger, primary_key=True),
+    Column("expressed_locus", Integer, primary_key=True),
+    Column("mutated_id", BigInteger, nullable=False),
+    Column("locus", Integer, nullable=False),
+    Column("step", Integer, nullable=False),
+    info={"individual": "expressed_id"},
+    sqlite_with_rowid=False,
 )
 
 # The present state, replaced at each commit.
-_table("members", 1, first_id=Id, last_id=Id, entered=Id)
-_table("checkpoints", 0, state=LargeBinary)
+
+members = Table(
+    "members",
+    metadata,
+    Column("run_id", Integer, primary_key=True),
+    Column("first_id", BigInteger, primary_key=True),
+    Column("last_id", BigInteger, nullable=False),
+    Column("entered", BigInteger, nullable=False),
+    info={"inherited": False},
+    sqlite_with_rowid=False,
+)
+
+checkpoints = Table(
+    "checkpoints",
+    metadata,
+    Column("run_id", Integer, primary_key=True, autoincrement=False),
+    Column("state", LargeBinary, nullable=False),
+    info={"inherited": False},
+    sqlite_with_rowid=False,
+)
+
+seals = Table(
+    "seals",
+    metadata,
+    Column("run_id", Integer, primary_key=True, autoincrement=False),
+    Column("first_generation", BigInteger),
+    Column("digests", Text, nullable=False),
+    info={"inherited": False, "since": "0002"},
+    sqlite_with_rowid=False,
+)
+
+RUN_TABLES = [table for table in metadata.tables.values() if "run_id" in table.c]
+
+
+def of_run(table: Any) -> ColumnElement[bool]:
+    """The rows of the run whose id is the parameter `run`."""
+    return table.c.run_id == bindparam("run")  # type: ignore[no-any-return]

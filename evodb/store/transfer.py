@@ -1,112 +1,150 @@
-"""Copies and deletes runs in short transactions, so that live runs only wait."""
+"""Copies and deletes runs in short transactions, so that live runs only wait.
 
+Meanwhile the run is hidden, and the views leave it out. Users read a few tables with no view over
+them; their rows come and go in the very transaction that shows or hides the run.
+"""
+
+import copy
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Mapping
 from dataclasses import replace
 from functools import partial
-from typing import Any
+
+from sqlalchemy import Table, delete, true, update
 
 from evodb.errors import EvodbError
-from evodb.store.database import Database, by_column
-from evodb.store.runs import HIDDEN, RunRecord, claim, list_runs
-from evodb.store.schema import metadata
+from evodb.store import schema
+from evodb.store.chunks import CHUNK_BYTES, Condition, chunks, read_chunks
+from evodb.store.database import Database
+from evodb.store.reader import OnProgress
+from evodb.store.runs import RunRecord, RunStatus, claim, hidden_run_ids, stored_row
+from evodb.store.schema import run_records
+from evodb.store.seal import Seal
 
-Progress = Callable[[float], None]
-
-_ROWS, _BYTES = 50_000, 16 << 20  # at most in one transaction, roughly
-_TABLES = [table for table in metadata.tables.values() if "run_id" in table.columns]
-
-
-def _chunks(database: Database, run_id: int, table: Any) -> Iterator[tuple[str, list[Any]]]:
-    """Conditions that cover a run's rows in a table, by ranges of the key after the run's id."""
-    keys = [column.name for column in table.primary_key][1:]
-    where = "run_id = ?"
-    if not keys:
-        yield where, [run_id]
-        return
-    blobs = [f"length({c.name})" for c in table.columns if c.type.python_type is bytes] or ["0"]
-    sample = f"select {blobs[0]} as size from {table.name} where {where} limit 100"
-    widest = database.value(f"select max(size) from ({sample}) sample", run_id) or 1
-    count, key = max(1, min(_ROWS, _BYTES // widest)), ", ".join(keys)
-    marks, after, lower = ", ".join("?" * len(keys)), [run_id], where
-    while True:
-        sql = f"select {key} from {table.name} where {lower} order by {key} limit 1 offset ?"
-        end = database.rows(sql, *after, count - 1)
-        if not end:
-            yield lower, after
-            return
-        yield f"{lower} and ({key}) <= ({marks})", [*after, *end[0]]
-        after, lower = [run_id, *end[0]], f"{where} and ({key}) > ({marks})"
+_VIEWLESS = [schema.notes, schema.measurements, schema.fronts]
 
 
-def copy_rows(
+def _copy(
     source: Database,
-    run_id: int,
+    source_id: int,
     target: Database,
-    new_id: int,
-    conditions: dict[str, str] | None = None,
-    progress: Progress | None = None,
+    target_id: int,
+    wanted: Mapping[Table, Condition],
+    show: Callable[[Seal], None],
+    progress: OnProgress,
 ) -> None:
-    """Copy a run's rows: all, or those that meet the condition that their table has."""
-    tables = [table for table in _TABLES if conditions is None or table.name in conditions]
-    for done, table in enumerate(tables):
-        names = [column.name for column in table.columns][1:]
-        only = conditions[table.name] if conditions else "1 = 1"
-        for where, parameters in _chunks(source, run_id, table):
-            sql = f"select {', '.join(names)} from {table.name} where {where} and {only}"
-            columns = by_column(names, source.rows(sql, *parameters))
-            target.transact(partial(target.append, new_id, {table.name: columns}))
-            if target.room() < 4 * _BYTES:
+    """Copy rows to a hidden run. `show` gets a seal of them, in the last transaction."""
+
+    def copy_table(table: Table, seal: Seal) -> None:
+        for columns in read_chunks(source, source_id, table, wanted[table]):
+            target.transact(partial(target.append, target_id, {table.name: columns}))
+            seal.add(table.name, columns)
+            if problem := target.displaced():
+                raise EvodbError(problem)
+            if target.room() < 4 * CHUNK_BYTES:
                 raise EvodbError(f"the disk of {target.label} is nearly full")
-        if progress:
-            progress((done + 1) / len(tables))
+
+    def finish(so_far: Seal) -> None:
+        seal = copy.deepcopy(so_far)  # the transaction may be tried again
+        for table in wanted.keys() & _VIEWLESS:
+            copy_table(table, seal)
+        show(seal)
+
+    seal = Seal()
+    for done, table in enumerate(wanted, 1):
+        if table not in _VIEWLESS:
+            copy_table(table, seal)
+        progress(done / len(wanted))
+    target.transact(partial(finish, seal))
 
 
-def erase(database: Database, run_id: int, progress: Progress | None = None) -> None:
+def copy_run(
+    source: Database, record: RunRecord, target: Database, name: str, progress: OnProgress
+) -> RunRecord:
+    """Copy a run as the source's open snapshot has it. It shows only once it is whole."""
+    sweep(target)
+    made = replace(record, name=name, status=RunStatus.HIDDEN)
+    target.transact(partial(made.insert, target))
+
+    def show(_: Seal) -> None:
+        made.status = RunStatus.INTERRUPTED if record.status == RunStatus.RUNNING else record.status
+        made.save(target)
+        # The source's own seal goes along, so that damage stays noticeable.
+        seal = Seal.load(source, record.id) or Seal()
+        seal.replace_record(stored_row(source, record.id), made.row())
+        seal.store(target, made.id)
+
+    tables = (table for table in schema.RUN_TABLES if table is not schema.seals)
+    wanted: dict[Table, Condition] = {table: true() for table in tables if source.has(table)}
+    try:
+        _copy(source, record.id, target, made.id, wanted, show, progress)
+    except BaseException:
+        erase(target, made.id)
+        raise
+    target.unlock(made.id)
+    return made
+
+
+def copy_history(
+    database: Database,
+    source_id: int,
+    fork: RunRecord,
+    show: Callable[[], None],
+    progress: OnProgress,
+) -> None:
+    """Give a hidden fork its source's rows, as far as its record goes. Then call `show`."""
+
+    def seal_and_show(seal: Seal) -> None:
+        seal.replace_record(None, stored_row(database, fork.id))
+        seal.store(database, fork.id)
+        show()
+
+    wanted: dict[Table, Condition] = {}
+    for table in schema.RUN_TABLES:
+        if "generation" in table.info:
+            wanted[table] = table.c[table.info["generation"]] <= fork.generation
+        elif "individual" in table.info:
+            wanted[table] = table.c[table.info["individual"]] <= fork.individuals
+        elif table.info["inherited"]:
+            wanted[table] = true()
+    _copy(database, source_id, database, fork.id, wanted, seal_and_show, progress)
+
+
+def erase(database: Database, run_id: int, progress: OnProgress | None = None) -> None:
     """Delete a run that this process has locked. From the start, nobody sees it."""
-    hide = "update run_records set status = ?, name = ? where id = ?"
-    database.transact(lambda: database.execute(hide, HIDDEN, f"\tdeleted {run_id}", run_id))
-    for done, table in enumerate(_TABLES):
-        for where, parameters in _chunks(database, run_id, table):
-            started, sql = time.monotonic(), f"delete from {table.name} where {where}"
-            database.transact(partial(database.execute, sql, *parameters))
-            time.sleep((time.monotonic() - started) / 2)  # a gap for other writers
+    this = run_records.c.id == run_id
+
+    def hide() -> None:
+        hidden = {"status": RunStatus.HIDDEN.value, "name": f"\tdeleted {run_id}"}
+        database.rows(update(run_records).where(this).values(hidden))
+        for table in _VIEWLESS:
+            database.rows(delete(table).where(table.c.run_id == run_id))
+
+    database.transact(hide)
+    for done, table in enumerate(schema.RUN_TABLES, 1):
+        for chunk in chunks(database, run_id, table, true()):
+            started = time.monotonic()
+            database.transact(partial(database.rows, delete(table).where(chunk)))
+            time.sleep((time.monotonic() - started) / 2)  # other writers get their turn
         if progress:
-            progress((done + 1) / len(_TABLES))
-    database.transact(lambda: database.execute("delete from run_records where id = ?", run_id))
+            progress(done / len(schema.RUN_TABLES))
+    database.transact(partial(database.rows, delete(run_records).where(this)))
     database.unlock(run_id)
 
 
 def sweep(database: Database) -> None:
     """Remove what a killed copy, fork or delete left behind."""
-    for record in list_runs(database, "where status = ?", HIDDEN):
-        if database.lock(record.id):
-            if list_runs(database, "where id = ? and status = ?", record.id, HIDDEN):
-                erase(database, record.id)
-            else:
-                database.unlock(record.id)
+    for run_id in hidden_run_ids(database):
+        if not database.lock(run_id):
+            continue
+        if run_id in database.transact(partial(hidden_run_ids, database)):
+            erase(database, run_id)
+        else:  # it was finished meanwhile
+            database.unlock(run_id)
 
 
-def delete_run(database: Database, run: str | int, progress: Progress | None = None) -> RunRecord:
+def delete_run(database: Database, run: str | int, progress: OnProgress | None = None) -> RunRecord:
     record = claim(database, run)
     erase(database, record.id, progress)
     sweep(database)
     return record
-
-
-def copy_run(
-    source: Database, record: RunRecord, target: Database, name: str, progress: Progress | None
-) -> RunRecord:
-    """Copy a run as the source's open snapshot has it. It shows only once it is whole."""
-    sweep(target)
-    copy = replace(record, name=name, status=HIDDEN)
-    target.transact(lambda: copy.insert(target))
-    try:
-        copy_rows(source, record.id, target, copy.id, progress=progress)
-    except BaseException:
-        erase(target, copy.id)
-        raise
-    copy.status = "interrupted" if record.status == "running" else record.status
-    target.transact(lambda: copy.save(target))
-    target.unlock(copy.id)
-    return copy

@@ -1,39 +1,75 @@
-"""Creates or upgrades the schema, with Alembic, in one transaction."""
+"""Creates the schema, or upgrades it with Alembic, in one transaction."""
 
 import threading
+from typing import TYPE_CHECKING
 
-from alembic import command
-from alembic.config import Config
-from sqlalchemy import Engine, StaticPool, create_engine
+from sqlalchemy import insert, select
 
-from evodb.store.database import REVISIONS, Database
+from evodb.errors import EvodbError
+from evodb.store import schema, views
+from evodb.store.database import Database
 
-_alembic = threading.Lock()  # it keeps the migration under way in globals
+if TYPE_CHECKING:
+    from alembic.config import Config
 
-
-def engine(database: Database) -> Engine:
-    """SQLAlchemy over the database's own connection."""
-    url = "sqlite://" if database.dialect == "sqlite" else "postgresql+psycopg://"
-    return create_engine(url, creator=lambda: database.connection, poolclass=StaticPool)
+_alembic = threading.Lock()  # Alembic keeps the migration under way in globals
 
 
-def configuration() -> Config:
+def configuration() -> "Config":
+    from alembic.config import Config  # a new database does without this slow import
+
     config = Config()
     config.set_main_option("script_location", "evodb.migrations:")
     return config
 
 
 def upgrade(database: Database) -> None:
-    # SQLAlchemy rolls back when it first connects, so it connects before the transaction begins.
-    with engine(database).connect() as connection:
-        config = configuration()
-        config.attributes["connection"] = connection
-        connection.begin()  # or else Alembic would commit
+    def work() -> None:
+        database.lock_schema()
+        revision = database.read_revision()
+        if revision == schema.REVISIONS[-1]:  # another process was first
+            return
+        earlier = database.table_names()
+        if revision is None:
+            _create(database)
+        else:
+            _refuse_live_runs(database)
+            _migrate(database)
+        for statement in views.statements(database.dialect):
+            database.command(statement)
+        database.adopt([name for name in database.table_names() if name not in earlier])
 
-        def migrate() -> None:
-            database.lock_schema()
-            if database.revision() != REVISIONS[-1]:  # another process may have been first
-                with _alembic:
-                    command.upgrade(config, "head")
+    try:
+        database.transact(work)
+    except EvodbError as error:
+        if database.revision is None:
+            raise
+        raise EvodbError(
+            f"{database.label} is from an older evodb, and must be upgraded before it is written "
+            f"to; it is unchanged, and can be read. The upgrade failed: {error}"
+        ) from None
+    database.revision = schema.REVISIONS[-1]
 
-        database.transact(migrate)
+
+def _create(database: Database) -> None:
+    with database.using_driver():
+        schema.metadata.create_all(database.connection, checkfirst=False)
+        schema.version.create(database.connection)
+    database.rows(insert(schema.version).values(version_num=schema.REVISIONS[-1]))
+
+
+def _refuse_live_runs(database: Database) -> None:
+    records = schema.run_records
+    for run in database.rows(select(records.c.id, records.c.name)):
+        if not database.lock(run.id):
+            raise EvodbError(f"run {run.name!r} is live; let it end, or use another database")
+        database.unlock(run.id)
+
+
+def _migrate(database: Database) -> None:
+    from alembic import command
+
+    config = configuration()
+    with _alembic, database.using_driver():
+        config.attributes["connection"] = database.connection
+        command.upgrade(config, "head")

@@ -21,6 +21,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
+from evodb.errors import listing
 from evodb.usercode import files
 from evodb.usercode.digests import ABSENT, Digests, Stored, digest
 from evodb.usercode.programs import find_program, named_path
@@ -60,10 +61,6 @@ class Comparison:
         return [("not compared", ", ".join(uncompared))] if uncompared else []
 
 
-def listing(names: list[str]) -> str:
-    return ", ".join(names[:5]) + (f" and {len(names) - 5} more" if len(names) > 5 else "")
-
-
 class Fingerprint:
     """The user's code as it is in memory, and their data, at the time when this is made.
 
@@ -77,13 +74,13 @@ class Fingerprint:
         fitness: list[Any],
         search: dict[str, Any],
         depends_on: Iterable[str | Path],
-        command: list[str],
         folder: Path,
-        table: str | None,
+        command: list[str] | None = None,
+        table: str | None = None,
     ) -> None:
         self._fitness, self._search = fitness, search
         entries = [files.read(Path(path)) for path in depends_on]
-        self._data = _of_files(entries) | _of_command(command, folder)
+        self._data = _of_files(entries) | _of_command(command or [], folder)
         if table:
             self._data[TABLE_LABEL] = table
         self._folders = {

@@ -9,9 +9,9 @@ from hypothesis import strategies as st
 
 import evodb
 from evodb.events import PARTNER, ROW
+from evodb.genomes.effects import apply
 from evodb.operators.base import OPERATORS
 from evodb.operators.catalogue import parse_operators
-from evodb.operators.effects import apply
 
 HEAD, TAIL, GENE = 4, 5, 9
 PLAIN = evodb.GEP(["+", "-", "*", "/"], list("abcde"), HEAD, 3)

@@ -7,8 +7,8 @@ import numpy as np
 import pytest
 
 import evodb
+from evodb.genomes.effects import apply
 from evodb.operators.catalogue import parse_operators
-from evodb.operators.effects import apply
 from tests.support.karva import symbols
 
 FUNCTIONS = ["sqrt", "*", "/", "-", "+"]

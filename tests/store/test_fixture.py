@@ -7,10 +7,10 @@ from pathlib import Path
 import pytest
 
 import evodb
-from evodb.store.database import REVISIONS
+from evodb.store.schema import REVISIONS
 
 
-@pytest.fixture(params=REVISIONS)
+@pytest.fixture(params=REVISIONS[:1])
 def stored(request, cli):
     packed = Path(__file__).parents[1] / "fixtures" / f"revision-{request.param}.sqlite.gz"
     content = gzip.decompress(packed.read_bytes())

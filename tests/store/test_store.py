@@ -13,14 +13,11 @@ from types import SimpleNamespace
 import numpy as np
 import psutil
 import pytest
-from alembic.autogenerate import compare_metadata
-from alembic.migration import MigrationContext
-from alembic.script import ScriptDirectory
 
 import evodb
-from evodb.store import transfer, upgrade, writer
-from evodb.store.database import REVISIONS, VERSION_TABLE, connect
-from evodb.store.schema import metadata
+from evodb.store import chunks, transfer, writer
+from evodb.store.connecting import connect
+from evodb.store.sqlite import database as sqlite_database
 from tests.support.histories import history
 from tests.support.small_runs import everything, evolve, fit, ones, sql
 from tests.support.waiting import eventually
@@ -84,18 +81,6 @@ def test_one_seed_gives_one_history_on_both(postgres, table):
         assert history("runs.sqlite", name) == history(postgres, name)
 
 
-def test_the_migrations_give_the_schema(db, cli):
-    scripts = ScriptDirectory.from_config(upgrade.configuration())
-    assert tuple(each.revision for each in scripts.walk_revisions())[::-1] == REVISIONS
-    with connect(db, "create") as database, upgrade.engine(database).connect() as connection:
-        context = MigrationContext.configure(connection, opts={"version_table": VERSION_TABLE})
-        assert compare_metadata(context, metadata) == []
-        for name, table in metadata.tables.items():  # which Alembic does not compare
-            key = connection.dialect.get_pk_constraint(connection, name)["constrained_columns"]
-            assert key == [column.name for column in table.primary_key]
-    assert cli("db", "upgrade", "--db", db, "--json") == {"revision": REVISIONS[-1]}
-
-
 @pytest.mark.parametrize("content", [b"x", b"a,b\n1,2\n" * 100, None])
 def test_a_foreign_file_is_refused_untouched(cli, table, content):
     path = Path("theirs.db")
@@ -123,12 +108,10 @@ def test_a_foreign_schema_is_refused_untouched(postgres, cli, table):
 def test_a_newer_database_is_refused_untouched(db, cli, table):
     evolve(db).reader.database.close()
     before = everything(db)
-    with connect(db, "write") as database:
-        database.execute(f"update {VERSION_TABLE} set version_num = '9999'")
-        for command in (["fit", table, "--target", "y"], ["runs"], ["db", "upgrade"]):
-            assert "newer evodb" in cli(*command, "--db", db, code=1)
-        assert database.value(f"select version_num from {VERSION_TABLE}") == "9999"
-        database.execute(f"update {VERSION_TABLE} set version_num = ?", REVISIONS[-1])
+    sql(db, "update evodb_version set version_num = '9999'")
+    for command in (["fit", table, "--target", "y"], ["runs"], ["db", "upgrade"]):
+        assert "newer evodb" in cli(*command, "--db", db, code=1)
+    assert sql(db, "select version_num from evodb_version") == [("9999",)]
     assert everything(db) == before
 
 
@@ -154,7 +137,7 @@ def test_sql_only_reads(db, cli):
 
 
 def test_a_run_is_copied_both_ways_in_chunks_and_goes_on(postgres, cli, table, monkeypatch):
-    monkeypatch.setattr(transfer, "_ROWS", 97)
+    monkeypatch.setattr(chunks, "_CHUNK_ROWS", 97)
     fit("first.sqlite", table, name="it", test=0.25)
     evolve(postgres)  # so that the copy gets another id
     cli("db", "copy", postgres, "--db", "first.sqlite")
@@ -179,7 +162,7 @@ def test_a_live_run_is_copied_as_it_stood(db, cli):
 
 
 def test_delete_removes_every_row_of_one_run(db, cli, table, monkeypatch):
-    monkeypatch.setattr(transfer, "_ROWS", 97)
+    monkeypatch.setattr(chunks, "_CHUNK_ROWS", 97)
     evolve(db)
     before = everything(db)
     doomed = fit(db, table)
@@ -189,17 +172,32 @@ def test_delete_removes_every_row_of_one_run(db, cli, table, monkeypatch):
     assert evolve(db).id > doomed.id
 
 
-def test_a_delete_that_was_cut_short_is_hidden_and_finished_later(db):
-    def die(done):
-        if done > 0.4:
-            raise KeyboardInterrupt
+@pytest.mark.parametrize("job", ["delete", "copy"])
+def test_a_job_that_was_cut_short_shows_nowhere_and_is_cleared_later(db, table, job, monkeypatch):
+    class Killed(BaseException):
+        pass
 
-    evolve(db, name="it")
-    with connect(db, "write") as database, pytest.raises(KeyboardInterrupt):
-        transfer.delete_run(database, "it", die)
-    assert sql(db, "select * from runs") == []
-    evolve(db, name="it")
-    assert {row[0] for rows in everything(db).values() for row in rows} == {2}
+    def die(done):
+        if done > (0.1 if job == "delete" else 0.9):
+            patch.setattr(transfer, "erase", lambda *_: None)  # a killed process tidies nothing
+            raise Killed
+
+    source = db if job == "delete" else "source.sqlite"
+    fit(source, table, name="formula", generations=30)
+    evolve(source, lambda x: {"fitness": x[:2], "m": 1}, direction=["minimize"] * 2, name="two")
+    for name in ("two", "formula"):
+        with monkeypatch.context() as patch, pytest.raises(Killed):
+            if job == "delete":
+                evodb.delete(name, db=db, progress=die)
+            else:
+                evodb.copy(db, db=source, run=name, progress=die)
+        assert sql(db, "select * from births")
+        for view in [*PUBLIC, "objectives", "measurements", "fronts", "notes"]:
+            column = "id" if view == "runs" else "run_id"
+            hidden = "select id from run_records where status = 'hidden'"
+            assert not sql(db, f"select * from {view} where {column} in ({hidden})"), view
+    run = evolve(db, name="formula")
+    assert {row[0] for rows in everything(db).values() for row in rows} == {run.id}
 
 
 @pytest.mark.parametrize("form", ["user", "query"])
@@ -220,7 +218,7 @@ def test_a_password_is_never_printed_or_stored(postgres_server, cli, capfd, form
     for mistaken in (Path(url("postgres")), f"host=127.0.0.1 password={password}"):
         said += cli("db", "copy", mistaken, "--db", "runs.sqlite", code=1)
     assert "evodb ask --db" in said
-    assert "hush" not in said + str(capfd.readouterr()) + str(everything(url("postgres")))
+    assert "hush" not in said + str(capfd.readouterr()) + str(everything(postgres_server.url))
 
 
 def test_a_second_driver_is_refused(db, cli):
@@ -246,7 +244,7 @@ def test_a_forked_process_does_not_keep_a_run_locked(db):
         try:
             assert forked.wait(30)
             # As at its death: descriptors close, with no word to anyone.
-            held = driver.locks.descriptors[1] if "://" not in db else driver.connection.fileno()
+            held = driver.locks.descriptors[1] if "://" not in db else driver.driver.fileno()
             with Path(os.devnull).open() as nothing:
                 os.dup2(nothing.fileno(), held)
             eventually(lambda: next_driver.lock(1))
@@ -269,12 +267,14 @@ def test_runs_create_and_write_one_database_together(db):
         assert history(db, name) == history("alone.sqlite")
 
 
-def test_a_long_reader_does_not_hold_a_run_up(db):
+def test_a_long_reader_does_not_hold_a_run_up(db, monkeypatch, caplog):
+    monkeypatch.setattr(sqlite_database, "_SETTLING_SECONDS", 0.1)
     evolve(db)
     with connect(db) as reader, reader.snapshot():
-        before = reader.rows("select * from individuals")
+        before = reader.command("select * from individuals")
         assert evodb.resume(ones, db=db, generations=50).generations == 50
-        assert reader.rows("select * from individuals") == before
+        assert reader.command("select * from individuals") == before
+    assert ("copy it with `evodb db copy`" in caplog.text) == ("://" not in db)
 
 
 def test_a_network_file_system_gets_no_wal_and_waits_for_readers(monkeypatch, tmp_path):
@@ -287,10 +287,10 @@ def test_a_network_file_system_gets_no_wal_and_waits_for_readers(monkeypatch, tm
     evodb.resume(ones, db="moved.sqlite", generations=6)
     assert Path("new.sqlite").read_bytes()[18] == Path("moved.sqlite").read_bytes()[18] == 1
 
-    with connect("new.sqlite") as reader:
+    with closing(sqlite3.connect("new.sqlite", check_same_thread=False)) as reader:
         reader.execute("begin")
-        reader.rows("select * from births")
-        threading.Timer(0.5, reader.roll_back).start()
+        reader.execute("select * from births").fetchall()
+        threading.Timer(0.5, reader.rollback).start()
         evolve("new.sqlite").replay()
     assert history("new.sqlite", 1) == history("new.sqlite", 2)
 
@@ -307,11 +307,9 @@ def test_a_run_pauses_before_the_disk_is_full(monkeypatch):
 
 
 def test_a_run_survives_a_disk_that_does_fill_up(monkeypatch):
-    from evodb.store.sqlite import SQLite
-
     evolve("runs.sqlite", population=200)
     with monkeypatch.context() as patch:
-        patch.setattr(SQLite, "prepare", lambda self: self.execute("pragma max_page_count = 1"))
+        patch.setattr(sqlite_database, "_WRITING", ("max_page_count = 1",))
         with pytest.raises(evodb.EvodbError, match="full"):
             evodb.resume(ones, db="runs.sqlite", generations=60)
     evodb.resume(ones, db="runs.sqlite")

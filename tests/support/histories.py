@@ -17,8 +17,10 @@ def history(db, run=None):
     with evodb.open(db) as store:
         run_id = store.run(run).id
         return {
-            view: store.database.rows(
-                f"select {columns} from {view} where run_id = ? order by 1, 2", run_id
+            view: list(
+                store.stream_sql(
+                    f"select {columns} from {view} where run_id = {run_id} order by 1, 2"
+                )[1]
             )
             for view, columns in _QUERIES.items()
         }

@@ -1,9 +1,10 @@
 """Small runs, and ways to look into a database, for the tests of storage and resumption."""
 
+import sqlite3
+from contextlib import closing, contextmanager
 from pathlib import Path
 
 import evodb
-from evodb.store.database import connect
 from evodb.store.schema import metadata
 
 EXPERIMENT = """
@@ -50,17 +51,36 @@ def edit(path, old, new):
     Path(path).write_text(text.replace(old, new))
 
 
-def sql(db, statement, *parameters):
-    """Run any statement, and return its rows, if it has any."""
-    with connect(db, "write") as database:
-        cursor = database.execute(statement, *parameters)
+@contextmanager
+def directly(db):
+    """A function that runs any statement, with `?` for its values, and returns any rows.
+
+    It goes straight to the driver, as another program would.
+    """
+    if "://" in str(db):
+        import psycopg
+
+        connection, mark = psycopg.connect(db, autocommit=True), "%s"
+    else:
+        connection, mark = sqlite3.connect(db, timeout=30, isolation_level=None), "?"
+
+    def execute(statement, *values):
+        statement = statement.replace("?", mark)
+        cursor = connection.execute(statement, values) if values else connection.execute(statement)
         return cursor.fetchall() if cursor.description else None
+
+    with closing(connection):
+        yield execute
+
+
+def sql(db, statement, *values):
+    with directly(db) as execute:
+        return execute(statement, *values)
 
 
 def everything(db):
     """Every row of every table."""
-    with connect(db) as database:
+    with directly(db) as execute:
         return {
-            name: sorted(database.rows(f"select * from {name}"), key=repr)
-            for name in metadata.tables
+            name: sorted(execute(f"select * from {name}"), key=repr) for name in metadata.tables
         }

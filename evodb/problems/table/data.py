@@ -1,4 +1,4 @@
-"""A table as a problem: its rows, the part that is held out, and its metric."""
+"""The rows that a formula is fitted to, and the part that is held out."""
 
 from dataclasses import dataclass, replace
 from typing import Any
@@ -6,67 +6,49 @@ from typing import Any
 import numpy as np
 from xxhash import xxh3_128
 
-from evodb.config.request import IN_PYTHON, Request
 from evodb.errors import EvodbError
-from evodb.problems.table.metrics import METRICS, Metric, OwnMetric, TableMetric
-from evodb.settings import Named, Problem, parse_named
+from evodb.settings import ProblemSettings
 from evodb.tables.dataset import Columns, Dataset, from_arrays_like
-
-TABLE_KEYS = tuple(
-    f"problem.{key}" for key in ("data", "target", "features", "ignore", "classify", "test")
-)
 
 
 @dataclass
-class Table:
+class TrainingData:
     train: Dataset
     test: Dataset | None
 
-    def digest(self) -> str:
-        digest = xxh3_128(repr(self.train.columns.names).encode())
-        for array in (self.train.inputs, self.train.target):
-            digest.update(np.ascontiguousarray(array).data)
-        return digest.hexdigest()
+    @property
+    def notes(self) -> list[str]:
+        """What was skipped, filled or encoded while reading."""
+        return self.train.notes + self.test.notes if self.test else self.train.notes
 
 
-def is_own(fitness: Named | None) -> bool:
-    """Whether a metric is the user's code."""
-    return isinstance(fitness, str) and (fitness == IN_PYTHON or ":" in fitness)
+def table_digest(train: Dataset) -> str:
+    digest = xxh3_128(repr(train.columns.names).encode())
+    for array in (train.inputs, train.target):
+        digest.update(np.ascontiguousarray(array).data)
+    return digest.hexdigest()
 
 
-def parse_metric(fitness: Named, request: Request) -> TableMetric:
-    if not is_own(fitness):
-        return parse_named(fitness, METRICS, "problem.fitness")
-    metric = request.code("problem.fitness")
-    if not isinstance(metric, Metric) or metric.direction not in ("minimize", "maximize"):
-        raise EvodbError('a metric of your own is an evodb.Metric(function, "minimize")')
-    return OwnMetric(metric)
-
-
-def has_classes(fitness: Any, classify: bool) -> bool:
-    """Whether the target is two classes, as the user says or as the metric implies."""
-    named = isinstance(fitness, str | dict) and not is_own(fitness)
-    return classify or (named and parse_named(fitness, METRICS, "problem.fitness").classes)
-
-
-def load_table(problem: Problem, request: Request) -> Table:
+def load_data(source: Any, held_out: Any, problem: ProblemSettings, classify: bool) -> TrainingData:
+    """`held_out` is None, a share of the rows, a table, or a pair of arrays."""
     from evodb.tables import prepare  # its readers are slow to import
 
-    source = request.objects.get("problem.data", problem.data)
     if isinstance(source, Dataset):
         train = source
     elif problem.target is None:
         raise EvodbError("problem.target is missing: which column is to be predicted?")
     else:
-        classify = has_classes(problem.fitness, problem.classify)
-        options = {"features": problem.features, "ignore": problem.ignore}
-        train = prepare.load(source, problem.target, classify=classify, **options)
-    if isinstance(problem.test, float):
-        return _split(train, problem.test)
-    held_out = request.objects.get("problem.test", problem.test)
+        features, ignore = problem.features, problem.ignore
+        train = prepare.load(
+            source, problem.target, classify=classify, features=features, ignore=ignore
+        )
+    if held_out is None:
+        return TrainingData(train, None)
+    if isinstance(held_out, float):
+        return _split(train, held_out)
     if isinstance(held_out, tuple):
-        return Table(train, _arrays_like(held_out, train.columns))
-    return Table(train, None if held_out is None else prepare.load_like(held_out, train.columns))
+        return TrainingData(train, _arrays_like(held_out, train.columns))
+    return TrainingData(train, prepare.load_like(held_out, train.columns))
 
 
 def _arrays_like(arrays: tuple[Any, ...], columns: Columns) -> Dataset:
@@ -79,7 +61,7 @@ def _arrays_like(arrays: tuple[Any, ...], columns: Columns) -> Dataset:
     return from_arrays_like(inputs, target, columns)
 
 
-def _split(dataset: Dataset, share: float) -> Table:
+def _split(dataset: Dataset, share: float) -> TrainingData:
     """Hold out a share of the rows, of each class if there are classes, whatever the seed."""
     target = dataset.target
     held = np.zeros(len(target), bool)
@@ -90,4 +72,4 @@ def _split(dataset: Dataset, share: float) -> Table:
             raise EvodbError(f"there are too few rows to hold out {share:g} of them")
         held[rows[:count]] = True
     train = replace(dataset, inputs=dataset.inputs[~held], target=target[~held])
-    return Table(train, Dataset(dataset.inputs[held], target[held], dataset.columns))
+    return TrainingData(train, Dataset(dataset.inputs[held], target[held], dataset.columns))

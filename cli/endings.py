@@ -1,0 +1,77 @@
+"""Says how a run ended."""
+
+import json
+import shlex
+from typing import TYPE_CHECKING, Any
+
+from .output import notice, say, shown
+
+if TYPE_CHECKING:
+    from evodb import Individual, Run
+    from evodb.launch import Outcome
+
+
+def conclude(outcome: "Outcome", file: str | None, quiet: bool) -> int:
+    """Returns the exit code."""
+    run, ending = outcome.run, outcome.ending
+    if run.failures:
+        notice(f"{run.failures:,} attempts failed; the `evaluations` view has their messages.")
+    if outcome.stopped_early:
+        notice(f"{ending.detail}\nRun {run.name} {run.status}: {run.reason}.".strip())
+        notice(f"Go on with: {_resume_command(outcome, file)}")
+        return 128 + ending.signal if ending.signal else 1
+    if quiet:
+        return 0
+    if outcome.waiting:
+        say(f"Run {run.name} is waiting for scores.", f"Next: {_command('ask', run)}")
+        return 0
+    work = f"{run.generations:,} generations, {run.individuals:,} individuals, {run.seconds:.1f} s"
+    work += f", {outcome.bytes_written / 1e6:,.1f} MB written, seed {run.seed}"
+    say(f"Run {run.name} finished ({run.reason}): {work}")
+    if run.best_id:
+        _best(run)
+        run.release()
+    return 0
+
+
+def summary(outcome: "Outcome") -> dict[str, Any]:
+    found = outcome.run.summary(with_best=outcome.reachable)
+    outcome.run.release()
+    return found
+
+
+def _best(run: "Run") -> None:
+    best, columns = run.best, run.columns()
+    say("", f"Best: individual {best.id}, born in generation {best.generation}")
+    if columns and best.formula:
+        rule = f"{columns.target} = {shown(best.formula)}"
+        if columns.labels:
+            condition = f"{shown(best.formula)} >= {run.model().problem.threshold:g}"
+            rule = f"{columns.target} is {columns.labels[1]} where {condition}"
+        say(f"  {rule}", *(f"  {part}: {shown(scores)}" for part, scores in run.scores().items()))
+        if best.pole:
+            say("  It could not be shown to be bounded and smooth between the training rows.")
+    else:
+        say(f"  {shown(best.formula or described(best), 400)}", f"  fitness: {shown(best.fitness)}")
+    if best.violation:
+        say(f"  No feasible individual was found; this one's violation is {shown(best.violation)}.")
+    several = len(run.directions) > 1
+    say("", f"Next: {_command('front' if several else 'lineage best', run)}")
+
+
+def _command(name: str, run: "Run", *arguments: str) -> str:
+    """A command about this run, ready to paste."""
+    words = [*arguments, *(["--db", run.db] if run.db != "evodb.sqlite" else [])]
+    return f"evodb {name} {shlex.join([*words, '--run', run.name])}"
+
+
+def _resume_command(outcome: "Outcome", file: str | None) -> str:
+    words = [file] if file else []
+    for key, value in outcome.request.unstored_overrides().items():
+        words += ["--set", f"{key}={json.dumps(value, ensure_ascii=False)}"]
+    return _command("resume", outcome.run, *words)
+
+
+def described(individual: "Individual") -> Any:
+    phenotype = individual.phenotype
+    return phenotype.tolist() if hasattr(phenotype, "tolist") else phenotype

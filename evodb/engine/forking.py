@@ -1,0 +1,117 @@
+"""A fork: a new run that owns a copy of another's history, and goes on under other rules."""
+
+from functools import partial
+
+from evodb.config import changes
+from evodb.config.changes import Changes
+from evodb.config.experiment import Experiment
+from evodb.config.request import Request
+from evodb.engine.driver import Driver, Observer
+from evodb.engine.registration import adopt, changed_code, description_rows
+from evodb.errors import EvodbError, listing
+from evodb.recording import platform
+from evodb.recording.fold import all_scores
+from evodb.recording.replay import ReplayedRound, replay
+from evodb.state import Memory, State
+from evodb.store import summaries, transfer
+from evodb.store.database import Database
+from evodb.store.reader import OnProgress, Reader, unwatched
+from evodb.store.rows import state_rows
+from evodb.store.runs import Note, RunRecord, RunStatus, find_run
+from evodb.strategies.base import Strategy
+from evodb.strategies.decisions import observed
+from evodb.strategies.generation import Children, Generation
+from evodb.usercode.fingerprint import SEARCH_CODE
+
+
+def fork(
+    database: Database,
+    run: str | int | None,
+    generation: int,
+    request: Request,
+    observer: Observer | None = None,
+    progress: OnProgress = unwatched,
+) -> Driver:
+    """The driver of a new run, whose history up to `generation` is that of `run`."""
+    transfer.sweep(database)
+    source = Reader(database, find_run(database, run))
+    source.progress = progress
+    source.require_generation(generation)
+    seconds = summaries.seconds_at(source, generation)
+    experiment = changes.continued(source, request, seconds)
+    rescore = _has_new_fitness(source, experiment, generation)
+    record = RunRecord(
+        name=request.overrides.get("name", ""),
+        file_settings=source.record.file_settings,
+        status=RunStatus.HIDDEN,
+        seconds=seconds,
+        forked_from=source.record.name,
+        forked_at=generation,
+    )
+    adopt(record, experiment)
+    database.transact(partial(record.insert, database))
+    try:
+        state = _state_at(source, generation, experiment, rescore)
+        record.summarise(state)
+        first_step = 1 + summaries.last_step(source, generation)
+        rows = state_rows(state) | description_rows(experiment, generation + 1, first_step, rescore)
+
+        def show() -> None:
+            find_run(database, source.record.id)  # it must not have been deleted meanwhile
+            record.status = RunStatus.INTERRUPTED
+            detail = f"from {record.forked_from}; {platform.description()}"
+            record.save(database, rows, [Note(platform.FORKED, detail)])
+
+        transfer.copy_history(database, source.record.id, record, show, progress)
+        return Driver(experiment, Reader(database, record), observer)
+    except BaseException:
+        transfer.erase(database, record.id)
+        raise
+
+
+def _has_new_fitness(source: Reader, experiment: Experiment, generation: int) -> bool:
+    changed = Changes.between(source.record.settings, experiment.tree)
+    if changed.of_genome:
+        raise EvodbError(
+            f"a fork keeps the genome ({listing(changed.of_genome)}); see evolution.start_from"
+        )
+    edited = changed_code(source.record, experiment)
+    return (
+        bool(changed.of_scoring)
+        or any(not label.startswith(SEARCH_CODE) for label in edited)
+        or generation < source.scored_from()
+        or changes.holds_out_anew(experiment.request)
+    )
+
+
+def _state_at(source: Reader, generation: int, experiment: Experiment, rescore: bool) -> State:
+    """The source's state then. The strategy's memory is learnt again from the record."""
+    has_memory = type(experiment.strategy).observe is not Strategy.observe
+    if rescore or not has_memory:
+        return replay(source, generation).state
+    learner = _Learner(source, experiment)
+    state = replay(source, generation, learner.visit, annotated=True).state
+    state.memory = learner.memory
+    return state
+
+
+class _Learner:
+    """Shows a strategy the generations that it made. Any other generation makes it forget."""
+
+    def __init__(self, source: Reader, experiment: Experiment) -> None:
+        self.source, self.experiment = source, experiment
+        self.memory: Memory = {}
+
+    def visit(self, replayed: ReplayedRound) -> None:
+        builder, attempts, experiment = replayed.builder, replayed.attempts, self.experiment
+        ranking = self.source.rules(builder.brood.generation).ranking
+        its_own = ranking.settings.evolution.strategy == experiment.settings.evolution.strategy
+        if builder.founded or not builder.size or not its_own:
+            self.memory = {}
+            return
+        state = builder.state.copy()
+        state.memory = self.memory
+        generation = Generation(experiment.genome, ranking, state, steps={})
+        scores = all_scores(state, attempts.ids, attempts.scores)
+        children = Children(generation, builder.brood, scores)
+        self.memory = observed(experiment.strategy, generation, children)

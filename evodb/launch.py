@@ -1,0 +1,146 @@
+"""The one path by which Python and the command line start, resume, fork, ask and tell."""
+
+import logging
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, TextIO
+
+from evodb.config.building import new_experiment
+from evodb.config.request import Request
+from evodb.engine import external, forking, lifecycle
+from evodb.engine.driver import Driver, Ending, Observer
+from evodb.errors import RunStopped, require
+from evodb.events import Task
+from evodb.run import Run
+from evodb.store.connecting import connect
+from evodb.store.database import Location
+from evodb.store.reader import OnProgress, Reader, unwatched
+from evodb.store.runs import RunStatus, check_name
+
+__all__ = ["Outcome", "Request", "ask", "fork", "resume", "start", "tell"]
+
+MAX_REPEATS = 100_000
+
+Scores = Iterable[tuple[int, Any]]
+
+
+@dataclass(frozen=True)
+class Outcome:
+    """A run as its driver left it."""
+
+    run: Run
+    ending: Ending
+    request: Request
+    bytes_written: int
+    waiting: Task | None  # those of the open generation that have no score
+    reachable: bool  # whether the database answered at the end
+    told: int = 0  # how many scores `tell` recorded
+
+    @property
+    def stopped_early(self) -> bool:
+        return self.ending.status not in (RunStatus.FINISHED, RunStatus.WAITING)
+
+    def candidates(self) -> list[dict[str, Any]]:
+        """Those who wait, as JSON."""
+        from evodb.tables import sheets
+
+        return sheets.candidates(self.run.encoding, self.waiting)
+
+    def write_sheet(self, stream: TextIO) -> None:
+        """Those who wait, as CSV with empty columns for their scores."""
+        from evodb.tables import sheets
+
+        sheets.write_sheet(stream, self.run.name, self.candidates(), len(self.run.directions))
+
+
+def start(
+    request: Request,
+    db: Location | None,
+    repeat: int | None = None,
+    observer: Observer | None = None,
+) -> Iterator[Outcome]:
+    """The outcome of the run, or of each of `repeat` runs. A signal ends the series."""
+    countable = repeat is None or (isinstance(repeat, int) and 1 <= repeat <= MAX_REPEATS)
+    require(countable, f"repeat is a whole number from 1 to {MAX_REPEATS:,}")
+    first = new_experiment(request)  # a faulty request is refused before a database is touched
+    check_name(first.settings.name or "")
+    for note in first.data.notes if first.data else ():
+        logging.getLogger("evodb").info("%s", note)
+    needs_earlier_run = first.settings.evolution.start_from is not None
+    with connect(db, "write" if needs_earlier_run else "create") as database:
+        for experiment in lifecycle.repeats(database, first, repeat) if repeat else [first]:
+            outcome = _driven(lifecycle.start(database, experiment, observer))
+            yield outcome
+            if outcome.ending.signal:
+                return
+
+
+def resume(
+    request: Request,
+    db: Location | None,
+    run: str | int | None,
+    accept_changes: bool,
+    observer: Observer | None = None,
+) -> Outcome:
+    with connect(db, "write") as database:
+        return _driven(lifecycle.resume(database, run, request, accept_changes, observer))
+
+
+def fork(
+    request: Request,
+    db: Location | None,
+    run: str | int | None,
+    generation: int,
+    observer: Observer | None = None,
+    progress: OnProgress = unwatched,
+) -> Outcome:
+    with connect(db, "write") as database:
+        return _driven(forking.fork(database, run, generation, request, observer, progress))
+
+
+def ask(request: Request, db: Location | None, run: str | int | None) -> Outcome:
+    """Breeds the next generation if need be, so that `waiting` is None only once it is over."""
+    with connect(db, "write") as database:
+        return _driven(external.resume_waiting(database, run, request))
+
+
+def tell(
+    request: Request, db: Location | None, run: str | int | None, scores: Scores | Path
+) -> Outcome:
+    """`scores` are pairs of an id and a score, or the file of a sheet."""
+    with connect(db, "write") as database:
+        driver = external.resume_waiting(database, run, request)
+        if isinstance(scores, Path):
+            from evodb.tables.sheets import read_scores  # its readers are slow to import
+
+            problem = driver.experiment.problem
+            scores = read_scores(scores, driver.record.name, problem.genome, problem.objectives)
+        return _outcome(driver, told=external.tell(driver, scores))
+
+
+def _driven(driver: Driver) -> Outcome:
+    driver.run()
+    return _outcome(driver)
+
+
+def _outcome(driver: Driver, told: int = 0) -> Outcome:
+    database, opened = driver.reader.database, driver.open
+    if not driver.ending.signal and (problem := database.displaced()):
+        raise RunStopped(
+            f"run {driver.record.name!r} paused: {problem}. The file holds the run so far, "
+            "so resume it wherever the file now is"
+        )
+    primitives = driver.experiment.genome.own_primitives
+    reader = Reader(database.another_reader(), driver.record, primitives)
+    reader.checkpoint = driver.state.dump()
+    database.unlock(driver.record.id)
+    return Outcome(
+        run=Run(reader),
+        ending=driver.ending,
+        request=driver.experiment.request,
+        bytes_written=driver.bytes_written,
+        waiting=opened.task[opened.unscored] if opened else None,
+        reachable=not database.abandoned,
+        told=told,
+    )

@@ -1,0 +1,29 @@
+"""A Python function as the problem."""
+
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+from evodb.evaluation.executors import Executor
+from evodb.evaluation.function import FunctionFitness
+from evodb.genomes.base import Genome
+from evodb.problems.base import Problem
+from evodb.settings import Settings
+
+
+class FunctionProblem(Problem):
+    scores_in_processes = True
+
+    def __init__(
+        self, settings: Settings, genome: Genome, function: Callable[..., Any], dask: Any
+    ) -> None:
+        super().__init__(settings, genome)
+        self.function, self.dask = function, dask
+
+    def code(self) -> list[Any]:
+        return [self.function, *super().code()]
+
+    def executor(self, attempts_folder: Path) -> Executor:
+        batch, seed = self.settings.problem.batch, self.settings.seed
+        fitness = FunctionFitness(self.function, self.genome, self.objectives, batch, seed)
+        return self._on_workers(fitness, self.dask)

@@ -1,0 +1,59 @@
+"""A table, with a metric, as the problem."""
+
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+from evodb.evaluation.executors import Executor
+from evodb.gep.chromosome import GEP
+from evodb.operators.base import Variation
+from evodb.operators.ranking import Ranking
+from evodb.problems.base import Problem
+from evodb.problems.table.data import TrainingData, table_digest
+from evodb.problems.table.executor import TableExecutor
+from evodb.problems.table.metrics import OwnMetric, TableMetric
+from evodb.problems.table.scoring import TableScorer
+from evodb.problems.table.tuning import TuneConstants
+from evodb.settings import Settings
+from evodb.tables.dataset import Dataset
+
+
+class TableProblem(Problem):
+    genome: GEP
+
+    def __init__(
+        self, settings: Settings, genome: GEP, data: TrainingData, metric: TableMetric
+    ) -> None:
+        super().__init__(settings, genome)
+        self.data, self.metric = data, metric
+
+    @cached_property
+    def table_scorer(self) -> TableScorer:
+        train = self.data.train
+        return TableScorer(train.inputs, train.target, self.genome, self.metric, self.settings)
+
+    @property
+    def width(self) -> int:
+        return self.table_scorer.width
+
+    def ranking(self) -> Ranking:
+        ideal, tolerance = self.metric.perfection(self.data.train.target)
+        return Ranking(self.settings, ideal, tolerance)
+
+    def datasets(self) -> dict[str, Dataset]:
+        train, test = self.data.train, self.data.test
+        return {"train": train, "test": test} if test else {"train": train}
+
+    def code(self) -> list[Any]:
+        own = [self.metric.metric.function] if isinstance(self.metric, OwnMetric) else []
+        return own + super().code()
+
+    def _data(self) -> dict[str, Any]:
+        return {"table": table_digest(self.data.train)}
+
+    def bind_tuning(self, tuning: Variation) -> None:
+        if isinstance(tuning, TuneConstants):  # or else the user has an operator of that name
+            tuning.bind(self.table_scorer)
+
+    def executor(self, attempts_folder: Path) -> Executor:
+        return self._cached(TableExecutor(self.table_scorer))

@@ -1,0 +1,149 @@
+"""Where a brood grows, one recorded operation at a time: live, on resume and in replay alike."""
+
+from collections.abc import Mapping
+
+import numpy as np
+
+from evodb.arrays import NO_INTS, Array, Ints, first_true, starts
+from evodb.errors import DamageError
+from evodb.events import EXPRESSED, PARTNER, ROW, SITE_COLUMNS, Brood, Effect, Operations, Step
+from evodb.genomes.base import Genome
+from evodb.genomes.effects import MisfitError
+from evodb.genomes.tracer import Inheritance
+from evodb.state import State
+
+_NO_PAIRS = np.empty((0, 2), np.int64)
+
+
+class BroodBuilder:
+    """Starts from `founders`, or from copies of `parent_ids`, of which `size` are children."""
+
+    def __init__(
+        self,
+        genome: Genome,
+        state: State,
+        parent_ids: Ints,
+        size: int,
+        founders: Array | None = None,
+    ) -> None:
+        self.state, self.size, self.founded = state, size, founders is not None
+        if founders is None:
+            self.parent_rows = state.population.ids.searchsorted(parent_ids)
+            self.genomes = state.population.genomes.take(self.parent_rows, axis=0, mode="clip")
+        else:
+            self.genomes = founders
+        self.tracer = genome.tracer(self.genomes)
+        self.declared = _NO_PAIRS  # rows of (child, parent) that labels cannot show
+        self.brood = Brood(
+            generation=state.generation + 1,
+            first_id=state.next_id,
+            parent_ids=parent_ids,
+            genomes=self.genomes[:size],
+            operations=[],
+            second_parent_ids=NO_INTS,
+            further_parents=_NO_PAIRS,
+        )
+
+    def apply(self, operations: Operations, step: Step) -> None:
+        if len(self.genomes) > self.size:  # nothing happens to a donor
+            operations = operations[: operations.sites[:, ROW].searchsorted(self.size)]
+        if not len(operations.sites):
+            return
+        operations.step = step.number
+        self.brood.operations.append(operations)
+        if not self.founded:
+            self.tracer.follow(operations, step)
+        self.tracer.carry_out(operations)
+
+    def set(self, rows: Ints, genomes: Array, step: Step) -> None:
+        """Give these children whole new genomes. The loci that differ are what is recorded."""
+        changed = genomes != self.genomes[rows]
+        sites = np.zeros((len(rows), SITE_COLUMNS), np.int64)
+        sites[:, ROW], sites[:, PARTNER] = rows, -1
+        offsets, loci = starts(changed.sum(axis=1)), changed.nonzero()[1].copy()
+        self.apply(Operations(Effect.SET, sites, offsets, loci, genomes[changed]), step)
+
+    def finish(self) -> Brood:
+        """The brood, once every operation has been applied."""
+        brood = self.brood
+        if self.founded:
+            brood.second_parent_ids = np.zeros(self.size, np.int64)
+            return brood
+        parents = self.tracer.other_parents(self.size, brood.parent_ids, brood.first_id)
+        brood.second_parent_ids, brood.further_parents = parents
+        if len(self.declared):
+            _add_parents(brood, self.declared)
+        return brood
+
+    def inheritance(self) -> Inheritance:
+        if self.founded:
+            return self.tracer.founding(self.size)
+        tags = self.state.population.tags
+        return self.tracer.inheritance(self.size, tags, self.parent_rows, self.brood.first_id)
+
+
+def _other_parents(brood: Brood) -> Ints:
+    """Rows of (child, parent) for every parent but the first."""
+    second = np.column_stack((brood.ids, brood.second_parent_ids))
+    return np.concatenate((second[brood.second_parent_ids != 0], brood.further_parents))
+
+
+def _add_parents(brood: Brood, pairs: Ints) -> None:
+    children, parents = np.concatenate((_other_parents(brood), pairs)).T
+    rows = children - brood.first_id
+    keys = (rows * brood.first_id + parents)[parents != brood.parent_ids[rows]]
+    rows, parents = np.divmod(np.unique(keys), brood.first_id)  # by child, then by parent
+    lowest = np.diff(rows, prepend=-1) > 0
+    brood.second_parent_ids[rows[lowest]] = parents[lowest]
+    brood.further_parents = np.column_stack((rows + brood.first_id, parents))[~lowest]
+
+
+def regrown(genome: Genome, state: State, stored: Brood, steps: Mapping[int, Step]) -> BroodBuilder:
+    """Breed a recorded brood again, and check that it comes out as it was stored."""
+    generation, parent_ids, size = stored.generation, stored.parent_ids, len(stored.genomes)
+
+    def damage(row: int, problem: str) -> DamageError:
+        return DamageError(generation, stored.first_id + min(int(row), size - 1), problem)
+
+    if (generation, stored.first_id) != (state.generation + 1, state.next_id):
+        raise DamageError(state.generation + 1, None, "its record is missing")
+    founders = stored.genomes.copy() if size and parent_ids[0] <= 0 else None
+    builder = BroodBuilder(genome, state, parent_ids, size, founders)
+    builder.brood.annotations = stored.annotations
+    stated = _expressed_marks(stored)  # growing marks the operations afresh
+    if builder.founded:  # founders are stored as repair left them
+        builder.finish().operations = stored.operations
+    else:
+        strangers = state.population.ids.take(builder.parent_rows, mode="clip") != parent_ids
+        if (row := first_true(strangers)) is not None:
+            raise damage(row, f"its parent {parent_ids[row]} was not in the population")
+        try:
+            _apply_stored(builder, stored, steps)
+        except MisfitError as error:
+            raise damage(error.row, "one of its operations does not fit its genome") from None
+    grown = builder.brood
+    if not np.array_equal(grown.genomes, stored.genomes):
+        row = int((grown.genomes != stored.genomes).any(axis=1).argmax())
+        raise damage(row, "its parents and operations do not give its stored genome")
+    if stated != _expressed_marks(stored):
+        raise DamageError(generation, None, "an operation is wrongly marked as expressed")
+    if (row := first_true(grown.second_parent_ids != stored.second_parent_ids)) is not None:
+        raise damage(row, "its parents are not those of its operations")
+    if not np.array_equal(grown.further_parents, stored.further_parents):
+        raise DamageError(generation, None, "its further parents are not those of its operations")
+    return builder
+
+
+def _apply_stored(builder: BroodBuilder, stored: Brood, steps: Mapping[int, Step]) -> None:
+    for operations in stored.operations:
+        builder.apply(operations, steps[operations.step])
+    if stored.has_declared_parents:
+        builder.declared = _other_parents(stored)
+        _, parents = builder.declared.T
+        if not np.isin(parents, builder.state.population.ids).all():
+            raise DamageError(stored.generation, None, "a parent was not in the population")
+    builder.finish()
+
+
+def _expressed_marks(brood: Brood) -> list[bytes]:
+    return [operations.sites[:, EXPRESSED].tobytes() for operations in brood.operations]

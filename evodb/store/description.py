@@ -1,0 +1,52 @@
+"""The rows that say what a run is, which are written when it starts or forks."""
+
+from collections.abc import Mapping, Sequence
+
+import msgspec
+import numpy as np
+
+from evodb.events import Step
+from evodb.genomes.base import Genome
+from evodb.settings import Tree, to_json
+from evodb.store.columns import Tables, by_column
+from evodb.store.reader import Rules
+from evodb.tables.dataset import Dataset
+from evodb.text import storable
+
+
+def rules_rows(rules: Rules, settings: Tree, steps: Sequence[Step]) -> Tables:
+    ranking = rules.ranking
+    regime = {
+        "generation": [rules.generation],
+        "settings": [to_json(settings)],
+        "ideal": [None if ranking.ideal is None else float(ranking.ideal)],
+        "tolerance": [float(ranking.tolerance)],
+        "rescore": [int(rules.rescore)],
+        "recipe": [rules.recipe and msgspec.json.encode(rules.recipe).decode()],
+    }
+    names = ("step", "generation", "operator", "effect", "mutates")
+    rows = [
+        (
+            step.number,
+            rules.generation,
+            storable(step.operator),
+            int(step.effect),
+            int(step.mutates),
+        )
+        for step in steps
+    ]
+    return {"regimes": regime, "steps": by_column(names, rows)}
+
+
+def symbol_rows(genome: Genome) -> Tables:
+    named = [(code, storable(str(value))) for code, value in enumerate(genome.coded_values)]
+    return {"symbols": by_column(("code", "name"), named)}
+
+
+def dataset_rows(generation: int, datasets: Mapping[str, Dataset]) -> Tables:
+    rows = [
+        (generation, part, position, np.asarray(column, "<f8").tobytes())
+        for part, dataset in datasets.items()
+        for position, column in enumerate((*dataset.inputs.T, dataset.target))
+    ]
+    return {"datasets": by_column(("generation", "part", "position", "cells"), rows)}

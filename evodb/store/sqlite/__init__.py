@@ -1,0 +1,1 @@
+"""SQLite: one file, which only a process without user code ever opens."""

@@ -1,0 +1,292 @@
+"""A SQLite file, in WAL mode unless it lies on a network file system."""
+
+import logging
+import shutil
+import sqlite3
+import time
+from collections.abc import Callable, Iterator, Mapping
+from functools import lru_cache
+from pathlib import Path
+from typing import Any
+from weakref import WeakSet
+
+import numpy as np
+from sqlalchemy import LargeBinary, Select, Table, cast, column, func, select, table
+
+from evodb.errors import EvodbError
+from evodb.store.columns import Blobs, ColumnValues
+from evodb.store.database import PAGE_ROWS, Database, DatabaseFailure, Mode, Result
+from evodb.store.sqlite import files, packing
+from evodb.store.sqlite.link import Link, LinkLost
+from evodb.store.sqlite.locks import RunLocks
+
+_PAGE_BYTES = 65536  # large pages make for fewer writes, and keep long genomes off overflow pages
+_LOG_BYTES = 16 << 20
+_SETTLING_SECONDS = 5.0  # that a writer waits for readers, to empty the log
+_PROBING_SECONDS = 2.0
+
+# Against power cuts: EXTRA also syncs the folder once a rollback journal is gone, and on macOS
+# only F_FULLFSYNC reaches the disk. Readers need them too, since the last one empties the log.
+_DURABLE = ("synchronous = extra", "fullfsync = on")
+_READING = ("query_only = on",)
+_WRITING = (
+    "busy_timeout = 20",  # SQLite's own wait backs off until a busy neighbour always wins
+    f"page_size = {_PAGE_BYTES}",
+    f"wal_autocheckpoint = {_LOG_BYTES // _PAGE_BYTES}",
+    f"journal_size_limit = {8 * _LOG_BYTES}",
+    f"cache_size = {-2 * _LOG_BYTES // 1024}",
+)
+_NAMES = select(table("sqlite_master", column("name")).c.name)
+
+_readers: WeakSet["SQLite"] = WeakSet()
+
+
+class SQLite(Database):
+    dialect = "sqlite"
+    engine_url = "sqlite://"
+    driver_error = sqlite3.Error
+    begin_writing = "begin immediate"
+    begin_reading = "begin"
+
+    def __init__(self, path: str, mode: Mode) -> None:
+        if path == ":memory:":
+            raise EvodbError("a run is recorded in a file, not in :memory:; give a path")
+        self.file = files.DatabaseFile(Path(path).expanduser().resolve())
+        super().__init__(label=path, location=str(self.file.path), mode=mode)
+        if mode == "write":
+            self._require_file()
+        if self.file.path.is_dir() or (mode == "create" and not self.file.path.parent.is_dir()):
+            raise EvodbError(f"{path} is not a file in a folder that exists")
+        self.locks = RunLocks(self.file.path)
+        self._access = files.READ_WRITE
+        self._version: object = None  # of the file, when a connection without locks was opened
+        self._identities: dict[Path, files.Identity] = {}
+        self._unsettled = False  # whether the log may hold commits of ours
+        if mode == "read":
+            _readers.add(self)
+        else:
+            self._make_way()
+
+    def another_reader(self) -> "SQLite":
+        reader = SQLite(self.location, "read")
+        reader.label = self.label
+        return reader
+
+    def _require_file(self) -> None:
+        if not self.file.path.exists():
+            raise EvodbError(f"there is no database at {self.label}; choose one with --db")
+
+    def _make_way(self) -> None:
+        """Refuse to write a file whose log could be split between two names."""
+        try:
+            if self.mode == "create":
+                self.file.create()
+        except OSError as error:
+            raise EvodbError(f"cannot make {self.label}: {error.strerror}") from None
+        if not self.file.writable():
+            raise EvodbError(f"{self.label} or its folder is read-only; see `evodb db copy`")
+        if problem := self.displaced():
+            raise EvodbError(problem)
+        self.file.remove_foreign_side_files()
+        identity = files.identity(self.file.path)
+        for reader in list(_readers):
+            if identity in reader._identities.values():
+                reader.release()
+        deadline = time.monotonic() + _PROBING_SECONDS
+        while self._open_under_another_name():
+            if time.monotonic() > deadline:
+                raise EvodbError(f"{self.label} is still in use under another name; end that first")
+            time.sleep(0.02)
+
+    def _open_under_another_name(self) -> bool:
+        """Each connection to a file in WAL mode locks it, and has the log beside its own name."""
+        if self.file.log.exists() or files.on_network(self.file.path):
+            return False
+        try:
+            pragmas = ("busy_timeout = 0", "locking_mode = exclusive", "schema_version")
+            Link(f"{self.file.path.as_uri()}?mode=rw", pragmas, None).close()
+        except sqlite3.Error as error:
+            return _is_busy(error) and not Path(f"{self.file.path}-journal").exists()
+        return False
+
+    def open_driver(self) -> Link:
+        self._require_file()
+        identity = files.identity(self.file.path)
+        if self.mode == "read":
+            self._version = self.file.version()
+            self._access = self.file.reading_access()
+        elif self._identities.get(self.file.path, identity) != identity:
+            raise EvodbError(self.displaced())
+        self._identities = {self.file.path: identity}
+        return Link(
+            f"{self.file.path.as_uri()}?{self._access.options}",
+            self._access.pragmas + (_READING if self.mode == "read" else _WRITING) + _DURABLE,
+            self.file.path if self.mode == "read" else None,
+        )
+
+    def connection_lost(self) -> bool:
+        changed = not self._access.locks and self.file.version() != self._version
+        return changed or super().connection_lost()
+
+    def check_answer(self) -> None:
+        if not self._access.locks and self.connection_lost():
+            raise LinkLost("its owner changed it while it was being read; ask again")
+
+    def interrupt_driver(self) -> None:
+        self.driver.interrupt()
+
+    def explained(self, error: Exception) -> DatabaseFailure:
+        name = getattr(error, "sqlite_errorname", "")
+        if name == "SQLITE_NOTADB":
+            return DatabaseFailure(self.not_evodb(), error)
+        if name.startswith("SQLITE_CORRUPT"):
+            return DatabaseFailure(f"{self.label} is damaged or cut short ({error})", error)
+        if self.mode != "read" and (problem := self.displaced()):
+            return DatabaseFailure(problem, error)
+        return super().explained(error)
+
+    def close(self) -> None:
+        try:
+            self.settle()
+        finally:
+            super().close()
+            self.locks.release_all()
+
+    def table_names(self) -> list[str]:
+        names = [name for (name,) in self.rows(_NAMES)]
+        if not names and self.file.path.stat().st_size == 1:  # SQLite takes that for empty
+            raise EvodbError(self.not_evodb())
+        return names
+
+    def prepare(self) -> None:
+        if files.on_network(self.file.path):
+            self.command("pragma journal_mode = delete")
+        elif not self.table_names():
+            self.command("pragma journal_mode = wal")
+
+    def is_passing(self, error: Exception) -> bool:
+        return _is_busy(error) or super().is_passing(error)
+
+    def transact(self, work: Callable[[], Result]) -> Result:
+        self._unsettled = True
+        result = super().transact(work)
+        self._identities = self.file.identities() | self._identities
+        return result
+
+    def displaced(self) -> str | None:
+        for path, identity in self._identities.items():
+            if files.identity(path) != identity:
+                return f"{path} was moved, removed or replaced while it was being written"
+        if self.file.has_other_names():
+            return (
+                f"{self.label} has a second name (a hard link), under which SQLite would keep "
+                "another log; remove that name, or work on a copy"
+            )
+        return None
+
+    def settle(self) -> None:
+        if not self._unsettled or self.abandoned:
+            return
+        self._unsettled = False
+        deadline = time.monotonic() + _SETTLING_SECONDS
+        try:
+            while time.monotonic() < deadline:
+                ((busy, logged, moved),) = self.command("pragma wal_checkpoint(truncate)")
+                if not busy or 0 <= logged == moved:
+                    return
+                time.sleep(0.01)
+            cause = "a reader holds an older state of it"
+        except EvodbError as error:
+            cause = str(error)
+        logging.getLogger("evodb").warning(
+            "The latest rows of %s are still in %s, so copy it with `evodb db copy`: %s.",
+            self.label,
+            self.file.log.name,
+            cause,
+        )
+
+    def insert(self, table: Table, columns: ColumnValues) -> None:
+        with self.using_driver() as link:
+            packing.insert(link, table.name, columns)
+
+    def columns(self, statement: Select[Any], parameters: Mapping[str, Any]) -> dict[str, Any]:
+        (row,) = self.rows(_concatenated(statement), parameters)
+        values, found = iter(row), {}
+        for each in statement.selected_columns:
+            if each.type.python_type is float:
+                count, not_zero = next(values), next(values)
+                found[each.name] = (
+                    self._floats(statement, each.name, parameters) if not_zero else np.zeros(count)
+                )
+            elif each.type.python_type is bytes:
+                data = np.frombuffer(next(values) or b"", np.uint8)
+                found[each.name] = Blobs.joined(data, _integers(next(values)))
+            else:
+                found[each.name] = _integers(next(values))
+        return found
+
+    def _floats(self, statement: Select[Any], name: str, parameters: Mapping[str, Any]) -> Any:
+        sql = self.literal(_one_column(statement, name).params(parameters))
+
+        def read() -> bytes:
+            with self.using_driver() as link:
+                return bytes(link.call("floats", sql, ()))
+
+        return np.frombuffer(self.patiently(read)).copy()
+
+    def pages(self, sql: str) -> Iterator[list[Any]]:
+        try:
+            with self.using_driver() as link:
+                page = link.call("query", sql)
+            yield page
+            while page:
+                with self.using_driver() as link:
+                    page = link.call("fetch", PAGE_ROWS)
+                yield page
+        except DatabaseFailure as failure:
+            reason = str(failure.cause)
+            denied = "authoriz" in reason or "readonly" in reason
+            raise EvodbError("`sql` only reads" if denied else f"SQL: {reason}") from None
+
+    def lock(self, run_id: int) -> bool:
+        return self.locks.acquire(run_id)
+
+    def unlock(self, run_id: int) -> None:
+        self.locks.release(run_id)
+
+    def locked(self, run_id: int) -> bool:
+        return self.locks.held(run_id)
+
+    def size(self) -> int:
+        ((pages, page_bytes),) = self.command("select * from pragma_page_count, pragma_page_size")
+        return int(pages * page_bytes)
+
+    def room(self) -> float:
+        return shutil.disk_usage(self.file.path.parent).free
+
+
+def _is_busy(error: Exception) -> bool:
+    return getattr(error, "sqlite_errorname", "").startswith(("SQLITE_BUSY", "SQLITE_PROTOCOL"))
+
+
+def _integers(text: str | None) -> Any:
+    return np.fromstring(text or "", np.int64, sep=",")
+
+
+@lru_cache(256)
+def _concatenated(statement: Select[Any]) -> Select[Any]:
+    """One string for each column, which NumPy parses several times quicker than it takes rows."""
+    parts: list[Any] = []
+    for each in statement.selected_columns:
+        if each.type.python_type is float:  # as text it would lose digits
+            parts += [func.count(), func.count(func.nullif(each.is_(0), 1))]
+        elif each.type.python_type is bytes:
+            parts.append(cast(func.group_concat(each, ""), LargeBinary))
+            parts.append(func.group_concat(func.length(cast(each, LargeBinary))))
+        else:
+            parts.append(func.group_concat(each))
+    return statement.with_only_columns(*parts, maintain_column_froms=True)
+
+
+def _one_column(statement: Select[Any], name: str) -> Select[Any]:
+    return statement.with_only_columns(statement.selected_columns[name])

@@ -1,0 +1,1 @@
+"""Who is born, and who stays. Each strategy is one file; see `base.Strategy`."""

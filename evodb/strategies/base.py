@@ -1,0 +1,86 @@
+"""The seam behind which every search sits."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import ClassVar
+
+import numpy as np
+from numpy.random import Generator
+
+from evodb.arrays import NO_INTS, Flags, Ints
+from evodb.events import Effect
+from evodb.genomes.base import Genome
+from evodb.operators.base import Variation
+from evodb.recording.brood import BroodBuilder
+from evodb.settings import Settings, Tree
+from evodb.state import Memory
+from evodb.strategies.generation import Children, Generation
+
+STRATEGIES: dict[str, type["BuiltIn"]] = {}
+
+
+class Strategy:
+    """Decides who is born and who stays. Subclass it, name its `steps`, and write `propose`.
+
+    A run must resume as if it had never stopped. So draw only from `rng`, and keep nothing in the
+    object that changes: what a strategy learns, it returns from `observe`.
+    """
+
+    steps: Sequence[str] = ()  # the ways in which it makes a child, as `origin` will name them
+
+    def propose(self, generation: Generation, rng: Generator) -> BroodBuilder:
+        """Make the generation's children, with `generation.children(...)`."""
+        raise NotImplementedError
+
+    def survivors(self, generation: Generation, children: Children) -> Flags:
+        """Whether each member, and then each child, stays. By default the best do."""
+        costs = np.concatenate((children.member_costs, children.costs))
+        stay = np.zeros(len(costs), bool)
+        stay[costs.argsort(kind="stable")[: generation.size]] = True
+        return stay
+
+    def observe(self, generation: Generation, children: Children) -> Memory:
+        """What the next generation gets as its `memory`: a dict of arrays of numbers."""
+        return generation.memory
+
+    # Few strategies need to change what follows.
+
+    def step_effects(self) -> Mapping[str, tuple[Effect, bool]]:
+        """For each step, its effect, and whether the values that it writes are mutations."""
+        return dict.fromkeys(self.steps, (Effect.SET, True))
+
+    def rescored(self, generation: Generation) -> Ints:
+        """Under `rescore`, the rows of the members that are scored again."""
+        return np.arange(len(generation.ids))
+
+    def returning(self, generation: Generation) -> Ints:
+        """The ids of those that come back from the archive of the best ever."""
+        return NO_INTS
+
+    @property
+    def step_size(self) -> int | None:
+        """The number of children, if a generation is a small step in which most members stay."""
+        return None
+
+
+@dataclass(frozen=True)
+class Setup:
+    """What a built-in strategy is made from."""
+
+    settings: Settings
+    genome: Genome
+    parameters: Tree  # its own, from `strategy = { name = ..., ... }`
+    operators: Mapping[str, Variation]
+
+
+class BuiltIn(Strategy):
+    """A strategy that settings can name. Its constructor refuses a problem that it cannot solve."""
+
+    name: ClassVar[str]
+    uses_operators: ClassVar[bool] = False  # and selection, elites and the like
+
+    def __init_subclass__(cls) -> None:
+        STRATEGIES[cls.name] = cls
+
+    def __init__(self, setup: Setup) -> None:
+        raise NotImplementedError

@@ -1,0 +1,135 @@
+"""The decisions of one generation: what every strategy shares, and where each is asked."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+import numpy as np
+
+from evodb.arrays import NO_INTS, Array, Flags, Floats, Ints
+from evodb.errors import EvodbError, require
+from evodb.events import FITNESS, Brood, Founding, Step
+from evodb.genomes.base import Genome
+from evodb.operators.base import Variation
+from evodb.randomness import breeding_stream
+from evodb.recording.brood import BroodBuilder
+from evodb.state import Memory, State
+from evodb.store.reader import Rules
+from evodb.strategies.base import Strategy
+from evodb.strategies.generation import Children, Generation
+from evodb.strategies.survival import not_culled
+
+REPAIR = "repair"  # the step that follows those of any strategy
+YOUTH = 100  # generations from each start, over which `early_pressure` fades away
+
+
+@dataclass(frozen=True)
+class Breeding:
+    """What stays the same from one generation to the next."""
+
+    strategy: Strategy
+    genome: Genome
+    rules: Rules
+    steps: Mapping[str, Step]
+    seeds: Array
+    repair: Variation | None
+
+
+class Decisions:
+    """For the generation after `state`. Only `breed` draws random numbers."""
+
+    def __init__(self, breeding: Breeding, state: State) -> None:
+        self.breeding, self.state, rules = breeding, state, breeding.rules
+        self.evolution = evolution = rules.ranking.settings.evolution
+        self.generation = Generation(breeding.genome, rules.ranking, state, breeding.steps)
+        number = self.generation.number
+        # A fork under a new fitness first spends a generation on scoring what it inherited.
+        self.catching_up = rules.rescore and 0 < rules.generation == number
+        self.founding = not self.catching_up and (number == 0 or self._stalled())
+        self.returns: Ints = NO_INTS
+        self.rescored: Ints = NO_INTS  # rows of the population
+        if self.catching_up:
+            self.rescored = np.arange(len(state.population))
+        elif not self.founding:
+            self.returns = breeding.strategy.returning(self.generation)
+            if evolution.rescore:
+                self.rescored = breeding.strategy.rescored(self.generation)
+
+    def _stalled(self) -> bool:
+        state, evolution = self.state, self.evolution
+        if not evolution.restart_after:
+            return False
+        # While early pressure holds formulas back, a lack of progress means nothing.
+        grown = state.epoch_start + YOUTH if evolution.early_pressure else state.epoch_start
+        return state.generation - max(state.epoch_generation, grown) >= evolution.restart_after
+
+    def breed(self) -> BroodBuilder:
+        breeding, state, genome = self.breeding, self.state, self.breeding.genome
+        if self.catching_up:
+            builder = BroodBuilder(genome, state, NO_INTS, 0)
+            builder.finish()
+            return builder
+        seed = breeding.rules.ranking.settings.seed
+        rng = breeding_stream(seed, self.generation.number, state.draws)
+        if self.founding:
+            builder = self._founders(genome.random(rng, self.evolution.population))
+        else:
+            builder = breeding.strategy.propose(self.generation, rng)
+            if not (isinstance(builder, BroodBuilder) and builder.state is state):
+                raise EvodbError("a strategy's propose must return generation.children(...)")
+        if breeding.repair and (repairs := breeding.repair.draw(rng, genome, builder.genomes)):
+            builder.apply(repairs, breeding.steps[REPAIR])
+        builder.finish()
+        return builder
+
+    def _founders(self, genomes: Array) -> BroodBuilder:
+        origins, seeds = np.full(len(genomes), int(Founding.DRAWN)), self.breeding.seeds
+        if self.state.next_id == 1:
+            genomes[: len(seeds)], origins[: len(seeds)] = seeds, Founding.SEEDED
+        return BroodBuilder(self.breeding.genome, self.state, origins, len(genomes), genomes)
+
+    def survivors(self, brood: Brood, scores: Floats) -> tuple[Flags, Memory]:
+        """Who stays, given the latest scores of the population and then of its children; and
+        what the strategy now remembers."""
+        elders, strategy = len(self.state.population), self.breeding.strategy
+        if self.catching_up:
+            return np.ones(elders, bool), {}
+        memory: Memory = {}
+        if self.founding:
+            stay = not_culled(scores, self.breeding.rules.ranking)
+            stay[:elders] = False
+            if self.generation.number == 0:
+                return stay & self._viable(scores[stay, FITNESS]), memory
+        else:
+            children = Children(self.generation, brood, scores)
+            stay = np.array(strategy.survivors(self.generation, children))
+            if stay.dtype != bool or stay.shape != (len(scores),):
+                raise EvodbError(
+                    "a strategy's survivors is a bool for each member, then each child"
+                )
+            memory = observed(strategy, self.generation, children)
+        if not np.count_nonzero(stay):  # the population outlives a brood that is culled whole
+            stay[:elders] = True
+        return stay, memory
+
+    def _viable(self, fitness: Floats) -> bool:
+        scored = fitness[~np.isnan(fitness)]
+        may_redraw = self.state.draws < self.evolution.redraws
+        maximising = self.breeding.rules.ranking.signs[0] < 0
+        if self.breeding.genome.zero_is_unviable and maximising and may_redraw:
+            return bool(scored.any())
+        return len(scored) > 0
+
+
+def observed(strategy: Strategy, generation: Generation, children: Children) -> Memory:
+    """A strategy's memory, in the very form in which a checkpoint would give it back."""
+    returned = strategy.observe(generation, children)
+    if not isinstance(returned, dict):
+        raise EvodbError("a strategy's observe must return a dict of arrays")
+    memory = {}
+    for name, value in returned.items():
+        memory[name] = np.array(value)
+        storable = (
+            isinstance(name, str) and name.isidentifier() and memory[name].dtype.kind in "biuf"
+        )
+        require(storable, f"a strategy's memory holds numbers under plain names, unlike {name!r}")
+    return memory

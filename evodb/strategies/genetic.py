@@ -1,0 +1,116 @@
+"""The genetic algorithm: select parents, vary copies of them, and choose survivors."""
+
+from collections.abc import Mapping
+from typing import NamedTuple
+
+import numpy as np
+from msgspec import Struct
+from numpy.random import Generator
+
+from evodb.arrays import NO_INTS, Flags, Floats, Ints
+from evodb.errors import require
+from evodb.events import SIZE, Effect
+from evodb.operators.selection import SELECTIONS, ByScore
+from evodb.recording.brood import BroodBuilder
+from evodb.settings import parse, parse_named
+from evodb.strategies.base import BuiltIn, Setup
+from evodb.strategies.decisions import YOUTH
+from evodb.strategies.generation import Children, Generation
+from evodb.strategies.survival import SURVIVALS, elites, not_culled
+
+
+class _Plan(NamedTuple):
+    """What follows from a generation's members alone."""
+
+    generation: Generation
+    costs: Floats  # for selection
+    protected: Ints  # the rows of the elites
+    returning: Ints
+
+
+class Genetic(BuiltIn):
+    name = "genetic"
+    uses_operators = True
+
+    def __init__(self, setup: Setup) -> None:
+        parse(setup.parameters, Struct, "evolution.strategy.")  # its settings are keys of their own
+        self.evolution = evolution = setup.settings.evolution
+        self.operators = setup.operators
+        self.selection = parse_named(evolution.selection, SELECTIONS, "evolution.selection")
+        self.survival = SURVIVALS[evolution.survivors](evolution)
+        self._latest_plan: _Plan | None = None
+        require(
+            evolution.elites < evolution.population,
+            "evolution.elites must be fewer than the population",
+        )
+        require(
+            len(setup.settings.problem.directions) == 1 or not isinstance(self.selection, ByScore),
+            "several objectives need selection by tournament or by rank",
+        )
+        self.survival.check()
+
+    def step_effects(self) -> Mapping[str, tuple[Effect, bool]]:
+        return {name: (each.effect, each.mutates) for name, each in self.operators.items()}
+
+    @property
+    def step_size(self) -> int | None:
+        return self.survival.children(0) if self.survival.steady else None
+
+    def propose(self, generation: Generation, rng: Generator) -> BroodBuilder:
+        plan, genome = self._plan(generation), generation.genome
+        size = self.survival.children(len(plan.protected) + len(plan.returning))
+        # An only child needs a second copy, the donor, to recombine with.
+        parent_ids = self._parents(plan, rng, max(size, 2))
+        builder = BroodBuilder(genome, generation.state, parent_ids, size)
+        for name, operator in self.operators.items():
+            if operations := operator.draw(rng, genome, builder.genomes):
+                builder.apply(operations, generation.steps[name])
+        return builder
+
+    def survivors(self, generation: Generation, children: Children) -> Flags:
+        elders, protected = len(generation.state.population), self._plan(generation).protected
+        return self.survival.stay(children.all_scores, elders, protected, generation.ranking)
+
+    def rescored(self, generation: Generation) -> Ints:
+        if self.survival.elders_compete:
+            return super().rescored(generation)
+        return np.sort(self._plan(generation).protected)
+
+    def returning(self, generation: Generation) -> Ints:
+        return self._plan(generation).returning
+
+    def _plan(self, generation: Generation) -> _Plan:
+        if self._latest_plan and self._latest_plan.generation is generation:
+            return self._latest_plan
+        evolution, state, costs = self.evolution, generation.state, self._costs(generation)
+        protected = returning = NO_INTS
+        if evolution.elite_interval == 1:
+            protected = elites(costs, evolution.elites)
+        elif generation.number % evolution.elite_interval == 0:
+            archive = state.archive[: evolution.elites]
+            best_ever = archive.ids[not_culled(archive.scores, generation.ranking)]
+            protected = np.isin(state.population.ids, best_ever).nonzero()[0]
+            returning = np.setdiff1d(best_ever, state.population.ids)
+        self._latest_plan = _Plan(generation, costs, protected, returning)
+        return self._latest_plan
+
+    def _costs(self, generation: Generation) -> Floats:
+        costs, state = generation.costs, generation.state
+        youth = 1 - (generation.number - state.epoch_start) / YOUTH
+        if self.evolution.early_pressure and youth > 0:
+            sizes = state.population.scores[:, SIZE]
+            pressure = np.minimum(self.evolution.early_pressure * youth * sizes, 100)
+            costs *= np.exp(np.where(costs > 0, pressure, -pressure))
+        return costs
+
+    def _parents(self, plan: _Plan, rng: Generator, count: int) -> Ints:
+        population, ranking = plan.generation.state.population, plan.generation.ranking
+        ids, scores, costs = population.ids, population.scores, plan.costs
+        fit = costs < np.inf
+        if self.evolution.cull_past is not None or self.evolution.cull_illegal:
+            fit &= not_culled(scores, ranking)  # a fork may inherit what it would cull
+        if np.count_nonzero(fit) < len(fit):
+            if not fit.any():
+                return rng.choice(ids, count)
+            ids, scores, costs = ids[fit], scores[fit], costs[fit]
+        return ids[self.selection.select(rng, costs, scores, ranking, count)]

@@ -1,0 +1,44 @@
+"""Seals, by which replay finds any edit, and the numbers that a strategy notes at a birth."""
+
+import re
+
+import sqlalchemy as sa
+from alembic import op
+
+revision = "0002"
+down_revision = "0001"
+
+
+def upgrade() -> None:
+    op.create_table(
+        "birth_annotations",
+        sa.Column("run_id", sa.Integer, nullable=False),
+        sa.Column("individual_id", sa.BigInteger, nullable=False),
+        sa.Column("name", sa.Text, nullable=False),
+        sa.Column("value", sa.Double, nullable=False),
+        sa.PrimaryKeyConstraint("run_id", "individual_id", "name"),
+        sqlite_with_rowid=False,
+    )
+    op.create_table(
+        "seals",
+        sa.Column("run_id", sa.Integer, nullable=False, autoincrement=False),
+        sa.Column("first_generation", sa.BigInteger),
+        sa.Column("digests", sa.Text, nullable=False),
+        sa.PrimaryKeyConstraint("run_id"),
+        sqlite_with_rowid=False,
+    )
+    # An empty seal says that a run never had one. It is filled when the run is next written to.
+    op.execute("insert into seals (run_id, digests) select id, '{}' from run_records")
+    _write_infinity_as_json("run_records", "id")
+    _write_infinity_as_json("regimes", "run_id", "generation")
+
+
+def _write_infinity_as_json(name: str, *keys: str) -> None:
+    table = sa.table(name, sa.column("settings"), *map(sa.column, keys))
+    holding = sa.select(table).where(table.c.settings.contains("Infinity"))
+    for settings, *values in op.get_bind().execute(holding).all():
+        mended = re.sub(
+            r'("(?:[^"\\]|\\.)*")|Infinity', lambda found: found[1] or "1e999", settings
+        )
+        row = (table.c[key] == value for key, value in zip(keys, values, strict=True))
+        op.execute(table.update().where(*row).values(settings=mended))
