@@ -146,7 +146,7 @@ def _origin(found: "Origin", ablated: bool) -> None:
     if parent is None:
         return
     if len(birth.parents) > 1:
-        say(f"It was copied from {parent.id}, and has loci of {shown(birth.parents[1:])}.")
+        say(f"Its first parent is {parent.id}; it also descends from {shown(birth.parents[1:])}.")
     if len(found.operators) > 1:
         say(
             f"{len(found.operators)} operations acted together"

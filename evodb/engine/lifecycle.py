@@ -18,6 +18,7 @@ from evodb.store.attempts import StoredAttempts
 from evodb.store.database import Database
 from evodb.store.reader import Reader
 from evodb.store.runs import Note, RunRecord, RunStatus, claim, find_run, has_run, next_run_id
+from evodb.text import storable
 from evodb.usercode.fingerprint import TABLE_LABEL
 
 
@@ -120,6 +121,9 @@ def _carry_on(
                 record, "code or data", edited, ", or --accept-changes if it is harmless"
             )
         notes.append(Note("edit accepted", ", ".join(edited)))
+    steps = summaries.step_names(reader, reader.rules().generation)
+    if steps != list(map(storable, experiment.steps(first_number=1))):
+        raise _refusal(record, "steps", steps)
     if rules := changes.stop_rule_changes(record.settings, experiment.tree):
         notes.append(Note("stop rule changed", rules))
     if (before := platform.last_cpu(reader)) not in (None, platform.cpu()):

@@ -14,7 +14,7 @@ from evodb.store.reader import Reader
 _SAME_MACHINE, _OTHER_MACHINE = 1e-9, 1e-6  # relative tolerances
 # A formula such as sin(exp(40*x)) magnifies the last digit without bound, and so does the fit of
 # nearly equal genes. A changed metric or table moves far more scores than this share.
-_UNSTABLE_SHARE = 0.25
+_UNSTABLE_SHARE = 0.1
 
 
 def recompute(reader: Reader, to: int | None, score: Callable[[Task], Floats]) -> Replayed:

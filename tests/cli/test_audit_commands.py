@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 import evodb
-from evodb.audit.answers import as_json
+from tests.support.tracker import Tracker
 
 X = np.linspace(1, 3, 12)
 OPERATORS = {"mutation": 0.05, "is_transposition": 0.3, "one_point": 0.5, "constant_mutation": 0.1}
@@ -23,23 +23,51 @@ def run():
     return evodb.evolve(error, genome, direction="minimize", operators=OPERATORS, **settings)
 
 
-def test_json_and_data_frames_hold_the_python_answers(cli, run):
-    for command, key, answer in (
-        ("lineage", "steps", run.lineage()),
-        ("lineage --all", "ancestors", run.ancestors()),
-        ("origin --history", "history", run.origins()),
-        ("blame", "loci", run.blame()),
-        ("mutations", "mutations", run.mutations()),
-        ("mutations --fate dormant", "mutations", run.mutations(fate="dormant")),
-        ("operators", "operators", run.operators()),
-        ("descendants 1000", "descendants", run.descendants(1000)),
-        ("founders", "founders", run.founders()),
-        ("diff 1 best", "loci", run.diff(1, "best")),
-    ):
-        assert cli(*command.split(), "--json")[key] == as_json(answer), command
-        assert len(answer.to_pandas()) == len(answer)
+def test_json_holds_the_answers_of_the_literal_tracker(cli, run):
+    def listed(command, key, *names):
         assert cli(*command.split()).strip()
-    assert run.origins().to_pandas()["birth.id"].iloc[-1] == cli("origin", "--json")["birth"]["id"]
+        return [tuple(row[name] for name in names) for row in cli(*command.split(), "--json")[key]]
+
+    with evodb.open() as store:
+        tracker = Tracker(store.sql, run.id)
+    best, fates = tracker.best, tracker.fates()
+    steps = listed("lineage", "steps", "id", "copies")
+    assert [[id, *copies] for id, copies in steps] == tracker.lineage(best)
+    assert listed("lineage --all", "ancestors", "id", "parents", "fitness") == [
+        (id, tracker.parents[id], tracker.fitness(id)) for id in sorted(tracker.ancestry(best))
+    ]
+    assert listed("origin --history", "history", "operators") == [
+        (tracker.operators(tracker.origin(id)[0]),) for id in dict.fromkeys(tracker.champions)
+    ]
+    assert cli("origin", "--json")["birth"]["id"] == tracker.origin(best)[0]
+    assert listed("blame", "loci", "writer", "written_id") == [
+        (symbol.writer, symbol.written[0]) for symbol in tracker.symbols[best]
+    ]
+    assert listed("mutations", "mutations", "individual_id", "locus", "fate") == [
+        (*key, fate) for key, fate in fates.items()
+    ]
+    assert listed("mutations --fate dormant", "mutations", "individual_id", "locus") == [
+        key for key, fate in fates.items() if fate == "dormant"
+    ]
+    assert sorted(listed("operators", "operators", "operator", "applied", "improved")) == sorted(
+        (name, counts["applied"], counts["improved"]) for name, counts in tracker.credit().items()
+    )
+    elder = tracker.main_line(best)[-2]
+    assert listed(f"descendants {elder}", "descendants", "id") == list(
+        zip(tracker.descendants(elder))
+    )
+    assert dict(listed("founders", "founders", "id", "share")) == pytest.approx(
+        {id: share for id, (share, _) in tracker.founders(run.generations).items()}
+    )
+    pairs = enumerate(zip(tracker.listed(1), tracker.listed(best), strict=True))
+    assert listed("diff 1 best", "loci", "locus", "first", "second") == [
+        (locus, first, second) for locus, (first, second) in pairs if first != second
+    ]
+
+
+def test_answers_become_data_frames(run):
+    assert run.lineage().to_pandas()["id"].tolist() == [step.id for step in run.lineage()]
+    assert run.origins().to_pandas()["birth.id"].iloc[-1] == run.origin().birth.id
     assert run.mutations(1).to_pandas()["fate"].tolist() == []
 
 

@@ -105,3 +105,60 @@ def test_a_formula_from_another_run_is_encoded_anew_for_other_genes():
     first = founded(gep(), "a*b + c/a - b", name="first")
     second = founded(gep(head=9, genes=4, constants=2), start_from="first")
     assert second.individual(1).phenotype(*INPUTS) == pytest.approx(first.best.phenotype(*INPUTS))
+
+
+def started_from(first, second):
+    """The best of a run on `first`, and the seed that it gives a run on `second`."""
+    source = founded(first)
+    return source.best, founded(second, start_from=source).individual(1)
+
+
+def test_start_from_goes_by_name_and_by_option():
+    genes = {"a": evodb.Real(0, 9), "b": evodb.Real(0, 9), "c": evodb.Choice([1, 1.0, "u"])}
+    turned = {"c": evodb.Choice(["u", 1.0, 1]), "b": genes["b"], "a": genes["a"]}
+    for option in (1, 1.0, "u"):
+        source = founded(evodb.Mixed(genes), {"a": 1, "b": 2, "c": option})
+        seed = founded(evodb.Mixed(turned), start_from=source).individual(1).genome
+        assert repr(seed) == repr({"c": option, "b": 2.0, "a": 1.0})
+
+
+@pytest.mark.parametrize(
+    "second",
+    [
+        evodb.Reals(2, -9, 9),
+        evodb.Bits(40, numbers=2, low=-9, high=9),
+        evodb.Bits(40, numbers=2, low=0, high=5, gray=True),
+    ],
+)
+def test_start_from_goes_by_decoded_value(second):
+    best, seed = started_from(evodb.Bits(40, numbers=2, low=0, high=5), second)
+    assert seed.phenotype == pytest.approx(best.phenotype, abs=1e-5)
+
+
+@pytest.mark.parametrize(
+    ("first", "second"),
+    [
+        (evodb.Mixed({"x": evodb.Real(0, 1)}), evodb.Reals(1, 0, 1)),
+        (evodb.Reals(1, 0, 1), evodb.Mixed({"x": evodb.Real(0, 1)})),
+        (evodb.Mixed({"x": evodb.Real(0, 1)}), evodb.Mixed({"y": evodb.Real(0, 1)})),
+        (evodb.Mixed({"x": evodb.Choice([1])}), evodb.Mixed({"x": evodb.Choice([1.0])})),
+        (evodb.Bits(8, numbers=2), evodb.Bits(8)),
+        (evodb.Integers(3, 4, 4), gep(head=1, genes=1)),
+    ],
+)
+def test_start_from_refuses_what_would_change_its_meaning(first, second):
+    with pytest.raises(evodb.EvodbError, match="does not fit"):
+        started_from(first, second)
+
+
+def test_start_from_keeps_fitted_weights_where_nothing_would_fit_them_again():
+    usual = {"population": 20, "generations": 0, "seed": 1, "genes": 2, "start": ["x0"]}
+    source = evodb.fit(INPUTS.T, 3 * A + 2, **usual)
+    usual |= {"start": None, "start_from": source, "scaling": False}
+    assert evodb.fit(INPUTS.T, 3 * A + 2, **usual).individual(1).fitness < 1e-20
+
+
+@pytest.mark.parametrize("seed", [np.ma.masked_equal([0.5, 0.25], 0.25), [0.5, 0.5j]])
+def test_a_masked_or_complex_seed_is_refused(seed):
+    with pytest.raises(evodb.EvodbError):
+        founded(evodb.Reals(2, 0, 1), seed)

@@ -134,6 +134,11 @@ class Tracker:
             weights = Vector("d").unpack(row["weights"]) if row["fitness"] is not None else []
             self.weights[row["individual_id"]] = weights
 
+        self.listed_parents = defaultdict(set)
+        for row in rows("parents", "child_id"):
+            self.listed_parents[row["child_id"]].add(row["parent_id"])
+        self.declared = {}  # by child: the parents of a genome that was set whole
+
         self.symbols, self.born, self.bred, self.parents = {}, {}, {}, {}
         self.acts = defaultdict(list)  # by individual: operator, expressed, changed loci
         self.mutations, self.activations = {}, {}  # by individual and locus
@@ -169,6 +174,8 @@ class Tracker:
         own = copies[child]
         other = (copies.get(partner) or self.copy_of(partner)) if partner else []
         self.seen["donor"] += bool(partner) and partner not in copies
+        if operation["effect"] == "set":
+            self.declared[child] = self.listed_parents[child]
         places = self.places(operation, own, other)
         new, carrier = [], (child, self.born[child], name)
         for locus, place in enumerate(places):
@@ -232,7 +239,8 @@ class Tracker:
         id, generation, genome = child["id"], child["generation"], self.genome
         assert values_of(symbols) == genome.unpack(child["genome"])
         first = [child["parent_id"]] if child["parent_id"] else []
-        self.parents[id] = first + sorted({each.parent for each in symbols} - {None, *first})
+        others = {each.parent for each in symbols} | self.declared.get(id, set())
+        self.parents[id] = first + sorted(others - {None, *first})
         self.seen["three parents"] += len(self.parents[id]) > 2
         coding = genome.coding(values_of(symbols))
         for locus, symbol in enumerate(symbols):

@@ -1,0 +1,164 @@
+"""What every strategy owes the record: each built-in one, and one of the user's own."""
+
+import multiprocessing
+import os
+import signal
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+import evodb
+from evodb.store import writer
+from evodb.strategies.catalogue import STRATEGIES
+from tests.support.histories import history
+from tests.support.small_runs import sql
+from tests.support.tracker import Tracker
+
+GENOME = evodb.Reals(4, -3, 3)
+
+
+class Climber(evodb.Strategy):
+    """Two kinds of step, and a step size that it learns."""
+
+    steps = ("nudge", "meet")
+
+    def propose(self, generation, rng):
+        size = generation.memory.get("size", 1.0)
+        rows = generation.costs.argsort(kind="stable")[rng.integers(0, 3, (generation.size, 2))]
+        meeting = rng.random(generation.size) < 0.3
+        rows[~meeting, 1] = rows[~meeting, 0]
+        centres = generation.genomes[rows].mean(axis=1)
+        return generation.children(
+            rng.normal(centres, size).clip(*generation.genome.bounds),
+            parents=generation.ids[rows],
+            step=np.where(meeting, "meet", "nudge"),
+            annotations={"size": size},
+        )
+
+    def observe(self, generation, children):
+        gained = children.costs.min() < children.member_costs.min()
+        return {"size": children.annotations["size"][0] * (1.1 if gained else 0.6)}
+
+
+@pytest.fixture(params=[*STRATEGIES, "own"])
+def strategy(request):
+    """The keywords that choose it."""
+    return {"strategy": Climber if request.param == "own" else request.param}
+
+
+def bowl(x):
+    return ((x - 1) ** 2).sum()
+
+
+def evolve(strategy, score=bowl, db=None, **settings):
+    usual = {"direction": "minimize", "population": 12, "generations": 16, "seed": 1, "db": db}
+    return evodb.evolve(score, GENOME, **strategy, **usual | settings)
+
+
+def unbroken(strategy, **settings):
+    evolve(strategy, db="unbroken.sqlite", **settings)
+    return history("unbroken.sqlite")
+
+
+def test_it_improves_in_either_direction_and_replays(strategy, db):
+    for direction, sign in (("minimize", 1), ("maximize", -1)):
+
+        def score(x, sign=sign):
+            return sign * bowl(x)
+
+        run = evolve(strategy, score, db, direction=direction, generations=40)
+        assert sign * run.best.fitness < 0.1 < sign * run.history()[0]["best_fitness"]
+        assert run.replay(recompute=True, score=score, **strategy).rescored == run.individuals
+
+
+@pytest.mark.parametrize("settings", [{}, {"restart_after": 3, "restart_gain": 0.9}])
+def test_a_resumed_run_is_the_unbroken_one(strategy, db, settings):
+    evolve(strategy, db=db, generations=0, **settings)
+    for generations in (1, 7, 16):
+        evodb.resume(bowl, db=db, generations=generations, **strategy).replay()
+    assert history(db) == unbroken(strategy, **settings)
+
+
+@pytest.mark.filterwarnings("ignore:.*fork:DeprecationWarning")
+def test_a_killed_run_resumes_without_scoring_anybody_again(strategy, db, monkeypatch):
+    def logged(x):
+        with Path("calls").open("a") as calls:
+            calls.write(".")
+        if Path("calls").stat().st_size in (5, 30, 101):
+            os.kill(os.getpid(), signal.SIGKILL)
+        return bowl(x)
+
+    def scored():
+        return sql(db, "select count(*) from evaluations")[0][0]
+
+    monkeypatch.setattr(writer, "_INTERVAL", 0.001)  # so that the kills find a generation open
+    evolve(strategy, db="warm.sqlite")
+    for _ in range(3):
+        driver = multiprocessing.get_context("fork").Process(
+            target=lambda: evolve(strategy, logged, db, name="it")
+        )
+        driver.start()
+        driver.join()
+        assert driver.exitcode == -signal.SIGKILL
+    evodb.open(db).run().replay()
+    calls, kept = Path("calls").stat().st_size, scored()
+    evolve(strategy, logged, db, name="it")
+    assert Path("calls").stat().st_size - calls == scored() - kept
+    assert history(db) == unbroken(strategy)
+
+
+def test_a_fork_with_no_change_goes_on_as_its_source_did(strategy, db):
+    evolve(strategy, db=db)
+    for at in (9, 4):  # the second is a fork of the first
+        evodb.fork(bowl, db=db, at=at, **strategy).replay()
+        assert history(db)["individuals"] == history(db, 1)["individuals"]
+
+
+@pytest.mark.parametrize("population", [5, 30])
+def test_a_fork_may_change_the_strategy_the_population_and_the_fitness(strategy, population):
+    evolve({"strategy": "differential"})
+    evodb.fork(bowl, at=3, strategy="genetic", elites=2)
+    changed = {"population": population, "generations": 12, **strategy}
+    fork = evodb.fork(lambda x: bowl(x) + 1, at=6, **changed)
+    assert len(fork.population()) == population and fork.best.fitness >= 1
+    fork.replay()
+
+
+def test_ask_and_tell_gives_the_same_history(strategy, db):
+    evolve(strategy, None, db, generations=4)
+    while waiting := evodb.ask(db=db, **strategy):
+        evodb.tell({each.id: bowl(each.phenotype) for each in waiting[::-2]}, db=db, **strategy)
+    assert history(db) == unbroken(strategy, generations=4)
+
+
+def test_any_number_of_workers_gives_the_same_history(strategy):
+    evolve(strategy, workers=3)
+    assert history("evodb.sqlite") == unbroken(strategy)
+
+
+def test_it_bears_failures_constraints_noise_repair_and_seeds(strategy):
+    def score(x, rng):
+        if rng.random() < 0.1:
+            raise RuntimeError
+        return {"fitness": bowl(x) + rng.normal(0, 0.01), "constraints": [x[1]]}
+
+    code = {"repair": lambda x: np.append(0, x[1:])}
+    run = evolve(strategy, score, rescore=True, start=[[0, -3, 0, 0]], generations=30, **code)
+    assert (run.best.violation, run.best.genome[0]) == (0, 0) and run.best.fitness < 3
+    run.replay(recompute=True, score=score, **code, **strategy)
+
+
+def test_its_answers_are_those_of_the_literal_tracker(strategy, db):
+    run = evolve(strategy, db=db)
+    with evodb.open(db) as store:
+        tracker = Tracker(store.sql, run.id)
+    best = run.best.id
+    assert [[step.id, *step.copies] for step in run.lineage()] == tracker.lineage(best)
+    assert [each.id for each in run.ancestors()] == sorted(tracker.ancestry(best))
+    assert run.origin().operators == tracker.operators(tracker.origin(best)[0]) != []
+    assert [each.writer for each in run.blame()] == [each.writer for each in tracker.symbols[best]]
+    for child, parents in tracker.parents.items():
+        born = tracker.born[child]
+        assert bool(parents) == (born > 0)
+        assert set(parents) <= set(tracker.populations[born - 1])
