@@ -8,10 +8,10 @@ from .output import notice, say, shown
 
 if TYPE_CHECKING:
     from evodb import Individual, Run
-    from evodb.launch import Outcome
+    from evodb.launch import RunOutcome
 
 
-def conclude(outcome: "Outcome", file: str | None, quiet: bool) -> int:
+def conclude(outcome: "RunOutcome", file: str | None, quiet: bool) -> int:
     """Returns the exit code."""
     run, ending = outcome.run, outcome.ending
     if run.failures:
@@ -34,7 +34,7 @@ def conclude(outcome: "Outcome", file: str | None, quiet: bool) -> int:
     return 0
 
 
-def summary(outcome: "Outcome") -> dict[str, Any]:
+def summary(outcome: "RunOutcome") -> dict[str, Any]:
     found = outcome.run.summary(with_best=outcome.reachable)
     outcome.run.release()
     return found
@@ -65,7 +65,7 @@ def _command(name: str, run: "Run", *arguments: str) -> str:
     return f"evodb {name} {shlex.join([*words, '--run', run.name])}"
 
 
-def _resume_command(outcome: "Outcome", file: str | None) -> str:
+def _resume_command(outcome: "RunOutcome", file: str | None) -> str:
     words = [file] if file else []
     for key, value in outcome.request.unstored_overrides().items():
         words += ["--set", f"{key}={json.dumps(value, ensure_ascii=False)}"]

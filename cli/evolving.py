@@ -11,7 +11,7 @@ from .output import document, progress_bar, say, table
 from .progress import watching
 
 if TYPE_CHECKING:
-    from evodb.launch import Outcome, Request
+    from evodb.launch import Request, RunOutcome
 
 
 def _start(
@@ -94,7 +94,7 @@ def run(file: str, repeat: int | None, db: str, as_json: bool, overrides: dict[s
     _start(Request.read(file, overrides), db, as_json, file, repeat)
 
 
-def _end(outcome: "Outcome", file: str | None, as_json: bool) -> None:
+def _end(outcome: "RunOutcome", file: str | None, as_json: bool) -> None:
     code = conclude(outcome, file, quiet=as_json)
     if as_json:
         document(summary(outcome))

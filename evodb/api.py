@@ -16,7 +16,7 @@ from evodb.config.tables import has_classes
 from evodb.errors import RunStopped
 from evodb.genomes.base import Genome
 from evodb.keywords import AnyKeywords, EvolveKeywords, File, FitKeywords, spelled_out
-from evodb.launch import Outcome
+from evodb.launch import RunOutcome
 from evodb.run import Run
 from evodb.settings import Direction
 from evodb.store.database import Location
@@ -234,7 +234,7 @@ def tell(
     return _result(launch.tell(request({"experiment": experiment, **code}), db, run, told))
 
 
-def _result(outcome: Outcome) -> Run:
+def _result(outcome: RunOutcome) -> Run:
     run, ending, log = outcome.run, outcome.ending, logging.getLogger("evodb")
     if ending.signal:
         resume = f"evodb.resume(..., db={run.location!r}, run={run.name!r})"

@@ -18,7 +18,7 @@ from evodb.store.database import Location
 from evodb.store.reader import OnProgress, Reader, unwatched
 from evodb.store.runs import RunStatus, check_name
 
-__all__ = ["Outcome", "Request", "ask", "fork", "resume", "start", "tell"]
+__all__ = ["Request", "RunOutcome", "ask", "fork", "resume", "start", "tell"]
 
 MAX_REPEATS = 100_000
 
@@ -26,7 +26,7 @@ Scores = Iterable[tuple[int, Any]]
 
 
 @dataclass(frozen=True)
-class Outcome:
+class RunOutcome:
     """A run as its driver left it."""
 
     run: Run
@@ -59,7 +59,7 @@ def start(
     db: Location | None,
     repeat: int | None = None,
     observer: Observer | None = None,
-) -> Iterator[Outcome]:
+) -> Iterator[RunOutcome]:
     """The outcome of the run, or of each of `repeat` runs. A signal ends the series."""
     countable = repeat is None or (isinstance(repeat, int) and 1 <= repeat <= MAX_REPEATS)
     require(countable, f"repeat is a whole number from 1 to {MAX_REPEATS:,}")
@@ -82,7 +82,7 @@ def resume(
     run: str | int | None,
     accept_changes: bool,
     observer: Observer | None = None,
-) -> Outcome:
+) -> RunOutcome:
     with connect(db, "write") as database:
         return _driven(lifecycle.resume(database, run, request, accept_changes, observer))
 
@@ -94,12 +94,12 @@ def fork(
     generation: int,
     observer: Observer | None = None,
     progress: OnProgress = unwatched,
-) -> Outcome:
+) -> RunOutcome:
     with connect(db, "write") as database:
         return _driven(forking.fork(database, run, generation, request, observer, progress))
 
 
-def ask(request: Request, db: Location | None, run: str | int | None) -> Outcome:
+def ask(request: Request, db: Location | None, run: str | int | None) -> RunOutcome:
     """Breeds the next generation if need be, so that `waiting` is None only once it is over."""
     with connect(db, "write") as database:
         return _driven(external.resume_waiting(database, run, request))
@@ -107,7 +107,7 @@ def ask(request: Request, db: Location | None, run: str | int | None) -> Outcome
 
 def tell(
     request: Request, db: Location | None, run: str | int | None, scores: Scores | Path
-) -> Outcome:
+) -> RunOutcome:
     """`scores` are pairs of an id and a score, or the file of a sheet."""
     with connect(db, "write") as database:
         driver = external.resume_waiting(database, run, request)
@@ -119,12 +119,12 @@ def tell(
         return _outcome(driver, told=external.tell(driver, scores))
 
 
-def _driven(driver: Driver) -> Outcome:
+def _driven(driver: Driver) -> RunOutcome:
     driver.run()
     return _outcome(driver)
 
 
-def _outcome(driver: Driver, told: int = 0) -> Outcome:
+def _outcome(driver: Driver, told: int = 0) -> RunOutcome:
     database, opened = driver.reader.database, driver.open
     if not driver.ending.signal and (problem := database.displaced()):
         raise RunStopped(
@@ -135,7 +135,7 @@ def _outcome(driver: Driver, told: int = 0) -> Outcome:
     reader = Reader(database.another_reader(), driver.record, primitives)
     reader.checkpoint = driver.state.dump()
     database.unlock(driver.record.id)
-    return Outcome(
+    return RunOutcome(
         run=Run(reader),
         ending=driver.ending,
         request=driver.experiment.request,

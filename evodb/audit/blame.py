@@ -50,7 +50,7 @@ class Blame:
 def blame(reader: Reader, individual: int) -> Rows[Blame]:
     genome, row = reader.genome, reader.genomes([individual])
     rows = Rows(Blame(locus, value) for locus, value in enumerate(genome.listed(row[0])))
-    walk = _Walk(reader, rows)
+    walk = _Backtrace(reader, rows)
     walk.run(individual)
     for each in rows:
         each.carriers.reverse()
@@ -75,7 +75,7 @@ class _Visit(NamedTuple):
     places: Ints
 
 
-class _Walk:
+class _Backtrace:
     """Follows all loci at once, from the youngest ancestor to the oldest."""
 
     def __init__(self, reader: Reader, rows: Rows[Blame]) -> None:
@@ -145,7 +145,7 @@ class _Walk:
             row.written_id, row.written_generation = visit.individual, visit.generation
 
 
-def _wakings(reader: Reader, rows: Rows[Blame], walk: _Walk) -> None:
+def _wakings(reader: Reader, rows: Rows[Blame], walk: _Backtrace) -> None:
     """Go down each line again, oldest first, until its mutation codes."""
     asleep = np.zeros(len(rows), bool)
     asleep[list(walk.mutated)] = True

@@ -27,7 +27,7 @@ from evodb.problems.function import FunctionProblem
 from evodb.problems.table.data import TrainingData
 from evodb.randomness import breeding_stream
 from evodb.settings import Named, Settings, Tree, parse_settings, split_named
-from evodb.strategies.base import Setup, Strategy
+from evodb.strategies.base import Ingredients, Strategy
 from evodb.strategies.catalogue import STRATEGIES
 from evodb.strategies.decisions import REPAIR
 
@@ -176,7 +176,7 @@ def _strategy(
         return own, {"evolution.strategy": own}
     name, parameters = split_named(settings.evolution.strategy)
     operators, own_operators = _operators(settings, genome, problem, request)
-    return STRATEGIES[name](Setup(settings, genome, parameters, operators)), own_operators
+    return STRATEGIES[name](Ingredients(settings, genome, parameters, operators)), own_operators
 
 
 def _check_own_strategy(own: Any) -> None:

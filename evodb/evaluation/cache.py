@@ -6,7 +6,7 @@ import numpy as np
 
 from evodb.arrays import Array, Flags, Ints
 from evodb.evaluation.executors import Executor
-from evodb.events import Results, Status, Task
+from evodb.events import Results, Status, Task, has_score, is_failure
 from evodb.genomes.base import Genome
 from evodb.jit import kernel
 
@@ -41,7 +41,7 @@ class Cached:
         def keep(results: Results) -> None:
             scored = slots[task.ids.searchsorted(results.ids)]
             self.scores[scored] = results.scores
-            self.known[scored] = results.statuses < int(Status.ERROR)
+            self.known[scored] = ~is_failure(results.statuses)
             for individual, name, value in results.measurements:
                 slot = int(slots[task.ids.searchsorted(individual)])
                 self.measurements.setdefault(slot, {})[name] = value
@@ -57,7 +57,7 @@ class Cached:
 
     def _served(self, ids: Ints, slots: Ints) -> Results:
         results = Results.of(ids, self.scores[slots])
-        np.maximum(results.statuses, int(Status.CACHED), out=results.statuses)  # invalid stays so
+        results.statuses[has_score(results.statuses)] = int(Status.CACHED)  # invalid stays so
         if self.measurements:
             for individual, slot in zip(ids.tolist(), slots.tolist(), strict=True):
                 named = self.measurements.get(slot, {}).items()

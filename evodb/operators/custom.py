@@ -73,7 +73,7 @@ class Custom(Variation):
         unmoved = np.where(new == old, np.arange(length), -1)
         sources = np.where(moved, np.where(foreign, loci + length, loci), unmoved)[order]
         taken = sources != np.arange(length)
-        operations = listed(self.effect, sites, taken, new[order] * (sources < 0))
+        operations = listed(self.effect, sites, taken, np.where(sources < 0, new[order], 0))
         operations.sources = sources[taken]
         return operations
 

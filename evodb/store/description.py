@@ -16,7 +16,7 @@ from evodb.text import storable
 
 def rules_rows(rules: Rules, settings: Tree, steps: Sequence[Step]) -> Tables:
     ranking = rules.ranking
-    regime = {
+    row = {
         "generation": [rules.generation],
         "settings": [to_json(settings)],
         "ideal": [None if ranking.ideal is None else float(ranking.ideal)],
@@ -35,7 +35,7 @@ def rules_rows(rules: Rules, settings: Tree, steps: Sequence[Step]) -> Tables:
         )
         for step in steps
     ]
-    return {"regimes": regime, "steps": by_column(names, rows)}
+    return {"regimes": row, "steps": by_column(names, rows)}
 
 
 def symbol_rows(genome: Genome) -> Tables:

@@ -5,7 +5,7 @@ from functools import cache
 from typing import Any, NamedTuple
 
 import numpy as np
-from sqlalchemy import Select, Table, bindparam, func, select
+from sqlalchemy import Column, Select, Table, bindparam, exists, func, select
 
 from evodb.arrays import Array, Ints, first_true, ranges, starts
 from evodb.errors import DamageError
@@ -219,8 +219,17 @@ def moves(reader: Reader, first: int, last: int) -> tuple[dict[int, Ints], dict[
 
 def strays(reader: Reader, table: Table, last_id: int) -> bool:
     """Whether a table has rows of individuals after `last_id`, or of generations not yet closed."""
-    key = list(table.primary_key)[1]
-    by_generation = key.name == table.info.get("generation")
+    by_generation = _first_key(table).name == table.info.get("generation")
     low, high = (0, reader.record.generation) if by_generation else (1, last_id)
-    rows = select(key).where(of_run(table)).limit(1)
-    return bool(reader.rows(rows.where(key < low)) or reader.rows(rows.where(key > high)))
+    return any(reader.rows(_outside(table), low=low, high=high)[0])
+
+
+def _first_key(table: Table) -> Column[Any]:
+    _, key, *_ = table.primary_key
+    return key
+
+
+@cache
+def _outside(table: Table) -> Select[Any]:
+    rows, key = exists().where(of_run(table)), _first_key(table)
+    return select(rows.where(key < bindparam("low")), rows.where(key > bindparam("high")))

@@ -122,7 +122,7 @@ def erase(database: Database, run_id: int, progress: OnProgress | None = None) -
 
     database.transact(hide)
     for done, table in enumerate(schema.RUN_TABLES, 1):
-        for chunk in chunks(database, run_id, table, true()):
+        for chunk in chunks(database, run_id, table):
             started = time.monotonic()
             database.transact(partial(database.rows, delete(table).where(chunk)))
             time.sleep((time.monotonic() - started) / 2)  # other writers get their turn

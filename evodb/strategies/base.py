@@ -64,7 +64,7 @@ class Strategy:
 
 
 @dataclass(frozen=True)
-class Setup:
+class Ingredients:
     """What a built-in strategy is made from."""
 
     settings: Settings
@@ -82,5 +82,5 @@ class BuiltIn(Strategy):
     def __init_subclass__(cls) -> None:
         STRATEGIES[cls.name] = cls
 
-    def __init__(self, setup: Setup) -> None:
+    def __init__(self, ingredients: Ingredients) -> None:
         raise NotImplementedError

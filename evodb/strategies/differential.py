@@ -16,7 +16,7 @@ from evodb.randomness import below
 from evodb.recording.brood import BroodBuilder
 from evodb.settings import Share, parse
 from evodb.state import Memory
-from evodb.strategies.base import BuiltIn, Setup
+from evodb.strategies.base import BuiltIn, Ingredients
 from evodb.strategies.generation import Children, Generation
 
 _SPREAD = 0.1  # of F and CR around the remembered means
@@ -33,9 +33,9 @@ class Differential(BuiltIn):
     name = "differential"
     steps = ("differential",)
 
-    def __init__(self, setup: Setup) -> None:
-        self.parameters = parse(setup.parameters, Parameters, "evolution.strategy.")
-        settings, genome = setup.settings, setup.genome
+    def __init__(self, ingredients: Ingredients) -> None:
+        self.parameters = parse(ingredients.parameters, Parameters, "evolution.strategy.")
+        settings, genome = ingredients.settings, ingredients.genome
         needs = "differential evolution needs"
         require(genome.kind in ("reals", "integers", "mixed"), f"{needs} reals, integers or mixed")
         require(len(settings.problem.directions) == 1, f"{needs} a single objective")

@@ -13,7 +13,7 @@ from evodb.events import SIZE, Effect
 from evodb.operators.selection import SELECTIONS, ByScore
 from evodb.recording.brood import BroodBuilder
 from evodb.settings import parse, parse_named
-from evodb.strategies.base import BuiltIn, Setup
+from evodb.strategies.base import BuiltIn, Ingredients
 from evodb.strategies.decisions import YOUTH
 from evodb.strategies.generation import Children, Generation
 from evodb.strategies.survival import SURVIVALS, elites, not_culled
@@ -32,10 +32,11 @@ class Genetic(BuiltIn):
     name = "genetic"
     uses_operators = True
 
-    def __init__(self, setup: Setup) -> None:
-        parse(setup.parameters, Struct, "evolution.strategy.")  # its settings are keys of their own
-        self.evolution = evolution = setup.settings.evolution
-        self.operators = setup.operators
+    def __init__(self, ingredients: Ingredients) -> None:
+        # Its settings are keys of their own, so it takes no parameters.
+        parse(ingredients.parameters, Struct, "evolution.strategy.")
+        self.evolution = evolution = ingredients.settings.evolution
+        self.operators = ingredients.operators
         self.selection = parse_named(evolution.selection, SELECTIONS, "evolution.selection")
         self.survival = SURVIVALS[evolution.survivors](evolution)
         self._latest_plan: _Plan | None = None
@@ -44,7 +45,8 @@ class Genetic(BuiltIn):
             "evolution.elites must be fewer than the population",
         )
         require(
-            len(setup.settings.problem.directions) == 1 or not isinstance(self.selection, ByScore),
+            len(ingredients.settings.problem.directions) == 1
+            or not isinstance(self.selection, ByScore),
             "several objectives need selection by tournament or by rank",
         )
         self.survival.check()

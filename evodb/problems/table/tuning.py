@@ -1,6 +1,6 @@
 """Local optimisation of constants, as an operator: what it finds is recorded as writes."""
 
-from typing import Annotated, ClassVar, NamedTuple
+from typing import Annotated, ClassVar, NamedTuple, cast
 
 import numpy as np
 from msgspec import Meta
@@ -11,7 +11,7 @@ from evodb.events import ROW, Effect, Operations
 from evodb.genomes.base import Genome
 from evodb.gep import opcodes as op
 from evodb.gep.chromosome import GEP
-from evodb.operators.base import Variation, written
+from evodb.operators.base import GepVariation, written
 from evodb.problems.table.least_squares import covariances, products, regress
 from evodb.problems.table.scoring import Cases, TableScorer
 
@@ -29,7 +29,7 @@ class _Linearised(NamedTuple):
     gradient: Floats
 
 
-class TuneConstants(Variation, dict=True):
+class TuneConstants(GepVariation, dict=True):
     """Levenberg-Marquardt on the squared error, with the weights of the terms projected out."""
 
     iterations: Annotated[int, Meta(ge=1, le=100)] = 3
@@ -39,7 +39,9 @@ class TuneConstants(Variation, dict=True):
     mutates: ClassVar[bool] = False
 
     def misfit(self, genome: Genome) -> str | None:
-        return None if isinstance(genome, GEP) and genome.constants else "it needs genome.constants"
+        if reason := super().misfit(genome):
+            return reason
+        return None if cast(GEP, genome).constants else "it needs genome.constants"
 
     def bind(self, problem: TableScorer) -> None:
         columns = problem.cases.interpreter.columns
@@ -48,8 +50,7 @@ class TuneConstants(Variation, dict=True):
         self.problem = problem
         self.cases = Cases(columns[:-1].T, columns[-1], problem.metric.balanced, threads=1)
 
-    def draw(self, rng: Generator, genome: Genome, genomes: Array) -> Operations | None:
-        assert isinstance(genome, GEP)
+    def draw_for_gep(self, rng: Generator, genome: GEP, genomes: Array) -> Operations | None:
         rows, places = self.chosen(rng, genomes)[:, ROW], genome.loci["constants"]
         read = genome.coding(genomes[rows])[:, places]
         rows, read = rows[read.any(axis=1)], read[read.any(axis=1)]
