@@ -23,10 +23,10 @@ import numpy as np
 from evodb.cli.main import main as command_line
 
 import evodb
+from benchmarks.histories import history
+from benchmarks.postgres_server import PostgresServer, empty_schema, installed_binaries
 from evodb.store import writer
 from evodb.store.sqlite import files
-from tests.support.histories import history
-from tests.support.postgres_server import PostgresServer, empty_schema, installed_binaries
 
 KILLS_A_RUN = 4
 STORES = ("sqlite", "sqlite-network", "postgres")

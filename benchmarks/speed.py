@@ -13,10 +13,10 @@ import evodb
 from evodb import launch
 from evodb.config import keywords
 from evodb.tables.dataset import from_arrays
-from tests.support.postgres_server import PostgresServer, installed_binaries
 
 from . import peers
 from .harness import cores, scratch, table
+from .postgres_server import PostgresServer, installed_binaries
 from .workloads import Regression, Vectors
 
 GEP = {"functions": ["+", "-", "*", "/", "sin", "cos"], "head": 10, "genes": 3, "scaling": True}

@@ -6,7 +6,7 @@ import pytest
 from click.testing import CliRunner
 from evodb.cli.main import main
 
-from tests.support.postgres_server import PostgresServer, empty_schema, installed_binaries
+from benchmarks.postgres_server import PostgresServer, empty_schema, installed_binaries
 
 
 @pytest.fixture(scope="session")

@@ -1,4 +1,4 @@
-from tests.support.histories import history
+from benchmarks.histories import history
 
 
 def test_a_resumed_fit_has_the_history_of_an_unbroken_one(cli, db, table):

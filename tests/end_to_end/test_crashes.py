@@ -13,7 +13,7 @@ import psutil
 import pytest
 
 import evodb
-from tests.support.histories import history
+from benchmarks.histories import history
 from tests.support.waiting import eventually
 
 # While the file `trap` exists, the call numbered in it says so and then hangs. With `hold`, calls

@@ -10,7 +10,7 @@ import openpyxl
 import pytest
 
 import evodb
-from tests.support.histories import history
+from benchmarks.histories import history
 from tests.support.small_runs import edit, everything, evolve, ones, sql, write_experiment
 
 

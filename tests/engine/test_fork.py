@@ -5,7 +5,7 @@ import os
 import pytest
 
 import evodb
-from tests.support.histories import history
+from benchmarks.histories import history
 from tests.support.small_runs import edit, everything, evolve, fit, ones, sql, write_experiment
 
 

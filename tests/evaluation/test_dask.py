@@ -8,11 +8,11 @@ import time
 import numpy as np
 import pytest
 
+from benchmarks.histories import history
 from evodb.errors import EvodbError
 from evodb.events import Status
 from evodb.usercode.loading import load_object
 from tests.support.executors import executor_of, failures, outcomes, scored, task_of
-from tests.support.histories import history
 from tests.support.small_runs import evolve, write_experiment
 from tests.support.waiting import eventually, gone
 

@@ -15,10 +15,10 @@ import psutil
 import pytest
 
 import evodb
+from benchmarks.histories import history
 from evodb.store import chunks, transfer, writer
 from evodb.store.connecting import connect
 from evodb.store.sqlite import database as sqlite_database
-from tests.support.histories import history
 from tests.support.small_runs import everything, evolve, fit, ones, sql
 from tests.support.waiting import eventually
 

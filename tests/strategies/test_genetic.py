@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 import evodb
-from tests.support.histories import history
+from benchmarks.histories import history
 
 DIGITS = evodb.Integers(8, 0, 9)
 SURVIVORS = ["generational", "steady_state", "plus"]

@@ -1,6 +1,9 @@
 """A run's history through the public SQL names, without timings, attempts or cache hits."""
 
+from typing import Any
+
 import evodb
+from evodb.store.database import Location
 
 _QUERIES = {
     "individuals": "id, generation, genome, fitness",
@@ -13,7 +16,10 @@ _QUERIES = {
 }
 
 
-def history(db, run=None):
+History = dict[str, list[tuple[Any, ...]]]
+
+
+def history(db: Location, run: str | int | None = None) -> History:
     with evodb.open(db) as store:
         run_id = store.run(run).id
         return {
