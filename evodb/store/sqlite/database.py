@@ -17,7 +17,7 @@ from evodb.errors import EvodbError
 from evodb.store.columns import Blobs, ColumnValues
 from evodb.store.database import PAGE_ROWS, Database, DatabaseFailure, Mode, Result
 from evodb.store.sqlite import files, packing
-from evodb.store.sqlite.link import Link, LinkLost
+from evodb.store.sqlite.link import Link, LinkLost, open_link
 from evodb.store.sqlite.locks import RunLocks
 
 _PAGE_BYTES = 65536  # large pages make for fewer writes, and keep long genomes off overflow pages
@@ -104,7 +104,7 @@ class SQLite(Database):
             return False
         try:
             pragmas = ("busy_timeout = 0", "locking_mode = exclusive", "schema_version")
-            Link(f"{self.file.path.as_uri()}?mode=rw", pragmas, None).close()
+            open_link(f"{self.file.path.as_uri()}?mode=rw", pragmas, None).close()
         except sqlite3.Error as error:
             return _is_busy(error) and not Path(f"{self.file.path}-journal").exists()
         return False
@@ -118,7 +118,7 @@ class SQLite(Database):
         elif self._identities.get(self.file.path, identity) != identity:
             raise EvodbError(self.displaced())
         self._identities = {self.file.path: identity}
-        return Link(
+        return open_link(
             f"{self.file.path.as_uri()}?{self._access.options}",
             self._access.pragmas + (_READING if self.mode == "read" else _WRITING) + _DURABLE,
             self.file.path if self.mode == "read" else None,

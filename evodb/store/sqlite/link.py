@@ -19,6 +19,7 @@ import numpy as np
 
 _SCRIPT = Path(__file__).with_name("keeper.py")
 _SOCKET_BYTES = 4 << 20
+_RETRIES = 3  # of an opening during which the keeper ends
 
 
 class LinkLost(sqlite3.OperationalError):
@@ -52,7 +53,9 @@ class _Keeper:
                 with suppress(OSError):  # the keeper has been killed
                     socket.send_fds(self.socket, [b"+"], [end.fileno()])
                     return
-            socket.send_fds(self._start(), [b"+"], [end.fileno()])
+            started = self._start()
+            with suppress(OSError):  # it was killed at once, as the link will find out
+                socket.send_fds(started, [b"+"], [end.fileno()])
 
     def _start(self) -> socket.socket:
         if self.socket:
@@ -60,7 +63,8 @@ class _Keeper:
         self.socket, theirs = socket.socketpair()
         self.started_as = _circumstances()
         # The keeper inherits this mask, so a signal cannot end it before it ignores them.
-        mask = signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGTERM, signal.SIGHUP])
+        stop_signals = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
+        mask = signal.pthread_sigmask(signal.SIG_BLOCK, stop_signals)
         try:
             with theirs:
                 subprocess.run(
@@ -174,6 +178,14 @@ class Link:
     def commit(self) -> None: ...
     def rollback(self) -> None: ...
     def create_function(self, *_: object, **__: object) -> None: ...
+
+
+def open_link(address: str, pragmas: Sequence[str], release_path: Path | None) -> Link:
+    """A keeper may be killed while it starts, or while it opens the file."""
+    for _ in range(_RETRIES):
+        with suppress(LinkLost):
+            return Link(address, pragmas, release_path)
+    return Link(address, pragmas, release_path)
 
 
 class Cursor:
