@@ -65,12 +65,14 @@ def statuses(db):
         return [row["status"] for row in store.sql("select status from evaluations")]
 
 
-def test_killed_runs_resume_to_the_unbroken_history(db):
-    where = ["--store", "postgres", "--postgres", db] if "://" in db else ["--store", "sqlite"]
-    command = [sys.executable, "-m", "benchmarks.crashes", "--kills", "12", *where]
+def test_runs_come_through_a_mix_of_faults_with_the_unbroken_history(db):
+    sqlite = ["--store", "sqlite", "--store", "sqlite-network"]
+    where = ["--store", "postgres", "--postgres", db] if "://" in db else sqlite
+    command = [sys.executable, "-m", "benchmarks.faults", "--trials", "7", "--jobs", "1", *where]
     done = subprocess.run(command, cwd=Path(__file__).parents[2], capture_output=True, text=True)
     assert done.returncode == 0, done.stderr
-    assert "12 kills in" in done.stdout
+    assert "7 of 7 trials passed" in done.stdout
+    assert "SIGKILL to the driver" in done.stdout
 
 
 def test_results_are_committed_while_the_next_evaluation_hangs(db, cli):

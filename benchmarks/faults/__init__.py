@@ -1,0 +1,1 @@
+"""The fault test: runs are carried through seeded faults, and held against unbroken runs."""
