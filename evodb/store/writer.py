@@ -140,9 +140,9 @@ class Writer:
 
     def _serve(self) -> None:
         while not self._error:
-            woken = self._wake.wait(_INTERVAL / 2)
-            self._wake.clear()
-            if not (woken or self._overdue()):
+            if self._wake.wait(_INTERVAL / 2):
+                self._wake.clear()  # not after a time-out, or a call that came just then is lost
+            elif not self._overdue():
                 continue
             with self._adding:
                 group, self._group = self._group, _Group()
