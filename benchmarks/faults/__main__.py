@@ -1,5 +1,6 @@
 """Carry runs through kills, signals, copies, readers and second runs, and check what they leave."""
 
+import gc
 import os
 import random
 import shutil
@@ -50,6 +51,8 @@ def carry_out(plan: Plan) -> Outcome:
                 schema = stack.enter_context(empty_schema(plan.server))
             rng = random.Random(plan.number)
             trial = Trial(plan.experiment, plan.store, rng, folder, schema, stack)
+            gc.collect()
+            gc.freeze()  # a fork's collector would touch, and so copy, all of this memory
             trial.start_driver()
             inject_faults(trial)
             trial.finish()

@@ -27,16 +27,16 @@ class Experiment:
 EXPERIMENTS = (
     Experiment(
         title="GEP, generational",
-        generations=30,
+        generations=16,
         settings="""
         problem = { data = "table.csv", target = "y", scaling = true, tune_constants = true }
         genome = { head = 6, genes = 3, constants = 3 }
-        evolution = { population = 20, restart_after = 8 }
+        evolution = { population = 20, restart_after = 4 }
         evaluation.workers = 2""",
     ),
     Experiment(
         title="GEP, steady state",
-        generations=80,
+        generations=40,
         settings="""
         problem = { data = "table.csv", target = "y" }
         genome = { head = 6, genes = 3 }
