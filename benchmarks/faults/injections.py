@@ -106,10 +106,11 @@ def read_with_evodb(trial: Trial) -> None:
     command = trial.rng.choice(_READING_COMMANDS)
     with trial.dawdling():
         reader = trial.start_evodb(*command)
-        exit_code = reader.wait()
-    if exit_code != 0:
-        assert "has no scored generation yet" in reader.output, reader.output
-    elif trial.live:
+        reader.wait()
+    if "has no scored generation yet" in reader.output:
+        return
+    reader.succeed()
+    if trial.live:
         trial.landed[f"readers: evodb {command[0]}"] += 1
 
 

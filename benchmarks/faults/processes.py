@@ -63,6 +63,10 @@ class Process:
         self.wait_until(lambda: False)
         return self._process.exitcode
 
+    def succeed(self) -> None:
+        exit_code = self.wait()
+        assert exit_code == 0, f"{self.log.name} ended with {exit_code}: {self.output}"
+
     def end(self) -> None:
         self._process.kill()
         self._process.join()

@@ -122,9 +122,9 @@ class Trial:
     def finish(self) -> None:
         """Let the runs end, and check all that they leave."""
         expected = {FIRST: self._unbroken[FIRST]}
-        assert self.driver.wait() == 0, self.driver.output
+        self.driver.succeed()
         if self.second_driver:
-            assert self.second_driver.wait() == 0, self.second_driver.output
+            self.second_driver.succeed()
             expected[SECOND] = self._unbroken[SECOND]
         # The copy comes before any reader closes, which would move the log into the file.
         copy = str(self.folder / "copy.sqlite")
@@ -132,7 +132,7 @@ class Trial:
             shutil.copy(self.db, copy)
         (self.folder / "finished").touch()
         for reader in self.readers:
-            assert reader.wait() == 0, reader.output
+            reader.succeed()
         if self.on_sqlite:
             checks.check_sqlite(self.db)
             checks.check_sqlite(copy)
