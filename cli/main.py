@@ -37,11 +37,12 @@ class _Commands(click.Group):
             return super().invoke(context)
         except EvodbError as error:
             raise click.ClickException(clean(str(error))) from None
-        except BrokenPipeError:
-            # A reader such as `head` has left. Python's last flush must not fail on its pipe.
-            os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
-            return None
         except OSError as error:
+            # A reader such as `head` may leave early. But a run that is cut short has failed.
+            evolves = self.commands.get(context.invoked_subcommand or "") in evolving.commands
+            if isinstance(error, BrokenPipeError) and not evolves:
+                os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())  # for the last flush
+                return None
             raise click.ClickException(clean(str(error))) from None
         finally:
             log.removeHandler(handler)

@@ -6,9 +6,9 @@ from pathlib import Path
 import pytest
 
 import evodb
+from benchmarks.histories import history
 from evodb import keywords
 from evodb.settings import KEYS
-from tests.support.histories import history
 from tests.support.small_runs import edit, evolve, fit, write_experiment
 
 

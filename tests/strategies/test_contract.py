@@ -9,9 +9,9 @@ import numpy as np
 import pytest
 
 import evodb
+from benchmarks.histories import history
 from evodb.store import writer
 from evodb.strategies.catalogue import STRATEGIES
-from tests.support.histories import history
 from tests.support.small_runs import sql
 from tests.support.tracker import Tracker
 
