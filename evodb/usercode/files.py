@@ -9,13 +9,12 @@ from pathlib import Path
 from xxhash import xxh3_128
 
 from evodb.errors import EvodbError
-from evodb.usercode.digests import digest, parse_listing
+from evodb.usercode.objects import digest
 
 _MOST_LISTED = 100  # files; a subfolder that has more is listed as one entry
-_LOG = "log"  # stands for the digest of a job's log
-_LOG_NAME = re.compile(
-    r".*\.(log|err|[oe]\d+)|(nohup|slurm-.*)\.out|(.*[._-])?(log|stdout|stderr)(\.txt)?"
-)
+_JOB_LOG = re.compile(r"(nohup|slurm-.*)\.out|.*\.[oe]\d+")  # as batch systems name them
+_LOG = "log"  # stands for the digest of a file that is certainly an output
+_LOG_NAME = re.compile(r".*\.(out|err)|(.*[._-])?(log|stdout|stderr)(\.txt)?")  # may be data too
 _SIDE_FILE = re.compile(r"(.*)-(wal|shm|journal|run\d+\.lock)")
 _ATTEMPT = re.compile(r"individual-\d+-generation-\d+-.*")
 
@@ -26,7 +25,7 @@ class Entry:
 
     path: Path
     digest: str
-    modified: float  # for a folder, the latest time of any file in it
+    modified: float  # for a folder, the latest time of it or anything in it
     children: list["Entry"] | None = None  # None for a file
 
     def listed(self, prefix: str = "") -> dict[str, "Entry"]:
@@ -42,15 +41,18 @@ class Entry:
         return entries
 
 
-def read(path: Path) -> Entry:
-    """A file, or a folder without its hidden files, its bytecode and what evodb wrote there."""
+def read(path: Path, with_records: bool = False) -> Entry:
+    """A file, or a folder without its hidden files and bytecode.
+
+    The records that evodb wrote there, such as databases, count only if they are asked for.
+    """
     try:
-        return _read(path.absolute(), ancestors=())
+        return _read(path.absolute(), with_records, ancestors=())
     except OSError as error:
         raise EvodbError(f"cannot read {error.filename}: {error.strerror}") from None
 
 
-def _read(path: Path, ancestors: tuple[Path, ...]) -> Entry:
+def _read(path: Path, with_records: bool, ancestors: tuple[Path, ...]) -> Entry:
     status = path.stat()
     if not stat.S_ISDIR(status.st_mode):
         hasher = xxh3_128()
@@ -63,20 +65,25 @@ def _read(path: Path, ancestors: tuple[Path, ...]) -> Entry:
     children = []
     for child in sorted(path.iterdir()):
         with suppress(FileNotFoundError):  # another process has removed it meanwhile
-            if _counts(child) and child.resolve() not in ancestors:
-                children.append(_read(child, ancestors))
+            counts = _is_visible(child) and (with_records or not _is_record(child))
+            if counts and child.resolve() not in ancestors:
+                children.append(_read(child, with_records, ancestors))
     contents = digest([(child.path.name, child.digest) for child in children])
-    return Entry(path, contents, max((child.modified for child in children), default=0), children)
+    modified = max([status.st_mtime, *(child.modified for child in children)])
+    return Entry(path, contents, modified, children)
 
 
-def _counts(path: Path) -> bool:
-    if path.name.startswith(".") or path.name == "__pycache__":
-        return False
+def _is_visible(path: Path) -> bool:
+    is_hidden = path.name.startswith(".") or path.name == "__pycache__"
+    return not is_hidden and (path.is_dir() or path.is_file())
+
+
+def _is_record(path: Path) -> bool:
     if path.is_dir():
-        return not _ATTEMPT.fullmatch(path.name)
+        return _ATTEMPT.fullmatch(path.name) is not None
     side_file = _SIDE_FILE.fullmatch(path.name)
     database = path.with_name(side_file[1]) if side_file else path
-    return path.is_file() and not _is_database(database) and not _is_report(path)
+    return _is_database(database) or _is_report(path)
 
 
 def _is_database(path: Path) -> bool:
@@ -100,79 +107,43 @@ def _start(path: Path, size: int) -> bytes:
     return b""
 
 
-class Folder:
-    """A folder of `depends_on`.
+def is_workplace(folder: Path, experiment_folder: Path) -> bool:
+    """Whether the user works in this folder, so that it collects outputs as well as inputs."""
+    places = (Path.cwd(), experiment_folder.resolve())
+    is_around = any(place.is_relative_to(folder.resolve()) for place in places)
+    return is_around or any(map(_is_database, folder.iterdir()))
 
-    The folder in which the user works also collects outputs, so its files are judged one by one.
-    Any other folder must stay as it is.
-    """
 
-    def __init__(self, entry: Entry, experiment_folder: Path) -> None:
-        self.entry, self.files = entry, entry.listed()
-        here = entry.path.resolve()
-        self.is_workplace = any(
-            place.resolve().is_relative_to(here) for place in (Path.cwd(), experiment_folder)
-        ) or any(map(_is_database, entry.path.iterdir()))
+class Workplace:
+    """A folder whose files are judged one by one, since some of them may be outputs."""
+
+    def __init__(self, entry: Entry) -> None:
+        self.path, self.files = entry.path, entry.listed()
+        self.digests = {".": "folder"}  # so that even an empty workplace has a listing
         written = _files_being_written()
-        self.logs = {
-            name
-            for name, each in self.files.items()
-            if each.path.resolve() in written
-            or (_LOG_NAME.fullmatch(each.path.name) and not _is_program(each.path))
-        }
+        for name, each in self.files.items():
+            is_log = _JOB_LOG.fullmatch(each.path.name) or each.path.resolve() in written
+            self.digests[name] = _LOG if is_log else each.digest[:12]
 
-    def listing(self, known: list[str] | None = None) -> list[str]:
-        """A line "digest name" for each file of a workplace, or for each that is in `known`."""
-        if not self.is_workplace:
-            return []
-        names = self.files.keys() & parse_listing(known) if known else self.files
-        return [f"{self._short_digest(name)} {name}" for name in sorted(names)]
-
-    def _short_digest(self, name: str) -> str:
-        return _LOG if name in self.logs else self.files[name].digest[:12]
-
-    def changes(self, listing: list[str], run_ended: float) -> tuple[list[str], list[str]]:
-        """The files that have been edited or removed, and those that may be outputs or inputs."""
-        if not listing:  # 0.1.0 kept only a digest of the whole, with the outputs in it
-            later = [
-                name
-                for name, entry in self.files.items()
-                if entry.modified > run_ended and name not in self.logs
-            ]
-            return later, ["the files"]
-        known = parse_listing(listing)
+    def changes(self, known: dict[str, str], run_ended: float) -> tuple[list[str], list[str]]:
+        """The inputs that were edited or removed, and the files that may be inputs or outputs."""
         edited, doubtful = [], []
-        for name, old in known.items():
-            entry = self.files.get(name)
-            if old == _LOG or (entry and entry.digest.startswith(old)):
+        for name in known | self.digests:
+            old, new = known.get(name), self.digests.get(name)
+            if old == new or _LOG in (old, new) or _is_database(self.path / name):
                 continue
-            if entry is None:
-                if not (self.entry.path / name).is_file():  # else it is a database by now
-                    edited.append(name)
-            elif _may_be_output(entry, run_ended):
+            if old is None or (new and _may_be_output(self.files[name], run_ended)):
                 doubtful.append(name)
             else:
                 edited.append(name)
-        # A new file is taken for an output, unless it came after the run and joins a set of inputs.
-        input_kinds = {_kind(name) for name in known if "/" in name}
-        for name, entry in self.files.items():
-            is_later = name not in known and entry.modified > run_ended
-            if is_later and _kind(name) in input_kinds and name not in self.logs:
-                doubtful.append(name)
         return edited, doubtful
 
 
 def _may_be_output(entry: Entry, run_ended: float) -> bool:
-    plausible = entry.modified <= run_ended or entry.path.suffix == ".out"
-    return plausible and not _is_program(entry.path)
-
-
-def _kind(name: str) -> tuple[Path, str]:
-    return Path(name).parent, Path(name).suffix
-
-
-def _is_program(path: Path) -> bool:
-    return path.suffix == ".py" or _start(path, 4).startswith((b"#!", b"\x7fELF"))
+    path = entry.path
+    if path.suffix == ".py" or _start(path, 4).startswith((b"#!", b"\x7fELF")):
+        return False
+    return entry.modified <= run_ended or _LOG_NAME.fullmatch(path.name) is not None
 
 
 def _files_being_written() -> set[Path]:

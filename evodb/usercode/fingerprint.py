@@ -1,9 +1,11 @@
 """Digests of the user's code and data, under labels that can say what changed.
 
-A fingerprint follows what a function reaches: the user's own functions, classes and modules, and
-the values in their globals, closures, defaults and attributes. Where it cannot tell whether
-something is the same, it asks whether the user's source is untouched: if so the run goes on with a
-notice, and if not it is refused. It does not see:
+The rule: a fingerprint digests all that the code reaches, and a difference is refused. What it
+cannot settle is a doubt: an object that it cannot see into, a value that may differ in every
+process, a file that may be an output. A doubt gets a warning if the user's source is untouched, and
+is refused if not.
+
+A fingerprint does not see:
 
 - the code of installed packages, or of compiled extensions;
 - files, environment variables and whatever else is read during a call, or what a command's
@@ -15,28 +17,35 @@ Code is compared as bytecode, so a new minor version of Python counts as a chang
 import logging
 import os
 import sys
+import warnings
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 from evodb.errors import listing
 from evodb.usercode import files
-from evodb.usercode.digests import ABSENT, Digests, Stored, digest
+from evodb.usercode.inspection import ABSENT, Inspection, Reading
+from evodb.usercode.objects import digest
 from evodb.usercode.programs import find_program, named_path
-from evodb.usercode.reach import ASSIGNED, digests_of
-from evodb.usercode.sources import Sources
+from evodb.usercode.reach import Walk
+from evodb.usercode.sources import source_digests
 
 SEARCH_CODE = "search: "  # begins the labels of code that is not the fitness
 TABLE_LABEL = "the training table"
-_SOURCES = "sources"  # every run with code has this label, unless 0.1.0 stored it
 _DATA_LABELS = (TABLE_LABEL, "command", "file ", "folder ")
+_SOURCES = "sources"  # a run with code has this label, unless 0.1.0 stored it
+_HASH_SEED = str(hash("evodb"))  # stands for what the order of a set depends on
 _UNRECORDED_SECONDS = 2  # how long a killed run may have lived after its last commit
 
-# For a label and an exact digest that a run in this process left behind, what that run began with.
+# By label. The first of each list is the same for the same code and data; runs are grouped by it.
+Stored = dict[str, list[str]]
+T = TypeVar("T")
+
+# For a label and a reading that a run in this process left behind, what that run began with.
 # A cache that one run has filled is thus no change to the next.
-_before_run: dict[tuple[str, str], Digests] = {}
+_before_run: dict[tuple[str, Reading], Reading] = {}
 
 
 @dataclass
@@ -45,20 +54,14 @@ class Comparison:
 
     changed: list[str] = field(default_factory=list)  # labels; unless empty, the run is refused
     doubtful: list[str] = field(default_factory=list)  # what may or may not have changed
-    transient: list[str] = field(default_factory=list)  # what differs in every process
     stored: Stored = field(default_factory=dict)  # what the run is to know if it goes on
 
     def announce(self) -> list[tuple[str, str]]:
-        """Tell the user what was not compared. Returns the same as notes for the run."""
-        log = logging.getLogger("evodb")
+        """Warn the user of what is in doubt. Returns the same as notes for the run."""
         if self.doubtful and not self.changed:
             notice = "Going on, but cannot tell whether this changed: %s. If it did, use `fork`."
-            log.warning(notice, listing(self.doubtful))
-        if self.transient and not self.changed:
-            notice = "Not comparing times, temporary names and random states in: %s."
-            log.info(notice, listing(self.transient))
-        uncompared = self.doubtful + self.transient
-        return [("not compared", ", ".join(uncompared))] if uncompared else []
+            logging.getLogger("evodb").warning(notice, listing(self.doubtful))
+        return [("not compared", ", ".join(self.doubtful))] if self.doubtful else []
 
 
 class Fingerprint:
@@ -79,143 +82,147 @@ class Fingerprint:
         table: str | None = None,
     ) -> None:
         self._fitness, self._search = fitness, search
-        entries = [files.read(Path(path)) for path in depends_on]
+        self._paths = [Path(path).absolute() for path in depends_on]
+        entries = [files.read(path) for path in self._paths]
         self._data = _of_files(entries) | _of_command(command or [], folder)
         if table:
             self._data[TABLE_LABEL] = table
-        self._folders = {
-            _label(entry): files.Folder(entry, folder)
+        self._workplaces = {
+            _label(entry): files.Workplace(entry)
             for entry in entries
-            if entry.children is not None
+            if entry.children is not None and files.is_workplace(entry.path, folder)
             if digest([entry.digest]) == self._data[_label(entry)]  # no other has its name
         }
-        self._code = self._read_code()
-        conclusive = all(each.conclusive for each in self._code.values())
-        self._sources = Sources({}) if conclusive else Sources.read()
+        self._code = self._read_code(_readings)
+        may_doubt = self._workplaces or not all(each.is_certain for each in self._code.values())
+        with warnings.catch_warnings(action="ignore"):  # Python has warned of this source before
+            self._sources = source_digests() if may_doubt else {}
 
-    def _read_code(self) -> dict[str, Digests]:
+    def _read_code(self, read: Callable[[Any], dict[str, T]]) -> dict[str, T]:
         code = {}
-        if self._fitness:
-            code = digests_of(self._fitness[0] if len(self._fitness) == 1 else self._fitness)
-        if self._search:
-            code |= {SEARCH_CODE + label: each for label, each in digests_of(self._search).items()}
+        with warnings.catch_warnings(action="ignore"):  # some objects warn when they are pickled
+            if self._fitness:
+                code = read(self._fitness[0] if len(self._fitness) == 1 else self._fitness)
+            if self._search:
+                code |= {SEARCH_CODE + label: each for label, each in read(self._search).items()}
         return code
 
-    def _states(self, label: str) -> list[Digests]:
-        """A label's digests as they were before any run in this process, and as they are."""
+    def _original(self, label: str) -> Reading:
+        """A label's reading before any run in this process."""
         now = self._code.get(label, ABSENT)
-        before = _before_run.get((label, now.exact))
-        return [before, now] if before else [now]
+        return _before_run.get((label, now), now)
 
     def stored(self) -> Stored:
-        """What a new run keeps. Each label's first digest is the same for the same code."""
+        """What a new run keeps."""
         stored = {label: [each] for label, each in self._data.items()}
-        for label, folder in self._folders.items():
-            stored[label] += folder.listing()
-        for label in self._code:
-            stored[label] = _distinct(each for state in self._states(label) for each in state.all)
-        if self._code:
-            stored[_SOURCES] = self._sources.stored()
+        for label, workplace in self._workplaces.items():
+            stored[label] += _as_lines(workplace.digests)
+        stored |= {label: self._original(label).digests for label in self._code}
+        if self._code or self._workplaces:
+            stored[_SOURCES] = self._stored_sources()
         return stored
+
+    def _stored_sources(self) -> list[str]:
+        return ["", _HASH_SEED, *_as_lines(self._sources)]  # "" keeps them out of the grouping
 
     def after_run(self, stored: Stored) -> Stored:
         """Accept also what the code has made of itself, as by filling a cache of its own."""
-        stored, after = dict(stored), self._read_code()
+        stored, after = dict(stored), self._read_code(_readings)
         for label in self._code | after:
             now = after.get(label, ABSENT)
             if now != self._code.get(label, ABSENT):
-                stored[label] = _distinct([*stored.get(label, ABSENT.all), *now.all])
+                stored[label] = stored.get(label, ABSENT.digests)[:2] + now.digests
                 if now is not ABSENT:
-                    _before_run[label, now.exact] = self._states(label)[0]
+                    _before_run[label, now] = self._original(label)
         return stored
 
     def compare(self, stored: Stored, heartbeat: float, killed: bool) -> Comparison:
         """Compare with what a run stored, whose last commit was at `heartbeat`."""
         comparison = Comparison(stored=self.stored())
+        stored = self._with_workplaces_renamed(stored)
         run_ended = heartbeat + _UNRECORDED_SECONDS if killed else heartbeat
-        stored = self._with_folders_renamed(stored)
-        for label in stored | comparison.stored:
-            known = stored.get(label, ABSENT.all)
-            if label.startswith(_DATA_LABELS):
-                self._compare_data(label, known, run_ended, comparison)
-            elif _SOURCES not in stored:
-                self._compare_with_0_1_0(label, known, comparison)
-            elif label != _SOURCES:
-                self._compare_code(label, known, stored[_SOURCES], comparison)
-        if _SOURCES in stored and not comparison.changed:
-            for label in stored.keys() - {_SOURCES}:
-                if not label.startswith(_DATA_LABELS):  # the code as it first was stays accepted
-                    present = comparison.stored.get(label, ABSENT.all)
-                    comparison.stored[label] = _distinct([*stored[label][:3], *present])
+        self._compare_data(stored, run_ended, comparison)
+        if _SOURCES not in stored:
+            self._compare_code_of_0_1_0(stored, comparison)
+            return comparison
+        _, hash_seed, *sources = stored[_SOURCES]
+        self._compare_code(stored, hash_seed == _HASH_SEED, comparison)
+        known = _from_lines(sources)
+        is_edited = any(known.get(name, now) != now for name, now in self._sources.items())
+        if is_edited and comparison.doubtful and not comparison.changed:
+            unchecked = listing(comparison.doubtful)
+            comparison.changed.append(f"the source, with no way to check {unchecked}")
+        if not comparison.changed:
+            comparison.stored = stored | {_SOURCES: self._stored_sources()}
         return comparison
 
-    def _with_folders_renamed(self, stored: Stored) -> Stored:
+    def _with_workplaces_renamed(self, stored: Stored) -> Stored:
         """A folder under another name is still held against what it was."""
         gone = [each for each in stored if each.startswith("folder ") and each not in self._data]
-        new = [each for each in self._folders if each not in stored]
+        new = [each for each in self._workplaces if each not in stored]
         names = dict(zip(gone, new, strict=False))
         return {names.get(label, label): known for label, known in stored.items()}
 
-    def _compare_data(
-        self, label: str, known: list[str], run_ended: float, comparison: Comparison
-    ) -> None:
-        if self._data.get(label) == known[0]:
-            return
-        folder = self._folders.get(label)
-        if not (folder and folder.is_workplace and known[0]):
-            comparison.changed.append(label)
-            return
-        edited, doubtful = folder.changes(known[1:], run_ended)
-        comparison.changed += [f"{name} in {label}" for name in edited]
-        comparison.doubtful += [f"{name} in {label}" for name in doubtful]
-        if not edited:
-            comparison.stored[label] = [known[0], *folder.listing(known[1:])]
+    def _compare_data(self, stored: Stored, run_ended: float, comparison: Comparison) -> None:
+        for label in stored | self._data:
+            whole, *lines = stored.get(label, [""])
+            if not label.startswith(_DATA_LABELS) or self._data.get(label) == whole:
+                continue
+            if label in self._workplaces and lines:
+                edited, doubtful = self._workplaces[label].changes(_from_lines(lines), run_ended)
+                comparison.changed += [f"{name} in {label}" for name in edited]
+                comparison.doubtful += [f"{name} in {label}" for name in doubtful]
+            elif lines or self._folder_digest_of_0_1_0(label) != whole:
+                comparison.changed.append(label)
 
-    def _compare_code(
-        self, label: str, known: list[str], sources: list[str], comparison: Comparison
-    ) -> None:
-        state = _closest(self._states(label), known)
-        if state.exact in known and not state.opaque:
-            return
-        if state.exact not in known and state.essential not in known:
-            comparison.changed.append(label)
-        elif state.exact not in known and state.detailed not in known:
-            may_vary = state.essential == ASSIGNED or self._sources.may_shuffle(sources)
-            if may_vary and not self._sources.edited(sources):
+    def _folder_digest_of_0_1_0(self, label: str) -> str | None:
+        """It took in databases and reports too."""
+        paths = [path for path in self._paths if f"folder {path.name}" == label]
+        return _of_files(files.read(path, with_records=True) for path in paths).get(label)
+
+    def _compare_code(self, stored: Stored, same_hash_seed: bool, comparison: Comparison) -> None:
+        for label in _code_labels(stored | self._code):
+            known = stored.get(label, ABSENT.digests)
+            now, original = self._code.get(label, ABSENT), self._original(label)
+            # A dict that is made from a set has another order under another hash seed.
+            may_vary = now.transient or original.transient or not same_hash_seed
+            if now.exact in known or original.exact in known:
+                comparison.doubtful += [f"{name} in {label}" for name in now.opaque]
+            elif may_vary and (now.steady in known or original.steady in known):
                 comparison.doubtful.append(label)
             else:
                 comparison.changed.append(label)
-        elif state.opaque:
-            described = f"{' and '.join(state.opaque)} in {label}"
-            if self._sources.edited(sources):
-                comparison.changed.append(f"the source, with no way to check the {described}")
-            else:
-                comparison.doubtful.append(described)
-        elif state.transient and self._sources.edited(sources):
-            comparison.doubtful.append(label)
-        elif state.transient:
-            comparison.transient.append(label)
 
-    def _compare_with_0_1_0(self, label: str, known: list[str], comparison: Comparison) -> None:
-        """0.1.0 stored one digest for a label, and had no label for much that has one now."""
-        state = _closest(self._states(label), known)
-        if label == _SOURCES or state.essential == ASSIGNED:
-            return
-        if state.exact in known or state.essential in known:
-            if state.opaque:
+    def _compare_code_of_0_1_0(self, stored: Stored, comparison: Comparison) -> None:
+        """Refuse what 0.1.0 would have refused. What it did not look at is in doubt."""
+        digests = self._read_code(_digests_of_0_1_0)
+        for label in _code_labels(stored | digests):
+            if digests.get(label, "") not in stored.get(label, []):
+                comparison.changed.append(label)
+        for label, now in self._code.items():
+            if now.steady != digests.get(label) or now.transient or now.opaque:
                 comparison.doubtful.append(label)
-        elif state.irregular or known == ABSENT.all:
-            comparison.doubtful.append(label)
-        else:
-            comparison.changed.append(label)
 
 
-def _closest(states: list[Digests], known: list[str]) -> Digests:
-    return max(states, key=lambda state: [each in known for each in reversed(state.all)])
+def _readings(root: Any) -> dict[str, Reading]:
+    return Inspection(root).readings()
 
 
-def _distinct(digests: Iterable[str]) -> list[str]:
-    return list(dict.fromkeys(digests))
+def _digests_of_0_1_0(root: Any) -> dict[str, str]:
+    walk = Walk(root)
+    return {label: each for label, each in walk.digests().items() if label not in walk.assigned}
+
+
+def _code_labels(labels: Iterable[str]) -> list[str]:
+    return [label for label in labels if label != _SOURCES and not label.startswith(_DATA_LABELS)]
+
+
+def _as_lines(digests: dict[str, str]) -> list[str]:
+    return [f"{each} {name}" for name, each in digests.items()]
+
+
+def _from_lines(lines: list[str]) -> dict[str, str]:
+    return {name: each for each, _, name in (line.partition(" ") for line in lines)}
 
 
 def _of_command(command: list[str], folder: Path) -> dict[str, str]:

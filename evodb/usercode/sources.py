@@ -1,84 +1,60 @@
-"""The user's source text: whether it has been edited, and code without its layout."""
+"""The user's source text: digests of it, and code without its layout."""
 
 import ast
 import linecache
-import re
 import sys
-import warnings
+import sysconfig
 from collections.abc import Iterator
 from functools import lru_cache
 from types import CodeType, ModuleType
 
-from evodb.usercode.bytecode import steps
-from evodb.usercode.digests import digest, parse_listing
-from evodb.usercode.loading import is_users_module
+from evodb.usercode.bytecode import Step, steps
+from evodb.usercode.loading import PACKAGE, is_users_module
+from evodb.usercode.objects import digest
 
 _UNPARSABLE = (SyntaxError, ValueError, RecursionError)
-_UNORDERED = re.compile(r"\b(set|frozenset|listdir|iterdir|glob)\(|free_symbols|keys\(\) *[-&|^]")
+# Most modules lie here, and a prefix is much quicker to test than `is_users_module`.
+_LIBRARIES = (f"{PACKAGE}/", *(f"{sysconfig.get_path(name)}/" for name in ("stdlib", "purelib")))
 
 
-class Sources:
-    """The source of the user's loaded modules, which settles what digests leave in doubt."""
-
-    def __init__(self, texts: dict[str, str]) -> None:
-        self._texts = texts  # by the module's name
-
-    @classmethod
-    def read(cls) -> "Sources":
-        texts = {
-            name: _source(vars(module).get("__file__") or "")
-            for name, module in list(sys.modules.items())
-            if type(module) is ModuleType and not name.startswith("evodb.")
-            if is_users_module(module)
-        }
-        return cls(texts)
-
-    def _digest(self, name: str) -> str:
-        return digest(_standard_layout(self._texts[name]))[:12]
-
-    def stored(self) -> list[str]:
-        """First "", which says nothing of the code; the hash seed; and lines "digest module"."""
-        return ["", _hash_seed(), *(f"{self._digest(name)} {name}" for name in self._texts)]
-
-    def edited(self, stored: list[str]) -> bool:
-        """Whether more than the layout has changed in any module that a run knew."""
-        _, _, *lines = stored
-        known = parse_listing(lines)
-        return any(self._digest(name) != known[name] for name in known.keys() & self._texts)
-
-    def may_shuffle(self, stored: list[str]) -> bool:
-        """Whether this source, untouched, may fill a dict in another order than it did."""
-        _, hash_seed, *_ = stored
-        return hash_seed != _hash_seed() and any(map(_may_use_sets, self._texts.values()))
+def source_digests() -> dict[str, str]:
+    """A digest of the source of each loaded module of the user's, by the module's name."""
+    found = {}
+    for name, module in list(sys.modules.items()):
+        filename = vars(module).get("__file__") if type(module) is ModuleType else None
+        if filename and not str(filename).startswith(_LIBRARIES) and is_users_module(module):
+            found[name] = _source_digest(_source(filename))
+    return found
 
 
-def _hash_seed() -> str:
-    """It stands for the seed of `hash`, on which the order of a set depends."""
-    return str(hash("evodb"))
-
-
-def _may_use_sets(source: str) -> bool:
+@lru_cache(maxsize=256)
+def _source_digest(source: str) -> str:
+    """Comments and layout do not count, nor what users edit to extend a run: the call to evodb."""
     try:
-        with warnings.catch_warnings(action="ignore"):
-            nodes = list(ast.walk(ast.parse(source)))
+        tree = ast.parse(source)
+        for node in ast.walk(tree):
+            if isinstance(node, ast.Call) and _starts_a_run(node):
+                node.func, node.args, node.keywords = ast.Name("evolve"), node.args[:1], []
+        return digest(ast.unparse(tree))
     except _UNPARSABLE:
-        return True
-    if not source:  # a notebook has none
-        return True
-    has_literal = any(isinstance(node, ast.Set | ast.SetComp) for node in nodes)
-    return has_literal or bool(_UNORDERED.search(source))
+        return digest(source)
 
 
-def without_layout(code: CodeType) -> CodeType:
-    """The code that the same source gives in a standard layout.
+def _starts_a_run(call: ast.Call) -> bool:
+    return ast.unparse(call.func).removeprefix("evodb.") in ("evolve", "resume", "fork")
+
+
+def steps_without_layout(code: CodeType) -> list[Step]:
+    """The steps that the same source gives in a standard layout.
 
     Python's optimiser looks at line breaks, so re-wrapping a line can change its bytecode.
-    `code` comes back as it is if its source is gone, or is no longer what was loaded.
+    The steps are those of `code` itself if its source is gone, or is no longer what was loaded.
     """
+    loaded = steps(code)
     for as_written, standard in _compiled_twice(_source(code.co_filename)):
-        if as_written.co_qualname == code.co_qualname and steps(as_written) == steps(code):
-            return standard
-    return code
+        if as_written.co_qualname == code.co_qualname and steps(as_written) == loaded:
+            return steps(standard)
+    return loaded
 
 
 def _source(filename: str) -> str:
@@ -86,22 +62,12 @@ def _source(filename: str) -> str:
     return "".join(linecache.getlines(filename))
 
 
-@lru_cache(maxsize=256)
-def _standard_layout(source: str) -> str:
-    try:
-        with warnings.catch_warnings(action="ignore"):
-            return ast.unparse(ast.parse(source))
-    except _UNPARSABLE:
-        return source
-
-
 @lru_cache(maxsize=64)
 def _compiled_twice(source: str) -> list[tuple[CodeType, CodeType]]:
     """Each function of a source as it is written, and in the standard layout."""
     try:
-        with warnings.catch_warnings(action="ignore"):
-            as_written = compile(source, "", "exec", dont_inherit=True)
-            standard = compile(_standard_layout(source), "", "exec", dont_inherit=True)
+        as_written = compile(source, "", "exec", dont_inherit=True)
+        standard = compile(ast.unparse(ast.parse(source)), "", "exec", dont_inherit=True)
         return list(zip(_inner_code(as_written), _inner_code(standard), strict=True))
     except _UNPARSABLE:
         return []

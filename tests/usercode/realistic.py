@@ -1,7 +1,7 @@
 """Fitness functions as people write them. A test runs this file as a script, often after an edit.
 
-`python realistic.py STORED [NUMBER]` fingerprints every case. It stores the fingerprints if the
-file STORED does not exist, and otherwise prints how they compare.
+`python realistic.py STORED [PREFIX...]` fingerprints the cases whose names begin so. It stores the
+fingerprints if the file STORED does not exist, and prints how they compare for each `NUMBER`.
 """
 
 import abc
@@ -27,7 +27,7 @@ from pathlib import Path
 
 import numpy as np
 
-NUMBER = int(sys.argv[2]) if len(sys.argv) > 2 else 1
+NUMBER = 1
 CASES = {}
 
 
@@ -161,17 +161,18 @@ def number_kd_tree():
     return holding(KDTree(points()))
 
 
-def interpolator(name, *arguments):
+def interpolator(name, is_scattered):
     import scipy.interpolate
 
     x = np.arange(40.0)
-    return holding(getattr(scipy.interpolate, name)(*(arguments or (x, points()[:, 0]))))
+    arguments = (points(), x) if is_scattered else (x, points()[:, 0])
+    return holding(getattr(scipy.interpolate, name)(*arguments))
 
 
 for each in ("interp1d", "CubicSpline", "UnivariateSpline", "make_interp_spline"):
-    CASES[f"number_{each}"] = functools.partial(interpolator, each)
+    CASES[f"number_{each}"] = functools.partial(interpolator, each, is_scattered=False)
 for each in ("LinearNDInterpolator", "NearestNDInterpolator", "RBFInterpolator"):
-    CASES[f"number_{each}"] = functools.partial(interpolator, each, points(), np.arange(40.0))
+    CASES[f"number_{each}"] = functools.partial(interpolator, each, is_scattered=True)
 
 
 @case
@@ -264,13 +265,23 @@ for name, value in {
     "file": tempfile.NamedTemporaryFile(),  # noqa: SIM115
     "identifier": (uuid.uuid4(), uuid.uuid4().hex, str(uuid.uuid4())),
     "process": (os.getpid(), f"/scratch/job-{os.getpid()}", socket.gethostname()),
+    "order_of_a_set": dict.fromkeys(set("abcdefgh")),
     "generators": (np.random.default_rng(), random.Random(), np.random.RandomState()),
-    "tools": (threading.Lock(), threading.Event(), logging.getLogger("model"), sys.stdout),
 }.items():
     CASES[f"process_{name}"] = functools.partial(holding, value)
 
 
+@case
+def harmless_tools():
+    return holding((threading.Lock(), threading.Event(), logging.getLogger("model"), sys.stdout))
+
+
 # What cannot be seen.
+
+
+@case
+def opaque_open_file():
+    return holding(Path(__file__).open())
 
 
 @case
@@ -288,16 +299,26 @@ def opaque_name():
     return lambda x: globals()["loss"](x)
 
 
-if __name__ == "__main__":
+def compared(stored, prefixes):
+    """The names of the cases that are refused, and of those that get a warning."""
     from evodb.usercode.fingerprint import Fingerprint
 
-    path, compared = Path(sys.argv[1]), {}
-    stored = json.loads(path.read_text()) if path.exists() else {}
+    found = {"refused": [], "doubtful": []}
     for name, make in CASES.items():
-        fingerprint = Fingerprint(
-            fitness=[make()], search={}, depends_on=[], command=[], folder=Path(), table=None
-        )
-        comparison = fingerprint.compare(stored.setdefault(name, fingerprint.stored()), 0, False)
-        compared[name] = {"changed": comparison.changed, "doubtful": comparison.doubtful}
+        if name.startswith(prefixes or ""):
+            fingerprint = Fingerprint(fitness=[make()], search={}, depends_on=[], folder=Path())
+            comparison = fingerprint.compare(
+                stored.setdefault(name, fingerprint.stored()), 0, False
+            )
+            if comparison.changed or comparison.doubtful:
+                found["refused" if comparison.changed else "doubtful"].append(name)
+    return found
+
+
+if __name__ == "__main__":
+    path, prefixes = Path(sys.argv[1]), tuple(sys.argv[2:])
+    stored = json.loads(path.read_text()) if path.exists() else {}
+    first = compared(stored, prefixes)
+    NUMBER = 2
+    print(json.dumps([first, compared(stored, prefixes)]))
     path.write_text(json.dumps(stored))
-    print(json.dumps(compared))

@@ -5,7 +5,9 @@ import os
 import shutil
 import subprocess
 import sys
+import tempfile
 import threading
+import time
 from pathlib import Path
 
 import numpy as np
@@ -13,8 +15,8 @@ import pytest
 
 from evodb.errors import EvodbError
 from evodb.usercode.fingerprint import Fingerprint
+from evodb.usercode.inspection import Inspection
 from evodb.usercode.loading import load_object
-from evodb.usercode.reach import digests_of
 
 SIBLING = """
 LIMIT = 11
@@ -70,7 +72,7 @@ def score(x):
 
 
 def of_function(function):
-    return {label: each.essential for label, each in digests_of(function).items()}
+    return {label: each.steady for label, each in Inspection(function).readings().items()}
 
 
 def fingerprint(*fitness, depends_on=(), command=(), folder=Path()):
@@ -124,8 +126,9 @@ def test_it_is_the_same_elsewhere_as_main_and_under_other_hash_seeds(tmp_path):
     written(tmp_path / "there")
     script = tmp_path / "there/main.py"
     ending = (
-        "from evodb.usercode.reach import digests_of\n"
-        "print(sorted((label, each.essential) for label, each in digests_of(score).items()))"
+        "from evodb.usercode.inspection import Inspection\n"
+        "readings = Inspection(score).readings()\n"
+        "print(sorted((label, each.steady) for label, each in readings.items()))"
     )
     script.write_text(MODEL + ending)
     for seed in "12":
@@ -225,20 +228,34 @@ def test_the_order_of_a_dict_counts():
 
 def test_realistic_functions_untouched_and_changed(tmp_path):
     script = Path(shutil.copy(Path(__file__).with_name("realistic.py"), tmp_path))
+    stored = tmp_path / "stored.json"
 
-    def cases(*arguments):
-        """The names of all cases, of those that are refused, and of those that get a warning."""
-        printed = subprocess.check_output([sys.executable, script, "stored.json", *arguments])
-        found = json.loads(printed)
-        refused = {name for name, each in found.items() if each["changed"]}
-        return set(found), refused, {name for name, each in found.items() if each["doubtful"]}
+    def run(hash_seed, *prefixes):
+        command = [sys.executable, script, stored, *prefixes]
+        printed = subprocess.check_output(command, env=os.environ | {"PYTHONHASHSEED": hash_seed})
+        return [{key: set(names) for key, names in each.items()} for each in json.loads(printed)]
 
-    names, _, _ = cases()
-    number, body, opaque = (
-        {name for name in names if name.startswith(kind)} for kind in ("number", "body", "opaque")
-    )
-    assert cases() == (names, set(), opaque)
-    assert cases("2") == (names, number, opaque)
+    def cases(*prefixes):
+        return {name for name in json.loads(stored.read_text()) if name.startswith(prefixes)}
+
+    run("1")
+    untouched, renumbered = run("2")
+    doubtful = cases("opaque", "process", "body_callback", "body_low_level_callable")
+    beside_transient = cases("number_beside_a_start_time", "number_in_a_temporary_files_name")
+    assert untouched == {"refused": set(), "doubtful": doubtful | beside_transient}
+    assert renumbered == {"refused": cases("number"), "doubtful": doubtful}
     script.write_text(script.read_text().replace('len("body")', 'len("edited")'))
-    _, refused, _ = cases()
-    assert refused - number == body | opaque
+    edited, _ = run("3", "body", "opaque", "process", "harmless")
+    assert edited == {"refused": cases("body") | doubtful, "doubtful": set()}
+
+
+def test_a_parameter_that_looks_transient_never_changes_in_silence(tmp_path):
+    def holding(value):
+        return fingerprint(lambda x: (x, value))
+
+    files = [tempfile.mkstemp(dir=tmp_path)[1] for _ in range(2)]
+    generators = [np.random.default_rng(seed) for seed in (1, 2)]
+    for old, new in ([int(time.time()), int(time.time()) - 1], files, generators):
+        stored = holding(old).stored()
+        assert holding(old).compare(stored, 0, killed=False).doubtful == []
+        assert holding(new).compare(stored, 0, killed=False).doubtful == ["value value"]

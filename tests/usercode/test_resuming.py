@@ -27,37 +27,38 @@ def write_script(setup, depends_on=()):
     Path("job.py").write_text(SCRIPT.format(setup=setup, depends_on=list(depends_on)))
 
 
-def run_script(*arguments, hash_seed="random", **streams):
-    command, environment = [sys.executable, "job.py", *arguments], {"PYTHONHASHSEED": hash_seed}
-    options = {"env": os.environ | environment, "stderr": subprocess.PIPE, "text": True}
-    return subprocess.run(command, **options, **streams)
+def run_script(*arguments, stdout):
+    command = [sys.executable, "job.py", *arguments]
+    return subprocess.run(command, stdout=stdout, stderr=subprocess.PIPE, text=True)
 
 
 def test_an_untouched_script_resumes_among_its_outputs_but_not_with_other_values():
     setup = "value = time.time(), tempfile.mkdtemp(dir='.'), sys.argv[1]\nprint(value, flush=True)"
     write_script(setup, depends_on=["."])
     with Path("printed.txt").open("w") as output:
-        assert [run_script("a", stdout=output).stderr for _ in range(2)] == ["", ""]
+        assert run_script("a", stdout=output).stderr == ""
+        resumed = run_script("a", stdout=output)
+        assert resumed.returncode == 0 and "changed: value value. If" in resumed.stderr
         assert "other code or data (value value)" in run_script("b", stdout=output).stderr
 
 
-def test_what_cannot_be_seen_is_named_and_then_the_source_decides():
-    write_script("import sqlite3\nvalue = sqlite3.connect(':memory:')")
-    assert run_script().stderr == ""
-    edit("job.py", "def score", "# A comment.\ndef score")
-    resumed = run_script()
-    assert resumed.returncode == 0 and "Connection in value value" in resumed.stderr
+def test_what_cannot_be_seen_is_named_and_then_the_source_decides(caplog):
+    Path("model.py").write_text(
+        "import evodb, sqlite3\n"
+        "value = sqlite3.connect(':memory:')\n"
+        "def score(x): return x.sum() + len([value])\n"
+        "def main(): evodb.evolve(score, evodb.Bits(4), generations=1)\n"
+    )
+    evolve(None, "model.py:score")
+    edit("model.py", "def score", "# A comment.\ndef score")
+    edit("model.py", "evolve(score, evodb.Bits(4), generations=1)", "resume(score, generations=6)")
+    evodb.resume("model.py:score", generations=6)
+    assert "Connection in value value" in caplog.text
     query = "select detail from notes where kind = 'not compared'"
     assert sql("evodb.sqlite", query) == [("Connection in value value",)]
-    edit("job.py", ":memory:", "other.db")
-    assert "no way to check the Connection" in run_script().stderr
-
-
-def test_a_dict_that_is_made_from_a_set_may_have_any_order():
-    write_script("value = dict.fromkeys(set('abcdefgh'))")
-    run_script(hash_seed="1")
-    resumed = run_script(hash_seed="2")
-    assert resumed.returncode == 0 and "value value" in resumed.stderr
+    edit("model.py", ":memory:", "other.db")
+    with pytest.raises(evodb.EvodbError, match="no way to check Connection"):
+        evodb.resume("model.py:score", generations=7)
 
 
 def test_a_cache_that_an_earlier_run_filled_is_no_change():
@@ -97,18 +98,15 @@ def test_a_working_folder_may_gain_outputs_but_its_inputs_count(tmp_path, caplog
     folder = tmp_path / "work"
     (folder / "cases").mkdir(parents=True)
     os.chdir(folder)
-    for name in ("cases/1.csv", "slurm-1.out", "best.txt"):
+    for name in ("cases/1.csv", "slurm-1.out", "best.txt", "wells.log"):
         Path(name).write_text("1")
     Path("cases/loop").symlink_to(folder)
     Path("broken").symlink_to("broken")
     os.mkfifo("pipe")
     evolve(None, name="earlier").report()
 
-    def save(progress):
-        Path(f"cases/{progress.generation}.txt").write_text("1")
-
-    evolve(None, depends_on=["."], callback=save).report()
-    for name in ("slurm-1.out", "slurm-2.out", "results.csv"):
+    evolve(None, depends_on=["."]).report()
+    for name in ("slurm-1.out", "slurm-2.out"):
         write_later(name, "2")
     folder.rename(tmp_path / "moved")
     evodb.resume(
@@ -116,12 +114,16 @@ def test_a_working_folder_may_gain_outputs_but_its_inputs_count(tmp_path, caplog
     )
     assert caplog.text == ""
 
-    write_later("cases/2.csv", "2")
-    evodb.resume(ones, depends_on=["."], generations=7)
-    assert "best.txt in folder moved, cases/2.csv in folder moved" in caplog.text
+    for name in ("cases/2.csv", "new.csv", "wells.log"):
+        write_later(name, "2")
+    for generations in (7, 8):  # a doubt is not forgotten
+        caplog.clear()
+        evodb.resume(ones, depends_on=["."], generations=generations)
+        for name in ("best.txt", "cases/2.csv", "new.csv", "wells.log"):
+            assert f"{name} in folder moved" in caplog.text
     write_later("cases/1.csv", "2")
     with pytest.raises(evodb.EvodbError, match=r"\(cases/1.csv in folder moved\)"):
-        evodb.resume(ones, depends_on=["."], generations=8)
+        evodb.resume(ones, depends_on=["."], generations=9)
 
 
 def test_any_other_folder_must_stay_as_it_is():
@@ -130,6 +132,19 @@ def test_any_other_folder_must_stay_as_it_is():
     Path("cases/new.log").write_text("1")
     with pytest.raises(evodb.EvodbError, match="folder cases"):
         evodb.resume(ones, generations=6)
+
+
+def test_a_folder_that_0_1_0_stored_has_its_reports_in_it():
+    Path("data").mkdir()
+    Path("data/report.html").write_text("made by evodb")
+    evolve(None, depends_on=["data"])
+    [(stored,)] = sql("evodb.sqlite", "select fingerprint from run_records")
+    stored = json.loads(stored) | {"folder data": ["17767d7e21bef26b75c915c96016cc39"]}
+    sql("evodb.sqlite", "update run_records set fingerprint = ?", json.dumps(stored))
+    assert evodb.resume(ones, generations=6).generations == 6
+    Path("data/new.csv").write_text("1")
+    with pytest.raises(evodb.EvodbError, match="folder data"):
+        evodb.resume(ones, generations=7)
 
 
 MODEL = """
