@@ -7,7 +7,7 @@ from evodb.config.changes import Changes
 from evodb.config.experiment import Experiment
 from evodb.config.request import Request
 from evodb.engine.driver import Driver, Observer
-from evodb.engine.registration import adopt, changed_code, description_rows
+from evodb.engine.registration import adopt, compare_code, description_rows
 from evodb.errors import EvodbError, listing
 from evodb.recording import platform
 from evodb.recording.fold import all_scores
@@ -75,7 +75,8 @@ def _has_new_fitness(source: Reader, experiment: Experiment, generation: int) ->
         raise EvodbError(
             f"a fork keeps the genome ({listing(changed.of_genome)}); see evolution.start_from"
         )
-    edited = changed_code(source.record, experiment)
+    comparison = compare_code(source.record, experiment)
+    edited = comparison.changed + comparison.doubtful  # scoring again settles any doubt
     return (
         bool(changed.of_scoring)
         or any(not label.startswith(SEARCH_CODE) for label in edited)

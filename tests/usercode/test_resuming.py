@@ -1,7 +1,9 @@
 """Resuming with untouched and with edited code, from end to end."""
 
+import copy
 import json
 import os
+import random
 import subprocess
 import sys
 import time
@@ -59,6 +61,16 @@ def test_what_cannot_be_seen_is_named_and_then_the_source_decides(caplog):
     edit("model.py", ":memory:", "other.db")
     with pytest.raises(evodb.EvodbError, match="no way to check Connection"):
         evodb.resume("model.py:score", generations=7)
+
+
+def test_a_fork_scores_again_what_is_in_doubt():
+    def shifted(seed):
+        generator = random.Random(seed)
+        return lambda bits: bits.sum() + copy.copy(generator).randrange(1000)
+
+    first = evolve(None, shifted(2))
+    fork = evodb.fork(shifted(1), at=first.generations, generations=first.generations + 1)
+    assert fork.best.fitness == shifted(1)(fork.best.genome) < first.best.fitness
 
 
 def test_a_cache_that_an_earlier_run_filled_is_no_change():
