@@ -8,7 +8,7 @@ from typing import Any
 
 from evodb.usercode import hidden, objects, transient
 from evodb.usercode.bytecode import Step
-from evodb.usercode.objects import ATOMS, INCIDENTAL_NAMES, digest, sort_key
+from evodb.usercode.objects import ATOMS, INCIDENTAL_NAMES, RANDOM_GENERATORS, digest, sort_key
 from evodb.usercode.reach import Walk
 from evodb.usercode.sources import steps_without_layout
 
@@ -91,7 +91,7 @@ class Inspection(Walk):
 
     def _dict(self, mapping: Any) -> list[Any]:
         order = [sort_key(key) for key in mapping if key not in INCIDENTAL_NAMES]
-        if order != sorted(order) and id(mapping) not in self.attributes:
+        if len(order) > 1 and id(mapping) not in self.attributes:
             self.unsteady[self.label].append(digest(order))
         keys, values, default_factory = super()._dict(mapping)
         for index, key in enumerate(keys):
@@ -106,6 +106,8 @@ class Inspection(Walk):
             return [self._set_aside(repr(value))]
         if state := transient.generator_state(value):
             self._set_aside(state)
+        elif issubclass(type(value), RANDOM_GENERATORS):
+            self.unsteady[self.label].append("a generator without a state of its own")
         elif type(value) is BuiltinFunctionType:  # as `math.sqrt` is not `cmath.sqrt`
             self.unsteady[self.label].append(value.__module__)
         parts = hidden.better_parts(value) or objects.parts(value) + hidden.more_parts(value)

@@ -217,12 +217,13 @@ def test_the_loaded_code_counts_and_not_the_file(tmp_path):
     assert fingerprint(score).compare(stored, 0, killed=False).changed == []
 
 
-def test_the_order_of_a_dict_counts():
+@pytest.mark.parametrize(("old", "new"), [("ab", "ba"), ("ba", "ab")])
+def test_the_order_of_a_dict_counts(old, new):
     def summing(weights):
         return lambda x: x @ list(weights.values())
 
-    stored = fingerprint(summing({"a": 1, "b": 2})).stored()
-    reordered = fingerprint(summing({"b": 2, "a": 1}))
+    stored = fingerprint(summing({name: ord(name) for name in old})).stored()
+    reordered = fingerprint(summing({name: ord(name) for name in new}))
     assert reordered.compare(stored, 0, killed=False).changed == ["value weights"]
 
 
