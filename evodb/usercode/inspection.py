@@ -79,13 +79,16 @@ class Inspection(Walk):
         return super()._text(plain)
 
     def _masked(self, atom: Any) -> Any:
+        if transient.is_start_time(atom):
+            return transient.MASK
         if transient.is_transient_number(atom):
             return self._set_aside(atom)
         if type(atom) is str:
             # The code's own folder may look temporary, but it is cut from the text anyway.
             start = self.folder if atom.startswith(self.folder) else ""
             if (masked := transient.masked_text(atom, start)) != atom:
-                self._set_aside(atom.removeprefix(start))
+                if not transient.is_in_empty_scratch(atom):
+                    self._set_aside(atom.removeprefix(start))
                 return masked
         return atom
 
@@ -102,6 +105,8 @@ class Inspection(Walk):
         return [keys, values, default_factory]
 
     def _object(self, value: Any) -> list[Any]:
+        if transient.is_start_time(value):
+            return [transient.MASK]
         if transient.is_transient_object(value):
             return [self._set_aside(repr(value))]
         if state := transient.generator_state(value):

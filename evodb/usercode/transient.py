@@ -1,7 +1,7 @@
 """Recognise, by their form, values that an untouched script gives anew in every process.
 
-A real parameter can have the same form, so recognising a value never hides a change in it. It only
-turns a refusal into a doubt.
+A real parameter can have the same form, so recognising a value only turns a refusal into a doubt.
+The exceptions are a start time and an empty temporary folder, which can mean nothing else.
 """
 
 import os
@@ -34,6 +34,28 @@ _RANDOM_NAME = re.compile(
 _TIME_STAMP = re.compile(
     r"(20\d\d)\D?(\d\d)\D?(\d\d)\D{0,2}(\d\d)\D?(\d\d)(?:\D?(\d\d))?(?:\.\d+)?"
 )
+
+
+def is_start_time(value: Any) -> bool:
+    """Whether it is a precise reading that a clock gave during this process."""
+    if type(value) is datetime and value.microsecond:
+        with suppress(ValueError, OverflowError, OSError):
+            return _is_recent(value.timestamp())
+    if type(value) is not float or value.is_integer():
+        return False
+    boot = time.time() - time.monotonic()
+    return _is_recent(value) or (_is_measured(value) and _is_recent(boot + value))
+
+
+def is_in_empty_scratch(text: str) -> bool:
+    """Whether a path is, or lies in, a folder that `tempfile` has just made and that is empty."""
+    if len(text) > _LONGEST_NAME or not text.startswith("/"):
+        return False
+    for path in (Path(text), *Path(text).parents):
+        with suppress(OSError, ValueError):
+            if path.exists():
+                return _masked_name(path.name, str(path)) == MASK and not any(path.iterdir())
+    return False
 
 
 def is_transient_number(atom: Any) -> bool:

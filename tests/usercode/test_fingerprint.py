@@ -242,8 +242,8 @@ def test_realistic_functions_untouched_and_changed(tmp_path):
     run("1")
     untouched, renumbered = run("2")
     doubtful = cases("opaque", "process", "body_callback", "body_low_level_callable")
-    beside_transient = cases("number_beside_a_start_time", "number_in_a_temporary_files_name")
-    assert untouched == {"refused": set(), "doubtful": doubtful | beside_transient}
+    doubtful -= {"process_time", "process_counter", "process_folder", "process_path"}
+    assert untouched == {"refused": set(), "doubtful": doubtful}
     assert renumbered == {"refused": cases("number"), "doubtful": doubtful}
     script.write_text(script.read_text().replace('len("body")', 'len("edited")'))
     edited, _ = run("3", "body", "opaque", "process", "harmless")

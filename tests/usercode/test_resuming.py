@@ -15,7 +15,7 @@ import evodb
 from tests.support.small_runs import edit, evolve, ones, sql
 
 SCRIPT = """
-import sys, tempfile, time
+import os, sys, tempfile, time
 import evodb
 {setup}
 def score(x):
@@ -29,19 +29,32 @@ def write_script(setup, depends_on=()):
     Path("job.py").write_text(SCRIPT.format(setup=setup, depends_on=list(depends_on)))
 
 
-def run_script(*arguments, stdout):
+def run_script(*arguments, stdout=None):
     command = [sys.executable, "job.py", *arguments]
     return subprocess.run(command, stdout=stdout, stderr=subprocess.PIPE, text=True)
 
 
 def test_an_untouched_script_resumes_among_its_outputs_but_not_with_other_values():
-    setup = "value = time.time(), tempfile.mkdtemp(dir='.'), sys.argv[1]\nprint(value, flush=True)"
+    setup = (
+        "value = time.time() + 60, tempfile.mkdtemp(dir='.'), sys.argv[1]\nprint(value, flush=True)"
+    )
     write_script(setup, depends_on=["."])
     with Path("printed.txt").open("w") as output:
         assert run_script("a", stdout=output).stderr == ""
         resumed = run_script("a", stdout=output)
         assert resumed.returncode == 0 and "changed: value value. If" in resumed.stderr
         assert "other code or data (value value)" in run_script("b", stdout=output).stderr
+
+
+def test_a_start_time_and_a_scratch_folder_are_no_change_at_all():
+    write_script(
+        "import datetime\n"
+        "value = [time.time(), time.perf_counter(), datetime.datetime.now()]\n"
+        "value += [tempfile.mkdtemp(dir=os.getcwd()) + '/input.txt', tempfile.TemporaryDirectory()]"
+    )
+    assert [(done.returncode, done.stderr) for done in (run_script(), run_script())] == [
+        (0, "")
+    ] * 2
 
 
 def test_what_cannot_be_seen_is_named_and_then_the_source_decides(caplog):
