@@ -20,10 +20,10 @@ from evodb.errors import EvodbError
 from evodb.genomes.base import Genome
 from evodb.gep.primitives import Primitive
 from evodb.settings import Direction, Tree
-from evodb.store import summaries
+from evodb.store import lookups, summaries
 from evodb.store.connecting import located
 from evodb.store.reader import OnProgress, Reader
-from evodb.store.runs import RunRecord
+from evodb.store.runs import RunRecord, RunStatus
 from evodb.tables.dataset import Columns
 
 # These need Numba, which the quick questions should not have to import.
@@ -110,7 +110,11 @@ class Run:
             return self.best_id
         if not (text := str(individual)).isdecimal() or len(text) > 18:
             raise EvodbError(f"an individual is an id or `best`, not {individual!r}")
-        self.reader.genomes([int(text)])
+        # A run that has not finished may have an open generation.
+        last = self.generations if self.status == RunStatus.FINISHED else self.generations + 1
+        births = lookups.birth_rows(self.reader, [int(text)])
+        born = {birth.id: birth for birth in births if birth.generation <= last}
+        self.reader.require_individuals([int(text)], born)
         return int(text)
 
     def individual(self, individual: Id) -> Individual:
