@@ -17,6 +17,7 @@ from evodb.store.description import symbol_rows
 from evodb.store.reader import Reader
 from evodb.store.runs import stored_row
 from evodb.store.seal import Seal
+from evodb.text import storable
 from evodb.usercode.fingerprint import TABLE_LABEL
 
 _SUMS = ("mean_fitness", "diversity")  # these may round otherwise on another machine
@@ -89,7 +90,7 @@ def check_description(reader: Reader, stored: Seal) -> None:
     if (now.problem.directions, now.genome) != (then.problem.directions, then.genome):
         raise DamageError(rules.generation, None, "the run's direction or genome was changed")
     for each in reader.all_rules:
-        operators = list(each.ranking.settings.operators or ())
+        operators = list(map(storable, each.ranking.settings.operators or ()))
         if summaries.step_names(reader, each.generation)[: len(operators)] != operators:
             raise DamageError(each.generation, None, "its steps are not the settings' operators")
     if summaries.symbol_names(reader) != dict(

@@ -5,12 +5,13 @@ from collections.abc import Mapping, Sequence
 import msgspec
 import numpy as np
 
+from evodb.errors import EvodbError
 from evodb.events import Step
 from evodb.genomes.base import Genome
 from evodb.settings import Tree, to_json
 from evodb.store.columns import Tables, by_column
 from evodb.store.reader import Rules
-from evodb.tables.dataset import Dataset
+from evodb.tables.dataset import Columns, Dataset
 from evodb.text import storable
 
 
@@ -22,7 +23,7 @@ def rules_rows(rules: Rules, settings: Tree, steps: Sequence[Step]) -> Tables:
         "ideal": [None if ranking.ideal is None else float(ranking.ideal)],
         "tolerance": [float(ranking.tolerance)],
         "rescore": [int(rules.rescore)],
-        "recipe": [rules.recipe and msgspec.json.encode(rules.recipe).decode()],
+        "recipe": [rules.recipe and _recipe_text(rules.recipe)],
     }
     names = ("step", "generation", "operator", "effect", "mutates")
     rows = [
@@ -36,6 +37,13 @@ def rules_rows(rules: Rules, settings: Tree, steps: Sequence[Step]) -> Tables:
         for step in steps
     ]
     return {"regimes": row, "steps": by_column(names, rows)}
+
+
+def _recipe_text(recipe: Columns) -> str:
+    try:
+        return msgspec.json.encode(recipe).decode()
+    except UnicodeEncodeError as error:
+        raise EvodbError(f"the table's text {error.object!r} is not valid Unicode") from None
 
 
 def symbol_rows(genome: Genome) -> Tables:
