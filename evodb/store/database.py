@@ -139,6 +139,18 @@ class Database:
     def connection_lost(self) -> bool:
         return self.driver is None or bool(self.driver.closed)
 
+    def is_outdated(self) -> bool:
+        """Whether the connection works, but should be opened anew between transactions."""
+        return False
+
+    def holds_back_writers(self) -> bool:
+        """Whether an open query is now costing writers much room."""
+        return False
+
+    def snapshot_blocks(self, writer: "Database") -> bool:
+        """Whether `writer` cannot commit for as long as this one's snapshot is open."""
+        return False
+
     def check_answer(self) -> None:
         """Raise a driver's error if what was just read cannot be trusted."""
 
@@ -156,7 +168,8 @@ class Database:
     def connection(self) -> Connection:
         if self._connection and not self._in_transaction:
             forked = self._process != os.getpid()
-            if forked or self._connection.invalidated or self.connection_lost():
+            broken = forked or self._connection.invalidated or self.connection_lost()
+            if broken or self.is_outdated():
                 self.release()
         if self._connection is None:
             if self.abandoned:
@@ -169,19 +182,25 @@ class Database:
             self.driver, self._process = self._connection.connection.dbapi_connection, os.getpid()
             self.openings += 1
             self._closer = weakref.finalize(self, _close, self._connection, self._process)
+            if self.abandoned:  # by another thread, which found no driver to interrupt
+                self.interrupt_driver()
         return self._connection
 
     def release(self) -> None:
-        """Close the connection for now, unless a transaction needs it."""
-        with self._turn:
+        """Close the connection for now, unless a transaction or another thread needs it."""
+        if not self._turn.acquire(blocking=False):
+            return
+        try:
             if self._connection and not self._in_transaction:
-                self._closer()
                 self._connection = self.driver = None
+                self._closer()
+        finally:
+            self._turn.release()
 
     def abandon(self) -> None:
         """Give up on the database, even while another thread waits for it."""
         self.abandoned = True
-        if self.driver:
+        if self.driver and self._process == os.getpid():
             self.interrupt_driver()
 
     def close(self) -> None:
@@ -198,14 +217,18 @@ class Database:
     @contextmanager
     def using_driver(self) -> Iterator[Any]:
         """The driver's own connection. Its errors come out as `DatabaseFailure`."""
-        with self._turn:
-            try:
-                yield self.connection.connection.dbapi_connection
-                self.check_answer()
-            except DBAPIError as error:
-                raise self.explained(error.orig) from None  # type: ignore[arg-type]
-            except self.driver_error as error:
-                raise self.explained(error) from None
+        with self._turn, self.explaining():
+            yield self.connection.connection.dbapi_connection
+
+    @contextmanager
+    def explaining(self) -> Iterator[None]:
+        try:
+            yield
+            self.check_answer()
+        except DBAPIError as error:
+            raise self.explained(error.orig) from None  # type: ignore[arg-type]
+        except self.driver_error as error:
+            raise self.explained(error) from None
 
     def patiently(self, work: Callable[[], Result]) -> Result:
         """Do `work` again while the database is busy or away, or its connection was lost."""
@@ -298,9 +321,9 @@ class Database:
             if self._in_transaction:
                 yield
                 return
-            self.command(begin)
-            self._in_transaction = True
             try:
+                self.command(begin)
+                self._in_transaction = True
                 yield
                 self.command("commit")
             except BaseException:
@@ -312,6 +335,7 @@ class Database:
     def _roll_back(self) -> None:
         if self.connection_lost():
             return
+        self._in_transaction = True  # even if `begin` was cut short, nothing is waited for here
         for _ in range(2):  # the first may only bring to light an insert that had failed
             with suppress(DatabaseFailure):
                 self.command("rollback")

@@ -7,6 +7,7 @@ them; their rows come and go in the very transaction that shows or hides the run
 import copy
 import time
 from collections.abc import Callable, Mapping
+from contextlib import suppress
 from dataclasses import replace
 from functools import partial
 
@@ -62,6 +63,8 @@ def copy_run(
     source: Database, record: RunRecord, target: Database, name: str, progress: OnProgress
 ) -> RunRecord:
     """Copy a run as the source's open snapshot has it. It shows only once it is whole."""
+    if source.snapshot_blocks(target):
+        raise EvodbError(f"{target.label} is not in WAL mode, so copy the run to another file")
     sweep(target)
     made = replace(record, name=name, status=RunStatus.HIDDEN)
     target.transact(partial(made.insert, target))
@@ -79,7 +82,8 @@ def copy_run(
     try:
         _copy(source, record.id, target, made.id, wanted, show, progress)
     except BaseException:
-        erase(target, made.id)
+        with suppress(EvodbError):  # the first error says more, and the next writer sweeps up
+            erase(target, made.id)
         raise
     target.unlock(made.id)
     return made

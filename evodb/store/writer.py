@@ -9,7 +9,7 @@ import psutil
 from sqlalchemy import delete
 
 from evodb.arrays import Ints
-from evodb.errors import EvodbError
+from evodb.errors import EvodbError, RunStopped
 from evodb.events import Brood, Closing, Results, Round, is_failure
 from evodb.genomes.base import Genome
 from evodb.state import State
@@ -199,8 +199,15 @@ class Writer:
             self.size = database.size()
 
         database.transact(work)
-        self.obstacle = displaced = database.displaced()
-        if displaced or group.ending:
+        if problem := database.displaced():
+            # Others may now open the file with another log, so this was the last write.
+            database.settle()
+            database.release()
+            raise RunStopped(
+                f"run {record.name!r} stopped: {problem}. The file holds the run so far, "
+                "so resume it wherever the file now is"
+            )
+        if group.ending:
             database.settle()
         elif database.room() < _RESERVE + 4 * group.bytes:
             self.obstacle = "the database's disk is nearly full; make room, then resume"

@@ -1,14 +1,15 @@
 """A SQLite file, in WAL mode unless it lies on a network file system."""
 
 import logging
-import shutil
 import sqlite3
 import time
+from collections import deque
 from collections.abc import Callable, Iterator, Mapping
+from contextlib import suppress
 from functools import lru_cache
 from pathlib import Path
 from typing import Any
-from weakref import WeakSet
+from weakref import ref
 
 import numpy as np
 from sqlalchemy import LargeBinary, Select, Table, cast, column, func, select, table
@@ -23,7 +24,9 @@ from evodb.store.sqlite.locks import RunLocks
 _PAGE_BYTES = 65536  # large pages make for fewer writes, and keep long genomes off overflow pages
 _LOG_BYTES = 16 << 20
 _SETTLING_SECONDS = 5.0  # that a writer waits for readers, to empty the log
-_PROBING_SECONDS = 2.0
+_PROBING_SECONDS = 5.0  # in which a live run notices that its file has moved, and lets go
+_OPEN_READERS = 16  # at most, however many runs a program holds
+_LONG_LOG_BYTES = 8 * _LOG_BYTES
 
 # Against power cuts: EXTRA also syncs the folder once a rollback journal is gone, and on macOS
 # only F_FULLFSYNC reaches the disk. Readers need them too, since the last one empties the log.
@@ -33,12 +36,14 @@ _WRITING = (
     "busy_timeout = 20",  # SQLite's own wait backs off until a busy neighbour always wins
     f"page_size = {_PAGE_BYTES}",
     f"wal_autocheckpoint = {_LOG_BYTES // _PAGE_BYTES}",
-    f"journal_size_limit = {8 * _LOG_BYTES}",
+    f"journal_size_limit = {_LONG_LOG_BYTES}",
     f"cache_size = {-2 * _LOG_BYTES // 1024}",
 )
 _NAMES = select(table("sqlite_master", column("name")).c.name)
 
-_readers: WeakSet["SQLite"] = WeakSet()
+_CHANGED = "it was changed while it was being read; ask again"
+
+_readers: deque[ref["SQLite"]] = deque(maxlen=_OPEN_READERS)  # that were opened last
 
 
 class SQLite(Database):
@@ -51,7 +56,10 @@ class SQLite(Database):
     def __init__(self, path: str, mode: Mode) -> None:
         if path == ":memory:":
             raise EvodbError("a run is recorded in a file, not in :memory:; give a path")
-        self.file = files.DatabaseFile(Path(path).expanduser().resolve())
+        try:
+            self.file = files.DatabaseFile(Path(path).expanduser().resolve())
+        except (ValueError, RuntimeError) as error:
+            raise EvodbError(f"{path!r} cannot name a file: {error}") from None
         super().__init__(label=path, location=str(self.file.path), mode=mode)
         if mode == "write":
             self._require_file()
@@ -59,12 +67,10 @@ class SQLite(Database):
             raise EvodbError(f"{path} is not a file in a folder that exists")
         self.locks = RunLocks(self.file.path)
         self._access = files.READ_WRITE
-        self._version: object = None  # of the file, when a connection without locks was opened
+        self._version: files.Version | None = None  # of the file, when a reader opened it
         self._identities: dict[Path, files.Identity] = {}
         self._unsettled = False  # whether the log may hold commits of ours
-        if mode == "read":
-            _readers.add(self)
-        else:
+        if mode != "read":
             self._make_way()
 
     def another_reader(self) -> "SQLite":
@@ -88,61 +94,101 @@ class SQLite(Database):
         if problem := self.displaced():
             raise EvodbError(problem)
         self.file.remove_foreign_side_files()
+        if self.file.has_foreign_side_files():
+            raise EvodbError(
+                f"{self.file.log.name} or {self.file.index.name} is another user's, and cannot be "
+                "written; work on a copy from `evodb db copy`"
+            )
         identity = files.identity(self.file.path)
-        for reader in list(_readers):
+        for reader in _live(list(_readers)):
             if identity in reader._identities.values():
                 reader.release()
+
+    def _wait_for_other_names(self) -> None:
+        """Even a reader must not start a second log, which the next writer would then trust."""
         deadline = time.monotonic() + _PROBING_SECONDS
         while self._open_under_another_name():
             if time.monotonic() > deadline:
-                raise EvodbError(f"{self.label} is still in use under another name; end that first")
+                raise EvodbError(
+                    f"{self.label} is locked by a program that has it open under another name, "
+                    "or with other side files; end that first"
+                )
             time.sleep(0.02)
 
     def _open_under_another_name(self) -> bool:
         """Each connection to a file in WAL mode locks it, and has the log beside its own name."""
-        if self.file.log.exists() or files.on_network(self.file.path):
+        if self.file.has_side_files() or self.file.journal.exists():
             return False
         try:
-            pragmas = ("busy_timeout = 0", "locking_mode = exclusive", "schema_version")
+            pragmas = ("busy_timeout = 0", "locking_mode = exclusive", *_DURABLE, "schema_version")
             open_link(f"{self.file.path.as_uri()}?mode=rw", pragmas, None).close()
         except sqlite3.Error as error:
-            return _is_busy(error) and not Path(f"{self.file.path}-journal").exists()
+            return _is_busy(error) and not files.on_network(self.file.path)
         return False
 
     def open_driver(self) -> Link:
         self._require_file()
         identity = files.identity(self.file.path)
-        if self.mode == "read":
-            self._version = self.file.version()
-            self._access = self.file.reading_access()
-        elif self._identities.get(self.file.path, identity) != identity:
+        if self.mode != "read" and self._identities.get(self.file.path, identity) != identity:
             raise EvodbError(self.displaced())
         self._identities = {self.file.path: identity}
-        return open_link(
-            f"{self.file.path.as_uri()}?{self._access.options}",
-            self._access.pragmas + (_READING if self.mode == "read" else _WRITING) + _DURABLE,
-            self.file.path if self.mode == "read" else None,
-        )
+        if self.mode != "read":
+            return self._link(_WRITING, release_path=None)
+        self._take_a_place()
+        self._version = self.file.version()
+        with self.file.reading_access() as self._access:
+            return self._link(_READING, release_path=self.file.path)
+
+    def _link(self, pragmas: tuple[str, ...], release_path: Path | None) -> Link:
+        if self._access is files.READ_WRITE:
+            self._wait_for_other_names()
+        address = f"{self.file.path.as_uri()}?{self._access.options}"
+        return open_link(address, self._access.pragmas + pragmas + _DURABLE, release_path)
+
+    def _take_a_place(self) -> None:
+        """Release the reader that is pushed out, unless it could not open its file again."""
+        earlier = list(_readers)
+        _readers.append(ref(self))
+        for reader in _live(earlier[: 1 - _OPEN_READERS]):
+            if reader.file.path.exists():
+                reader.release()
+        for reader in _live(earlier):  # these keep the log's index of an overwritten file alive
+            if reader.location == self.location and reader.is_outdated():
+                reader.release()
+
+    def _changed_unseen(self) -> bool:
+        """Whether a reader without locks may have read a mix of two states of the file."""
+        return not self._access.locks and self.file.version() != self._version
 
     def connection_lost(self) -> bool:
-        changed = not self._access.locks and self.file.version() != self._version
-        return changed or super().connection_lost()
+        return self._changed_unseen() or super().connection_lost()
+
+    def is_outdated(self) -> bool:
+        # SQLite does not notice that its file was replaced, or overwritten by a backup.
+        if self._version is None:
+            return False
+        return files.stamp(self.file.path) not in (self._version.file, None)
 
     def check_answer(self) -> None:
-        if not self._access.locks and self.connection_lost():
-            raise LinkLost("its owner changed it while it was being read; ask again")
+        if self._changed_unseen():
+            raise LinkLost(_CHANGED)
 
     def interrupt_driver(self) -> None:
-        self.driver.interrupt()
+        if link := self.driver:  # another thread may have just released it
+            link.interrupt()
 
     def explained(self, error: Exception) -> DatabaseFailure:
         name = getattr(error, "sqlite_errorname", "")
+        if self._changed_unseen():
+            return DatabaseFailure(f"{self.label}: {_CHANGED}", error)
+        if self.mode != "read" and (problem := self.displaced()):
+            return DatabaseFailure(problem, error)
+        if name in ("SQLITE_FULL", "SQLITE_IOERR_SHMSIZE"):
+            return DatabaseFailure(f"the disk of {self.label} is full; make room first", error)
         if name == "SQLITE_NOTADB":
             return DatabaseFailure(self.not_evodb(), error)
         if name.startswith("SQLITE_CORRUPT"):
             return DatabaseFailure(f"{self.label} is damaged or cut short ({error})", error)
-        if self.mode != "read" and (problem := self.displaced()):
-            return DatabaseFailure(problem, error)
         return super().explained(error)
 
     def close(self) -> None:
@@ -156,6 +202,9 @@ class SQLite(Database):
         names = [name for (name,) in self.rows(_NAMES)]
         if not names and self.file.path.stat().st_size == 1:  # SQLite takes that for empty
             raise EvodbError(self.not_evodb())
+        ((page_bytes,),) = self.command("pragma page_size")
+        if names and self.file.ends_within_a_page(page_bytes):
+            raise EvodbError(f"{self.label} is damaged or cut short (it ends within a page)")
         return names
 
     def prepare(self) -> None:
@@ -165,7 +214,13 @@ class SQLite(Database):
             self.command("pragma journal_mode = wal")
 
     def is_passing(self, error: Exception) -> bool:
-        return _is_busy(error) or super().is_passing(error)
+        return _is_busy(error) or self._changed_unseen()
+
+    def holds_back_writers(self) -> bool:
+        return self.file.log_size() > _LONG_LOG_BYTES
+
+    def snapshot_blocks(self, writer: Database) -> bool:
+        return writer.location == self.location and not self.file.log.exists()
 
     def transact(self, work: Callable[[], Result]) -> Result:
         self._unsettled = True
@@ -235,16 +290,21 @@ class SQLite(Database):
         return np.frombuffer(self.patiently(read)).copy()
 
     def pages(self, sql: str) -> Iterator[list[Any]]:
-        try:
+        def start() -> tuple[Link, list[Any], list[Any]]:
             with self.using_driver() as link:
-                page = link.call("query", sql)
-            yield page
-            while page:
-                with self.using_driver() as link:
-                    page = link.call("fetch", PAGE_ROWS)
-                yield page
+                return link, link.call("query", sql), link.call("fetch", PAGE_ROWS)
+
+        try:
+            # The query lives on this very link, which must not be released or opened anew.
+            with self._turn:
+                link, names, page = self.patiently(start)
+                yield names
+                while page:
+                    yield page
+                    with self.explaining():
+                        page = link.call("fetch", PAGE_ROWS)
         except DatabaseFailure as failure:
-            reason = str(failure.cause)
+            reason = str(failure).removeprefix(f"{self.label}: ")
             denied = "authoriz" in reason or "readonly" in reason
             raise EvodbError("`sql` only reads" if denied else f"SQL: {reason}") from None
 
@@ -262,7 +322,13 @@ class SQLite(Database):
         return int(pages * page_bytes)
 
     def room(self) -> float:
-        return shutil.disk_usage(self.file.path.parent).free
+        with suppress(OSError):  # the folder has just been moved, as the next commit will find
+            return self.file.room()
+        return super().room()
+
+
+def _live(readers: list[ref[SQLite]]) -> list[SQLite]:
+    return [reader for reference in readers if (reader := reference())]
 
 
 def _is_busy(error: Exception) -> bool:

@@ -30,7 +30,9 @@ _READING_ACTIONS = (
     sqlite3.SQLITE_FUNCTION,
     sqlite3.SQLITE_RECURSIVE,
 )
-_READING_PRAGMAS = ("table_info", "table_xinfo", "table_list", "integrity_check", "quick_check")
+# A pragma sets something if it has an argument, and otherwise only reads. These are exceptions.
+_ACTING_PRAGMAS = ("incremental_vacuum", "optimize", "wal_checkpoint")
+_ASKING_PRAGMAS = ("_info", "_xinfo", "_list", "_check")  # by the ends of their names
 
 
 class Session:
@@ -42,6 +44,7 @@ class Session:
         self.connection = sqlite3.connect(":memory:")
         self.cursor: sqlite3.Cursor | None = None  # of a query that is fetched in pages
         self.release_path: str | None = None
+        self.file: os.stat_result | None = None  # that a reader has open
 
     def open(self, address: str, pragmas: list[str], release_path: str | None) -> None:
         """A reader gives `release_path`, so that it lets go of that file when it is idle."""
@@ -51,6 +54,8 @@ class Session:
         for pragma in pragmas:
             self.connection.execute(f"pragma {pragma}")
         if release_path:
+            with suppress(OSError):
+                self.file = os.stat(release_path)  # noqa: PTH116 (pathlib is slow to import)
             # A reader's client waits for each answer, so news from it means that it has gone.
             self.connection.set_progress_handler(self._has_news, _STEPS_BETWEEN_CHECKS)
 
@@ -110,7 +115,18 @@ class Session:
         moved or replaced safely. A file that has been removed could not be opened again."""
         if not self.release_path or self.connection.in_transaction or self.cursor:
             return False
-        return not self.client.poll(_IDLE_MILLISECONDS) and os.access(self.release_path, os.F_OK)
+        if self.client.poll(_IDLE_MILLISECONDS):
+            return False
+        return os.access(self.release_path, os.F_OK) or not self._file_was_removed()
+
+    def _file_was_removed(self) -> bool:
+        """Ask SQLite's own descriptor, since closing one of ours would drop the file's locks."""
+        for descriptor in os.listdir("/dev/fd"):  # noqa: PTH208
+            with suppress(OSError):
+                status = os.fstat(int(descriptor))
+                if self.file and os.path.samestat(status, self.file):
+                    return status.st_nlink == 0
+        return False
 
     def _has_news(self) -> bool:
         return bool(self.client.poll(0))
@@ -132,14 +148,18 @@ def _shared_values(shared: list[Any], start: int, stop: int) -> list[Any]:
     return values
 
 
-def _only_reading(action: int, subject: str | None, *_: str | None) -> int:
+def _only_reading(action: int, subject: str | None, argument: str | None, *_: str | None) -> int:
     allowed = (
         action in _READING_ACTIONS
-        or (action == sqlite3.SQLITE_PRAGMA and subject in _READING_PRAGMAS)
+        or (action == sqlite3.SQLITE_PRAGMA and _pragma_reads(str(subject).lower(), argument))
         # SQLite asks this when it sets up a table-valued function such as json_each.
         or (action == sqlite3.SQLITE_UPDATE and subject == "sqlite_master")
     )
     return sqlite3.SQLITE_OK if allowed else sqlite3.SQLITE_DENY
+
+
+def _pragma_reads(name: str, argument: str | None) -> bool:
+    return name not in _ACTING_PRAGMAS if argument is None else name.endswith(_ASKING_PRAGMAS)
 
 
 def _serve(client: socket.socket) -> None:
@@ -151,11 +171,15 @@ def _serve(client: socket.socket) -> None:
                     client.sendall(pickle.dumps(_answer(session, *pickle.load(requests))))
         finally:
             session.close()
+            with suppress(OSError):  # a process that the client forked may hold this end too
+                client.shutdown(socket.SHUT_RDWR)
 
 
 def _answer(session: Session, method: str, arguments: tuple[Any, ...]) -> Any:
     try:
         return getattr(session, method)(*arguments)
+    except (ValueError, OverflowError) as error:  # such as text that is not Unicode
+        return sqlite3.DataError(str(error))
     except Exception as error:
         return error
 

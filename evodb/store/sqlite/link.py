@@ -81,7 +81,7 @@ class _Keeper:
 
     def leave_to_parent(self) -> None:
         """A forked child must not keep its parent's connections alive."""
-        for link in list(self.links):
+        for link in self.links:
             link.forget()
         if self.socket:
             self.socket.close()
@@ -122,26 +122,34 @@ class Link:
             raise
 
     def call(self, method: str, *arguments: Any) -> Any:
-        self._collect()
+        if self._unanswered:
+            self._collect()
         self.send(method, *arguments)
         return self._collect()
 
     def send(self, method: str, *arguments: Any) -> None:
         """Ask without waiting. If the request fails, the next `call` raises that error."""
-        self._exchange(_PlainPickler(self, pickle.HIGHEST_PROTOCOL).dump, (method, arguments))
-        self._unanswered += 1
+        self._exchange(self._write_request, (method, arguments))
 
     def write(self, data: Any) -> None:
         self._socket.sendall(data)
 
     def _collect(self) -> Any:
         """The last of the answers that are due."""
-        answers = [self._exchange(pickle.load, self._answers) for _ in range(self._unanswered)]
-        self._unanswered = 0
+        answers = self._exchange(self._read_answers)
         for answer in answers:
             if isinstance(answer, Exception):
                 raise answer
         return answers[-1] if answers else None
+
+    def _write_request(self, request: object) -> None:
+        _PlainPickler(self, pickle.HIGHEST_PROTOCOL).dump(request)
+        self._unanswered += 1
+
+    def _read_answers(self) -> list[Any]:
+        answers = [pickle.load(self._answers) for _ in range(self._unanswered)]
+        self._unanswered = 0
+        return answers
 
     def _exchange(self, transfer: Any, *arguments: Any) -> Any:
         try:
@@ -167,9 +175,14 @@ class Link:
 
     def close(self) -> None:
         """Return once the keeper has closed the file, and tidied its side files away."""
-        with suppress(sqlite3.Error):
-            self.call("close")
-        self.forget()
+        # This is no request, because at exit another thread may be waiting for an answer.
+        try:
+            with suppress(OSError):
+                self._socket.shutdown(socket.SHUT_WR)
+                while not self.closed and self._socket.recv(1 << 16):
+                    pass
+        finally:
+            self.forget()
 
     def cursor(self) -> "Cursor":
         return Cursor(self)
