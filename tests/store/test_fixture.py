@@ -1,29 +1,40 @@
-"""Stored databases, one for each revision of the schema, must open, replay and resume."""
+"""What earlier versions of evodb stored must open, answer, replay and resume."""
 
 import gzip
+import json
+import pickle
 import re
+import sys
 from pathlib import Path
 
 import pytest
 
 import evodb
-from evodb.store.schema import REVISIONS
+from tests.fixtures.every_kind import GENERATIONS, INPUTS, KINDS, digests, tell_the_rest
+from tests.support.old_databases import FOLDER, old_rows, put_old_runs, unpacked
+from tests.support.small_runs import sql
+
+HISTORIES = json.loads((FOLDER / "histories.json").read_text())
+SAME_BYTECODE = sys.version_info[:2] == (3, 11)  # as when the functions were fingerprinted
 
 
-@pytest.fixture(params=REVISIONS[:1])
-def stored(request, cli):
-    packed = Path(__file__).parents[1] / "fixtures" / f"revision-{request.param}.sqlite.gz"
-    content = gzip.decompress(packed.read_bytes())
-    Path("evodb.sqlite").write_bytes(content)
-    cli("db", "upgrade")
-    return content
+@pytest.fixture
+def old(db):
+    put_old_runs(db)
+    return db
 
 
-def test_it_names_no_folder(stored):
-    assert not re.search(rb"""["'\s]/\w+/\w+""", stored)
+def first_fixture():
+    return gzip.decompress((FOLDER.parent / "revision-0001.sqlite.gz").read_bytes())
 
 
-def test_it_opens_replays_and_resumes(stored, db, cli):
+def test_no_fixture_names_a_folder():
+    for content in (first_fixture(), unpacked("runs.sqlite"), unpacked("estimators.pickle")):
+        assert not re.search(rb"""["'\s]/\w+/\w+|site-packages|evodb-\w{8}""", content)
+
+
+def test_the_first_fixture_opens_replays_and_resumes(db, cli):
+    Path("evodb.sqlite").write_bytes(first_fixture())
     for name in ("formula", "fork", "lab"):
         cli("db", "copy", db, "--run", name)
     for place in ("evodb.sqlite", db):
@@ -36,3 +47,83 @@ def test_it_opens_replays_and_resumes(stored, db, cli):
         while waiting := evodb.ask(db=place):
             run = evodb.tell({each.id: each.phenotype[:2] for each in waiting}, db=place)
         assert run.replay().state.generation == 4
+
+
+def ask_every_question(run):
+    best = run.best
+    assert run.lineage()[-1].fitness == best.fitness
+    assert run.origin() and len(run.blame()) == len(best.genome)
+    if best.formula:
+        assert len(run.mutations()) == sum(run.mutation_fates().values())
+    if run.columns() or len(run.directions) > 1:
+        assert run.front
+    run.export("jsonl", "everyone.jsonl")
+    assert len(Path("everyone.jsonl").read_text().splitlines()) == run.individuals
+    assert run.name in run.report().read_text()
+    assert run.replay().state.generation == run.generations
+
+
+def test_every_kind_answers_every_question_and_is_left_unchanged(old):
+    if "://" in old:
+        state, reader = lambda: old_rows(old), f"{old}%20-cdefault_transaction_read_only%3Don"
+    else:
+        Path(old).chmod(0o444)
+        state, reader = Path(old).read_bytes, old
+    before = state()
+    with evodb.open(reader) as store:
+        for name, kind in KINDS.items():
+            run = store.run(name)
+            assert run.status == kind.ending.replace("killed", "interrupted")
+            ask_every_question(run)
+        assert store.compare("bits", "fork")
+    for name in ("mixed", "failures", "constraints", "fork of a table"):
+        evodb.copy("copies.sqlite", db=reader, run=name).replay()
+    assert digests(reader) == HISTORIES["stored"]
+    assert digests("copies.sqlite").items() <= HISTORIES["stored"].items()
+    assert state() == before
+    assert sql(old, "select * from evodb_version") == [("0001",)]
+
+
+def test_every_kind_is_upgraded_and_resumes_to_the_history_that_it_would_have_had(old):
+    evodb.upgrade(old)
+    assert digests(old) == HISTORIES["stored"]
+    with evodb.open(old) as store:
+        for name, kind in KINDS.items():
+            store.run(name).replay()
+            if kind.ending == "waiting":
+                tell_the_rest(old, name)
+            else:
+                evodb.resume(db=old, run=name, accept_changes=not SAME_BYTECODE, **kind.code)
+            run = store.run(name)
+            assert (run.status, run.replay().state.generation) == ("finished", GENERATIONS), name
+    found = digests(old)
+    exact = [name for name, kind in KINDS.items() if kind.exact]
+    assert [name for name in exact if found[name] != HISTORIES["finished"][name]] == []
+
+
+def test_an_old_run_is_forked_and_once_resumed_is_sealed(old, cli):
+    code = KINDS["fork"].code
+    evodb.fork(db=old, run="bits", at=2, name="again", elites=3, seed=1, **code).replay()
+    assert digests(old)["again"] == HISTORIES["finished"]["fork"]
+    run = evodb.resume(db=old, run="textbook")
+    sql(old, "update steps set operator = 'other' where run_id = ? and step = 1", run.id)
+    assert "steps" in cli("replay", "--run", "textbook", "--db", old, code=1)
+
+
+@pytest.mark.filterwarnings("ignore:Trying to unpickle estimator")
+def test_pickled_estimators_load_whole():
+    put_old_runs("evodb.sqlite")
+    pickled = pickle.loads(unpacked("estimators.pickle"))
+    assert len(pickled) == 4
+    for known in pickled.values():
+        for estimator in (known["estimator"], pickle.loads(pickle.dumps(known["estimator"]))):
+            assert estimator.predict(INPUTS).tolist() == pytest.approx(known["predictions"])
+            assert str(estimator.formula_) == known["formula"]
+            assert [str(each.formula) for each in estimator.front_] == known["front"]
+            assert [each.id for each in estimator.lineage()] == known["lineage"]
+            assert estimator.score(INPUTS, known["predictions"]) == pytest.approx(1)
+            assert repr(estimator) and repr(estimator.front_) and repr(estimator.lineage())
+            assert hasattr(estimator, "run_") == bool(estimator.db)
+            if estimator.db:
+                assert str(estimator.run_.model().formula) == known["formula"]
+        assert estimator.fit(INPUTS, known["predictions"]).run_.status == "finished"
