@@ -2,6 +2,7 @@
 
 import logging
 import os
+import signal
 import sys
 from typing import Any
 
@@ -37,6 +38,9 @@ class _Commands(click.Group):
             return super().invoke(context)
         except EvodbError as error:
             raise click.ClickException(clean(str(error))) from None
+        except KeyboardInterrupt:  # Click would exit with 1, as for a failure
+            notice("Interrupted.")
+            sys.exit(128 + signal.SIGINT)
         except OSError as error:
             # A reader such as `head` may leave early. But a run that is cut short has failed.
             evolves = self.commands.get(context.invoked_subcommand or "") in evolving.commands
