@@ -26,7 +26,7 @@ _HEARTBEAT = 2.0
 _RESERVE = 128 << 20  # bytes that are left free on the disk, besides room for a few commits
 
 # How long a commit is still waited for once the user has asked to stop, in seconds.
-_GRACE_IF_AWAY, _GRACE_IF_SLOW = 3.0, 15.0
+_GRACE_IF_AWAY, _GRACE_IF_SLOW = 3.0, 6.0
 
 _CLEAR_PRESENT = [
     delete(table).where(schema.of_run(table)) for table in (schema.members, schema.checkpoints)
