@@ -34,6 +34,7 @@ def upgrade(database: Database) -> None:
             _create(database)
         else:
             _refuse_live_runs(database)
+            _refuse_taken_names(earlier, revision)
             _migrate(database)
         for statement in views.statements(database.dialect):
             database.command(statement)
@@ -64,6 +65,15 @@ def _refuse_live_runs(database: Database) -> None:
         if not database.lock(run.id):
             raise EvodbError(f"run {run.name!r} is live; let it end, or use another database")
         database.unlock(run.id)
+
+
+def _refuse_taken_names(names: list[str], revision: str) -> None:
+    """A user's own table or view may have a name that a later revision needs."""
+    since = {name: table.info.get("since", "") for name, table in schema.metadata.tables.items()}
+    since |= views.SINCE
+    for name in names:
+        if since.get(name.lower(), "") > revision:
+            raise EvodbError(f"rename your own {name}, since evodb now needs that name")
 
 
 def _migrate(database: Database) -> None:

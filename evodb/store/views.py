@@ -11,6 +11,8 @@ from sqlalchemy import column, table
 
 from evodb.events import SPANNING_EFFECTS, Effect, Founding, Status
 
+SINCE = {"annotations": "0002"}  # the revision that added each view, if not the first
+
 # What evodb's own queries use of them.
 runs = table("runs", column("id"), column("status"))
 _GENERATION_COLUMNS = (
@@ -84,7 +86,7 @@ _POPULATION = {
 }
 _LEAVERS = {
     "sqlite": "births b where b.run_id = s.run_id and b.id between s.first_id and s.last_id",
-    "postgresql": "generate_series(s.first_id, s.last_id) b (id) where true",
+    "postgresql": "generate_series(s.first_id, s.last_id) b (id)",
 }
 
 _BORN = "(select generation from births b where b.run_id = w.run_id and b.id = w.{})"
@@ -129,12 +131,13 @@ _VIEWS = {
             and m.individual_id = a.individual_id and m.generation = a.generation
             and m.attempt = a.attempt
         where a.run_id {shown}""",
+    # The filter stands outside the union, or else Postgres could not look one individual up.
     "objectives": """
-        select run_id, individual_id, generation, 0 as objective, fitness as value
-        from attempts where fitness is not null and run_id {shown}
-        union all
-        select run_id, individual_id, generation, objective, value from further_objectives
-        where run_id {shown}""",
+        select * from (
+            select run_id, individual_id, generation, 0 as objective, fitness as value from attempts
+            union all
+            select run_id, individual_id, generation, objective, value from further_objectives
+        ) o where value is not null and run_id {shown}""",
     "mutations": """
         select m.run_id, m.individual_id, m.locus,
             coalesce(o.name, {old_constant}) as old_value,
@@ -157,21 +160,20 @@ _VIEWS = {
     "annotations": """
         select run_id, individual_id, name, value from birth_annotations where run_id {shown}""",
     "events": """
-        select run_id, generation, 'birth' as kind, id as individual_id, 0 as phase, 0 as position
-        from births where run_id {shown}
-        union all
-        select e.run_id, b.generation, 'operation', e.individual_id, 1, e.step
-        from edits e join births b on b.run_id = e.run_id and b.id = e.individual_id
-        where e.run_id {shown}
-        union all
-        select run_id, generation, 'evaluation', individual_id, 2, attempt from attempts
-        where run_id {shown}
-        union all
-        select s.run_id, s.exited, 'exit', b.id, 3, 0
-        from stays s cross join {leavers} and s.run_id {shown}
-        union all
-        select run_id, generation, 'return', individual_id, 4, 0
-        from returns where run_id {shown}""",
+        select * from (
+            select run_id, generation, 'birth' as kind, id as individual_id, 0 as phase,
+                0 as position
+            from births
+            union all
+            select e.run_id, b.generation, 'operation', e.individual_id, 1, e.step
+            from edits e join births b on b.run_id = e.run_id and b.id = e.individual_id
+            union all
+            select run_id, generation, 'evaluation', individual_id, 2, attempt from attempts
+            union all
+            select s.run_id, s.exited, 'exit', b.id, 3, 0 from stays s cross join {leavers}
+            union all
+            select run_id, generation, 'return', individual_id, 4, 0 from returns
+        ) e where run_id {shown}""",
 }
 
 

@@ -15,6 +15,7 @@ from tests.support.old_databases import FOLDER, old_rows, put_old_runs, unpacked
 from tests.support.small_runs import sql
 
 HISTORIES = json.loads((FOLDER / "histories.json").read_text())
+OF_EACH_REVISION = sorted(FOLDER.parent.glob("revision-*.sqlite.gz"))
 SAME_BYTECODE = sys.version_info[:2] == (3, 11)  # as when the functions were fingerprinted
 
 
@@ -24,17 +25,15 @@ def old(db):
     return db
 
 
-def first_fixture():
-    return gzip.decompress((FOLDER.parent / "revision-0001.sqlite.gz").read_bytes())
-
-
 def test_no_fixture_names_a_folder():
-    for content in (first_fixture(), unpacked("runs.sqlite"), unpacked("estimators.pickle")):
+    contents = [gzip.decompress(path.read_bytes()) for path in OF_EACH_REVISION]
+    for content in (*contents, unpacked("runs.sqlite"), unpacked("estimators.pickle")):
         assert not re.search(rb"""["'\s]/\w+/\w+|site-packages|evodb-\w{8}""", content)
 
 
-def test_the_first_fixture_opens_replays_and_resumes(db, cli):
-    Path("evodb.sqlite").write_bytes(first_fixture())
+@pytest.mark.parametrize("path", OF_EACH_REVISION, ids=lambda path: path.name)
+def test_each_revision_opens_replays_and_resumes(path, db, cli):
+    Path("evodb.sqlite").write_bytes(gzip.decompress(path.read_bytes()))
     for name in ("formula", "fork", "lab"):
         cli("db", "copy", db, "--run", name)
     for place in ("evodb.sqlite", db):
