@@ -33,12 +33,13 @@ from evodb.errors import EvodbError
 from evodb.store import schema, views
 from evodb.store.columns import ColumnValues
 from evodb.store.database import PAGE_ROWS, Database, DatabaseFailure, Mode, Result
-from evodb.store.postgres.escaping import use_server_encoding
+from evodb.store.postgres.escaping import encoded, unescaped, use_server_encoding
 from evodb.store.runs import RunStatus
 
 PATIENCE_SECONDS = 3600  # that a run waits for its server to come back
 
 _KEEPALIVE_SECONDS = 60  # of silence, before the server asks whether a client is still there
+_UPGRADE_PATIENCE_SECONDS = 10  # that an upgrade waits for another program's transaction
 _GOING_DOWN = "57P"  # how the codes of a server's farewell begin
 _COPY_TYPES = {
     Integer: "int4",
@@ -70,10 +71,15 @@ _TABLE_NAMES = text(f"""
         and not exists (select 1 from pg_depend d
             where d.classid = 'pg_class'::regclass and d.objid = c.oid and d.deptype = 'e')
 """).bindparams(version=schema.version.name)
-_GO_HOME = text(f"select set_config('search_path', {_HOME}::regnamespace::text, true)").bindparams(
-    version=schema.version.name
-)
-_OWNER = text("select relowner::regrole::text from pg_class where oid = 'births'::regclass")
+# An earlier schema of the path, such as the role's own, must not hide evodb's tables with its own.
+_GO_HOME = f"""
+    select set_config(
+        'search_path', relnamespace::regnamespace || ', ' || current_setting('search_path'), false)
+    from pg_class where oid = to_regclass('{schema.version.name}')"""
+_OWNER = text("""
+    select relowner::regrole::text as name, pg_has_role(relowner, 'usage') as is_this_role
+    from pg_class where oid = 'births'::regclass
+""")
 _GRANTS = text("""
     select case when grantee = 0 then 'public' else grantee::regrole::text end, privilege_type
     from pg_class, aclexplode(relacl) where oid = 'births'::regclass
@@ -132,7 +138,8 @@ class Postgres(Database):
         # Floats come back exactly, and a driver whose host died soon loses its lock.
         connection.execute(
             "set extra_float_digits = 3; set jit = off; "
-            f"set tcp_keepalives_idle = {_KEEPALIVE_SECONDS}; set tcp_keepalives_interval = 5"
+            f"set tcp_keepalives_idle = {_KEEPALIVE_SECONDS}; set tcp_keepalives_interval = 5; "
+            f"{_GO_HOME}"
         )
         use_server_encoding(connection)
         return connection
@@ -147,6 +154,9 @@ class Postgres(Database):
     def explained(self, error: Exception) -> DatabaseFailure:
         if self.driver and (getattr(error, "sqlstate", None) or "").startswith(_GOING_DOWN):
             self.driver.close()
+        if isinstance(error, psycopg.errors.LockNotAvailable):
+            reason = f"another program has a transaction open on {self.label}; end that first"
+            return DatabaseFailure(reason, error)
         return super().explained(error)
 
     def close(self) -> None:
@@ -160,9 +170,14 @@ class Postgres(Database):
 
     def lock_schema(self) -> None:
         self.rows(_LOCK_SCHEMA)
-        if schema.version.name in self.table_names():
-            self.rows(_GO_HOME)
-            self.command(f"lock table {schema.run_records.name} in exclusive mode")
+        if self.read_revision() in (None, schema.REVISIONS[-1]):
+            return
+        (owner,) = self.rows(_OWNER)
+        if not owner.is_this_role:
+            raise EvodbError(f"only its owner, {owner.name}, can run `evodb db upgrade`")
+        # A forgotten transaction on a view would hold the upgrade up, and all who queue behind it.
+        self.command(f"set local lock_timeout = '{_UPGRADE_PATIENCE_SECONDS}s'")
+        self.command(f"lock table {schema.run_records.name} in exclusive mode")
 
     def adopt(self, names: list[str]) -> None:
         # By statistics that are older than a run it has no rows, and any plan looks cheap.
@@ -224,8 +239,8 @@ class Postgres(Database):
             try:
                 # A named cursor takes one query and nothing else, and streams.
                 with self.using_driver() as driver, driver.cursor("query") as cursor:
-                    cursor.execute(sql.encode(driver.info.encoding, "xmlcharrefreplace"))
-                    yield [column.name for column in cursor.description]
+                    cursor.execute(encoded(sql, driver))
+                    yield [unescaped(column.name, driver) for column in cursor.description]
                     while page := cursor.fetchmany(PAGE_ROWS):
                         yield page
             except DatabaseFailure as failure:
