@@ -14,8 +14,8 @@ import psutil
 import pytest
 
 import evodb
+from benchmarks.histories import history
 from evodb.store.connecting import connect
-from tests.support.histories import history
 from tests.support.old_databases import put_old_runs
 from tests.support.small_runs import directly, edit, evolve, sql, write_experiment
 from tests.support.waiting import eventually

@@ -12,12 +12,12 @@ from alembic.script import ScriptDirectory
 from sqlalchemy import inspect
 
 import evodb
+from benchmarks.postgres_server import empty_schema
 from evodb.store import upgrade, views
 from evodb.store.connecting import connect
 from evodb.store.schema import REVISIONS
 from evodb.store.sqlite import database as sqlite_database
 from tests.support.old_databases import old_rows, put_old_runs
-from tests.support.postgres_server import empty_schema
 from tests.support.small_runs import evolve, sql
 
 
