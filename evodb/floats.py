@@ -9,6 +9,8 @@ import numpy as np
 from evodb.arrays import Array, Floats
 from evodb.errors import EvodbError
 
+_PLAIN_NUMBERS = {float, int, bool, np.float64, np.int64}
+
 
 def as_floats(values: Any, what: str) -> Floats:
     """A number, array, nested list or DataFrame as floats, with NaN for each missing cell.
@@ -69,6 +71,8 @@ def _as_numbers(values: Any) -> Array:
 def _holds_masked_array(items: list[Any] | tuple[Any, ...]) -> bool:
     # Every generation's scores pass through here, so types are gathered without a Python loop.
     types = set(map(type, items))
+    if types <= _PLAIN_NUMBERS:
+        return False
     if any(issubclass(each, np.ma.MaskedArray) for each in types):
         return True
     if not any(issubclass(each, list | tuple) for each in types):

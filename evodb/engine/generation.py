@@ -29,6 +29,7 @@ class OpenGeneration:
         self.forgiven: int | Ints = 0  # attempts that an outage used up
         self.awaited = np.zeros(len(ids), bool)
         self.message = ""  # of the first failure
+        self._all_awaited = self._all_well = False
 
     @classmethod
     def stored(cls, decisions: Decisions, reader: Reader, width: int) -> "OpenGeneration | None":
@@ -57,32 +58,42 @@ class OpenGeneration:
 
     def due(self, retries: int) -> Task | None:
         """Those who are still to be scored, or to be tried again; they are now awaited."""
+        if self._all_well:
+            return None
         self.awaited = self.unscored
         if np.count_nonzero(self.failed):
             self.awaited |= self.failed & (self.attempts <= self.forgiven + retries)
         count = np.count_nonzero(self.awaited)
+        self._all_awaited = count == len(self.awaited)
         if not count:
             return None
-        return self.task if count == len(self.awaited) else self.task[self.awaited]
+        return self.task if self._all_awaited else self.task[self.awaited]
 
     def enter(self, results: Results) -> tuple[Ints, Results]:
         """Take in results, less any that were not awaited. Returns their numbers, and them."""
-        rows = self.task.ids.searchsorted(results.ids)
-        if np.count_nonzero(wanted := self.awaited[rows]) < len(rows):
-            rows, results = rows[wanted], results[wanted]
+        # With a cheap fitness the whole task comes back at once, and rows need no looking up.
+        whole = self._all_awaited and results.ids.tobytes() == self.task.ids.tobytes()
+        self._all_awaited = False
+        rows: Ints | slice = slice(None)
+        if not whole:
+            rows = self.task.ids.searchsorted(results.ids)
+            if np.count_nonzero(wanted := self.awaited[rows]) < len(rows):
+                rows, results = rows[wanted], results[wanted]
         self.attempts[rows] = numbers = self.attempts[rows] + 1
         self.scores[rows] = results.scores
         self.failed[rows] = failed = is_failure(results.statuses)
         self.awaited[rows] = False
-        if results.messages and not self.message and failed.any():
+        if not np.count_nonzero(failed):
+            self._all_well = whole
+        elif not self.message:
             self.message = results.messages.get(int(results.ids[failed.argmax()]), "")
         return numbers, results
 
     def outage(self, pause_above: float) -> bool:
         """Whether too many have failed to choose survivors from."""
-        failed, count = int(np.count_nonzero(self.failed)), len(self.failed)
-        if not failed:
+        if self._all_well or not (failed := int(np.count_nonzero(self.failed))):
             return False
+        count = len(self.failed)
         if self.task.generation == 0:
             return failed == count
         if self.decisions.breeding.strategy.step_size and count < _STREAK:

@@ -1,6 +1,6 @@
 """What every encoding provides."""
 
-from collections.abc import Hashable, Sequence
+from collections.abc import Callable, Hashable, Sequence
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, ClassVar, Literal
 
@@ -138,11 +138,12 @@ class Genome(Struct, tag_field="kind", dict=True, forbid_unknown_fields=True):
         """Whether each locus has a part in the phenotype."""
         return np.ones(genomes.shape, bool)
 
-    def tracer(self, genomes: Array) -> "Tracer":
-        """What carries out operations on these copies, and follows where each locus came from."""
+    @cached_property
+    def tracer(self) -> "Callable[[Array], Tracer]":
+        """Given copies, makes what carries out operations on them and follows each locus."""
         from evodb.genomes.tracer import Tracer  # Numba is slow to import
 
-        return Tracer(genomes)
+        return Tracer
 
     @property
     def locus_names(self) -> list[str] | None:
@@ -214,7 +215,7 @@ class Genome(Struct, tag_field="kind", dict=True, forbid_unknown_fields=True):
         """What `parse_seed` takes for a solution of another encoding, with its meaning kept."""
         values = source.described(genome)
         if isinstance(values, dict):
-            raise EvodbError(f"a {source.kind} genome cannot start a {self.kind} genome")
+            raise EvodbError(f"a genome of kind {source.kind} cannot start one of kind {self.kind}")
         return values
 
     def misfit(self, genome: Array) -> str:

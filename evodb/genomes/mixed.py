@@ -139,7 +139,7 @@ class Mixed(Genome, tag="mixed"):
 
     def seed_from(self, source: Genome, genome: Array, weights: Sequence[float]) -> Any:
         if not isinstance(source, Mixed):
-            raise EvodbError(f"the values of a {source.kind} genome have no names to go by")
+            raise EvodbError(f"a genome of kind {source.kind} has no names to go by")
         values = source.described(genome)
         for name, value in values.items():
             gene = self.genes.get(name)

@@ -1,8 +1,8 @@
 """The GEP encoding: multigenic chromosomes in Karva notation."""
 
 from collections import Counter
-from collections.abc import Hashable, Sequence
-from functools import cached_property, reduce
+from collections.abc import Callable, Hashable, Sequence
+from functools import cached_property, partial, reduce
 from typing import TYPE_CHECKING, Any, ClassVar
 
 import numpy as np
@@ -267,10 +267,11 @@ class GEP(Genome, tag="gep"):
             trees = [tree for tree, weight in zip(trees, weights[1:], strict=True) if weight]
         return frozenset(Counter(trees).items()) if self.commutes else tuple(trees)
 
-    def tracer(self, genomes: Array) -> "ChromosomeTracer":
+    @cached_property
+    def tracer(self) -> "Callable[[Array], ChromosomeTracer]":
         from evodb.gep.tracer import ChromosomeTracer  # Numba is slow to import
 
-        return ChromosomeTracer(self, genomes)
+        return partial(ChromosomeTracer, self)
 
     @property
     def coded_values(self) -> list[Any]:
@@ -326,7 +327,7 @@ class GEP(Genome, tag="gep"):
         if source.stored_form() == self.stored_form() and not len(weights):
             return self.listed(genome)
         if (formula := source.formula(genome, weights)) is None:
-            raise EvodbError(f"a {source.kind} genome has no formula to start from")
+            raise EvodbError(f"a genome of kind {source.kind} has no formula to start from")
         return text(formula.expression)
 
     def fingerprints(self, genomes: Array, ordered: bool = True) -> Array:

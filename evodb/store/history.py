@@ -230,6 +230,6 @@ def _first_key(table: Table) -> Column[Any]:
 
 
 @cache
-def _outside(table: Table) -> Select[Any]:
+def _outside(table: Table) -> Select[bool, bool]:
     rows, key = exists().where(of_run(table)), _first_key(table)
     return select(rows.where(key < bindparam("low")), rows.where(key > bindparam("high")))

@@ -12,12 +12,14 @@ from typing import Any
 from weakref import ref
 
 import numpy as np
-from sqlalchemy import LargeBinary, Select, Table, cast, column, func, select, table
+from sqlalchemy import Select, Table, column, select, table
+from sqlalchemy.dialects import sqlite
 
 from evodb.errors import EvodbError
-from evodb.store.columns import Blobs, ColumnValues
+from evodb.store.columns import ColumnValues
 from evodb.store.database import PAGE_ROWS, Database, DatabaseFailure, Mode, Result
 from evodb.store.sqlite import files, packing
+from evodb.store.sqlite.bulk_reading import BulkReader
 from evodb.store.sqlite.link import Link, LinkLost, open_link
 from evodb.store.sqlite.locks import RunLocks
 
@@ -66,6 +68,7 @@ class SQLite(Database):
         if self.file.path.is_dir() or (mode == "create" and not self.file.path.parent.is_dir()):
             raise EvodbError(f"{path} is not a file in a folder that exists")
         self.locks = RunLocks(self.file.path)
+        self._bulk_reader = BulkReader()
         self._access = files.READ_WRITE
         self._version: files.Version | None = None  # of the file, when a reader opened it
         self._identities: dict[Path, files.Identity] = {}
@@ -265,27 +268,18 @@ class SQLite(Database):
             packing.insert(link, table.name, columns)
 
     def columns(self, statement: Select[Any], parameters: Mapping[str, Any]) -> dict[str, Any]:
-        (row,) = self.rows(_concatenated(statement), parameters)
-        values, found = iter(row), {}
-        for each in statement.selected_columns:
-            if each.type.python_type is float:
-                count, not_zero = next(values), next(values)
-                found[each.name] = (
-                    self._floats(statement, each.name, parameters) if not_zero else np.zeros(count)
-                )
-            elif each.type.python_type is bytes:
-                data = np.frombuffer(next(values) or b"", np.uint8)
-                found[each.name] = Blobs.joined(data, _integers(next(values)))
-            else:
-                found[each.name] = _integers(next(values))
-        return found
+        return self._bulk_reader.read(
+            statement,
+            row=lambda concatenated: self.rows(concatenated, parameters)[0],
+            floats=lambda column: self._floats(column, parameters),
+        )
 
-    def _floats(self, statement: Select[Any], name: str, parameters: Mapping[str, Any]) -> Any:
-        sql = self.literal(_one_column(statement, name).params(parameters))
+    def _floats(self, statement: Select[Any], parameters: Mapping[str, Any]) -> Any:
+        sql = _with_named_parameters(statement)
 
         def read() -> bytes:
             with self.using_driver() as link:
-                return bytes(link.call("floats", sql, ()))
+                return bytes(link.call("floats", sql, dict(parameters)))
 
         return np.frombuffer(self.patiently(read)).copy()
 
@@ -331,28 +325,10 @@ def _live(readers: list[ref[SQLite]]) -> list[SQLite]:
     return [reader for reference in readers if (reader := reference())]
 
 
+@lru_cache(256)
+def _with_named_parameters(statement: Select[Any]) -> str:
+    return str(statement.compile(dialect=sqlite.dialect(paramstyle="named")))
+
+
 def _is_busy(error: Exception) -> bool:
     return getattr(error, "sqlite_errorname", "").startswith(("SQLITE_BUSY", "SQLITE_PROTOCOL"))
-
-
-def _integers(text: str | None) -> Any:
-    return np.fromstring(text or "", np.int64, sep=",")
-
-
-@lru_cache(256)
-def _concatenated(statement: Select[Any]) -> Select[Any]:
-    """One string for each column, which NumPy parses several times quicker than it takes rows."""
-    parts: list[Any] = []
-    for each in statement.selected_columns:
-        if each.type.python_type is float:  # as text it would lose digits
-            parts += [func.count(), func.count(func.nullif(each.is_(0), 1))]
-        elif each.type.python_type is bytes:
-            parts.append(cast(func.group_concat(each, ""), LargeBinary))
-            parts.append(func.group_concat(func.length(cast(each, LargeBinary))))
-        else:
-            parts.append(func.group_concat(each))
-    return statement.with_only_columns(*parts, maintain_column_froms=True)
-
-
-def _one_column(statement: Select[Any], name: str) -> Select[Any]:
-    return statement.with_only_columns(statement.selected_columns[name])

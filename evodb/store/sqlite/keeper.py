@@ -67,7 +67,7 @@ class Session:
         cursor = self.connection.execute(sql, parameters)
         return cursor.description, cursor.fetchall(), cursor.rowcount, cursor.lastrowid
 
-    def floats(self, sql: str, parameters: Sequence[Any]) -> bytes:
+    def floats(self, sql: str, parameters: dict[str, Any]) -> bytes:
         """A query's only column, as float64. NULL is NaN."""
         cursor = self.connection.execute(sql, parameters)
         return array("d", [nan if value is None else value for (value,) in cursor]).tobytes()

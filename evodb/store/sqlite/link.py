@@ -19,6 +19,12 @@ import numpy as np
 
 _SCRIPT = Path(__file__).with_name("keeper.py")
 _SOCKET_BYTES = 4 << 20
+# With these, glibc keeps one commit's memory for the next, and need not fault it in again.
+_ALLOCATOR = {
+    "MALLOC_ARENA_MAX": "1",
+    "MALLOC_MMAP_THRESHOLD_": str(32 << 20),
+    "MALLOC_TRIM_THRESHOLD_": str(64 << 20),
+}
 _RETRIES = 3  # of an opening during which the keeper ends
 
 
@@ -73,6 +79,7 @@ class _Keeper:
                     stdout=subprocess.DEVNULL,
                     stderr=subprocess.DEVNULL,
                     cwd="/",
+                    env=os.environ | _ALLOCATOR,
                     start_new_session=True,
                 )
         finally:
@@ -106,7 +113,8 @@ class Link:
     def __init__(self, address: str, pragmas: Sequence[str], release_path: Path | None) -> None:
         self._socket, theirs = socket.socketpair()
         self._socket.settimeout(None)  # users' code may have set a default
-        self._socket.setsockopt(socket.SOL_SOCKET, socket.SO_SNDBUF, _SOCKET_BYTES)
+        for end in (self._socket, theirs):
+            end.setsockopt(socket.SOL_SOCKET, socket.SO_SNDBUF, _SOCKET_BYTES)
         self._unanswered = 0
         self.closed = False
         # A file from `makefile` would keep the socket open in a forked child.
