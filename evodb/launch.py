@@ -3,6 +3,7 @@
 import logging
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
+from numbers import Integral
 from pathlib import Path
 from typing import Any, TextIO
 
@@ -61,13 +62,13 @@ def start(
     observer: Observer | None = None,
 ) -> Iterator[RunOutcome]:
     """The outcome of the run, or of each of `repeat` runs. A signal ends the series."""
-    countable = repeat is None or (isinstance(repeat, int) and 1 <= repeat <= MAX_REPEATS)
+    countable = repeat is None or (isinstance(repeat, Integral) and 1 <= repeat <= MAX_REPEATS)
     require(countable, f"repeat is a whole number from 1 to {MAX_REPEATS:,}")
     first = new_experiment(request)  # a faulty request is refused before a database is touched
     check_name(first.settings.name or "")
     for note in first.data.notes if first.data else ():
         logging.getLogger("evodb").info("%s", note)
-    needs_earlier_run = first.settings.evolution.start_from is not None
+    needs_earlier_run = first.settings.evolution.start_from is not None and not request.start_from
     with connect(db, "write" if needs_earlier_run else "create") as database:
         for experiment in lifecycle.repeats(database, first, repeat) if repeat else [first]:
             outcome = _driven(lifecycle.start(database, experiment, observer))

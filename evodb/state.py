@@ -6,8 +6,10 @@ from dataclasses import dataclass, field, fields
 from operator import attrgetter
 
 import numpy as np
+from xxhash import xxh3_64_hexdigest
 
 from evodb.arrays import NO_INTS, Array, Floats, Ints
+from evodb.errors import DamageError
 
 Memory = dict[str, Array]
 
@@ -31,6 +33,9 @@ class Cohort:
     def __getitem__(self, rows: Array | slice) -> "Cohort":
         if isinstance(rows, slice) or rows.dtype == bool:
             rows = np.arange(len(self))[rows]
+        return self.take(rows)
+
+    def take(self, rows: Ints) -> "Cohort":
         return Cohort(*[array.take(rows, 0) for array in _arrays(self)])
 
     def __add__(self, other: "Cohort") -> "Cohort":
@@ -77,6 +82,8 @@ class State:
 
     def dump(self) -> bytes:
         memory = {_MEMORY + name: array for name, array in self.memory.items()}
+        if memory:  # replay cannot rebuild it exactly, so a digest vouches for it
+            memory[_MEMORY_DIGEST] = np.array(_digest(self.memory))
         stream = io.BytesIO()
         np.savez(stream, allow_pickle=False, **self.folded_arrays(), **memory)
         return stream.getvalue()
@@ -94,10 +101,18 @@ class State:
                 setattr(state, name, Cohort(**parts, genomes=genomes(parts["ids"])))
         remembered = (name for name in arrays if name.startswith(_MEMORY))
         state.memory = {name.removeprefix(_MEMORY): arrays[name] for name in remembered}
+        if str(arrays.get(_MEMORY_DIGEST, _digest({}))) != _digest(state.memory):
+            raise DamageError(state.generation, None, "the strategy's stored memory was changed")
         return state
+
+
+def _digest(memory: Memory) -> str:
+    return xxh3_64_hexdigest(
+        b"".join(key.encode() + memory[key].tobytes() for key in sorted(memory))
+    )
 
 
 _values = attrgetter(*State.__slots__)
 _FOLDED = [each.name for each in fields(State) if each.name != "memory"]
 _PARTS = ("ids", "entered", "scores", "tags")
-_MEMORY = "memory."
+_MEMORY, _MEMORY_DIGEST = "memory.", "memory_digest"

@@ -55,6 +55,10 @@ class Changes:
         return [key for key in self.values if not key.startswith("stop.")]
 
     @property
+    def of_founders(self) -> list[str]:
+        return [key for key in self.values if key in ("evolution.start", "evolution.start_from")]
+
+    @property
     def of_genome(self) -> list[str]:
         return [key for key in self.values if key.startswith("genome.") and key != "genome.weights"]
 

@@ -60,8 +60,8 @@ def _setting(made: Request, name: str, value: Any) -> None:
     key = _KEYWORDS[name]
     if key.partition(".")[2] in _OBJECTS and not isinstance(value, str | float | dict | PathLike):
         made.objects[key], value = value, IN_PYTHON
-    elif name == "start_from":
-        value = getattr(value, "name", value)  # a Run will do
+    elif name == "start_from" and hasattr(value, "reader"):  # a Run, of any database
+        made.start_from, value = value.reader, value.name
     elif name == "depends_on" and isinstance(value, str | PathLike):
         value = [value]
     made.overrides[key] = plain(value)

@@ -43,6 +43,7 @@ class Request:
     overrides: Tree = field(default_factory=dict)  # by dotted key
     objects: dict[str, Any] = field(default_factory=dict)  # by dotted key
     tuned: bool = False  # whether to fill gaps with the defaults of `fit`, not the textbook's
+    start_from: Any = None  # the reader of a run that was given as an object
     typed_in: Path = field(default_factory=Path.cwd)  # users' code may change folder later
 
     @classmethod

@@ -5,7 +5,7 @@ import re
 import signal
 import threading
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass
 
 import numpy as np
@@ -30,6 +30,7 @@ from evodb.strategies.decisions import Breeding, Decisions
 Observer = Callable[[Progress], None]
 
 _REASON_LENGTH = 1000
+_UNGUARDED = nullcontext()  # where none of the user's code runs
 
 
 @dataclass
@@ -154,7 +155,7 @@ class Driver:
             raise Ending(RunStatus.FINISHED, rule)
         if self.signals.received:
             raise KeyboardInterrupt
-        with self.signals.guard():
+        with self.signals.guard() if self.experiment.search_code else _UNGUARDED:
             decisions = Decisions(self.breeding, self.state)
             builder = decisions.breed()
         self.recorder.born(builder)
@@ -198,6 +199,7 @@ class Driver:
             builder,
             ids=ids,
             scores=opened.scores,
+            latest=latest,
             stay=stay,
             returns=decisions.returns,
             memory=memory,

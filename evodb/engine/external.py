@@ -1,6 +1,6 @@
 """`ask` and `tell`: the same loop, with the scoring done elsewhere, days later perhaps."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sized
 from typing import Any
 
 import numpy as np
@@ -10,7 +10,7 @@ from evodb.config.changes import names_a_fitness
 from evodb.config.request import Request
 from evodb.engine import lifecycle
 from evodb.engine.driver import Driver
-from evodb.errors import EvodbError
+from evodb.errors import EvodbError, require
 from evodb.evaluation.returns import interpret
 from evodb.events import Results, is_failure
 from evodb.store.attempts import StoredAttempts
@@ -30,6 +30,8 @@ def tell(driver: Driver, scores: Iterable[tuple[int, Any]]) -> int:
     """Record scores, all or none, and go on if they complete the generation. Returns how many
     were new; a score that was told before may be told again."""
     pairs = list(scores)
+    paired = all(isinstance(pair, Sized) and len(pair) == 2 for pair in pairs)
+    require(paired, "scores go with their ids, as in {1: 0.5, 2: 0.7}")
     for individual, _ in pairs:
         if not isinstance(individual, int | np.integer) or not 0 < individual < 2**62:
             raise EvodbError(f"{individual!r} is not an id")

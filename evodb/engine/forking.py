@@ -10,7 +10,6 @@ from evodb.engine.driver import Driver, Observer
 from evodb.engine.registration import adopt, compare_code, description_rows
 from evodb.errors import EvodbError, listing
 from evodb.recording import platform
-from evodb.recording.fold import all_scores
 from evodb.recording.replay import ReplayedRound, replay
 from evodb.state import Memory, State
 from evodb.store import summaries, transfer
@@ -18,9 +17,9 @@ from evodb.store.database import Database
 from evodb.store.reader import OnProgress, Reader, unwatched
 from evodb.store.rows import state_rows
 from evodb.store.runs import Note, RunRecord, RunStatus, find_run
-from evodb.strategies.base import Strategy
-from evodb.strategies.decisions import observed
+from evodb.strategies.decisions import REPAIR, has_memory, observed
 from evodb.strategies.generation import Children, Generation
+from evodb.text import storable
 from evodb.usercode.fingerprint import SEARCH_CODE
 
 
@@ -71,6 +70,10 @@ def fork(
 
 def _has_new_fitness(source: Reader, experiment: Experiment, generation: int) -> bool:
     changed = Changes.between(source.record.settings, experiment.tree)
+    if changed.of_founders:
+        raise EvodbError(
+            f"a fork draws no founders, so {listing(changed.of_founders)} cannot change"
+        )
     if changed.of_genome:
         raise EvodbError(
             f"a fork keeps the genome ({listing(changed.of_genome)}); see evolution.start_from"
@@ -87,8 +90,7 @@ def _has_new_fitness(source: Reader, experiment: Experiment, generation: int) ->
 
 def _state_at(source: Reader, generation: int, experiment: Experiment, rescore: bool) -> State:
     """The source's state then. The strategy's memory is learnt again from the record."""
-    has_memory = type(experiment.strategy).observe is not Strategy.observe
-    if rescore or not has_memory:
+    if rescore or not has_memory(experiment.strategy):
         return replay(source, generation).state
     learner = _Learner(source, experiment)
     state = replay(source, generation, learner.visit, annotated=True).state
@@ -102,17 +104,22 @@ class _Learner:
     def __init__(self, source: Reader, experiment: Experiment) -> None:
         self.source, self.experiment = source, experiment
         self.memory: Memory = {}
+        # A strategy is known by its steps, however it was named and whatever its parameters are.
+        steps = {REPAIR, *map(storable, experiment.strategy.step_effects())}
+        self.its_own = {
+            rules.generation
+            for rules in source.all_rules
+            if {REPAIR, *summaries.step_names(source, rules.generation)} == steps
+        }
 
     def visit(self, replayed: ReplayedRound) -> None:
-        builder, attempts, experiment = replayed.builder, replayed.attempts, self.experiment
-        ranking = self.source.rules(builder.brood.generation).ranking
-        its_own = ranking.settings.evolution.strategy == experiment.settings.evolution.strategy
-        if builder.founded or not builder.size or not its_own:
+        builder, experiment = replayed.builder, self.experiment
+        rules = self.source.rules(builder.brood.generation)
+        if builder.founded or not builder.size or rules.generation not in self.its_own:
             self.memory = {}
             return
         state = builder.state.copy()
         state.memory = self.memory
-        generation = Generation(experiment.genome, ranking, state, steps={})
-        scores = all_scores(state, attempts.ids, attempts.scores)
-        children = Children(generation, builder.brood, scores)
+        generation = Generation(experiment.genome, rules.ranking, state, steps={})
+        children = Children(generation, builder.brood, replayed.latest)
         self.memory = observed(experiment.strategy, generation, children)

@@ -38,7 +38,8 @@ def start(database: Database, experiment: Experiment, observer: Observer | None 
     transfer.sweep(database)
     name, evolution = experiment.settings.name, experiment.settings.evolution
     if evolution.start_from is not None:
-        best = _best_of(Reader(database, find_run(database, evolution.start_from)), experiment)
+        source = experiment.request.start_from or Reader.of(database, evolution.start_from)
+        best = _best_of(source, experiment)
         experiment = amended(experiment, evolution={"start": [*evolution.start, best]})
     if name and has_run(database, name):
         return _start_again(Reader(database, claim(database, name)), experiment, observer)

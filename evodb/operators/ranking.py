@@ -27,15 +27,20 @@ class Ranking:
         directions = self.settings.problem.directions
         return np.array([1.0 if direction == "minimize" else -1.0 for direction in directions])
 
+    @cached_property
+    def _maximizing(self) -> bool:
+        return bool(self.signs[0] < 0)
+
     def objectives(self, scores: Floats) -> Floats:
         return scores[:, FITNESS : FITNESS + len(self.signs)] * self.signs
 
     def losses(self, scores: Floats) -> Floats:
         """The first objective, to minimise, with the penalties of a formula; inf for no score."""
-        losses = scores[:, FITNESS] * self.signs[0]
-        evolution = self.settings.evolution
+        losses, evolution = scores[:, FITNESS], self.settings.evolution
+        if self._maximizing:
+            losses = -losses
         if evolution.size_pressure or evolution.pole_penalty:
-            losses -= self.signs[0] * (self.ideal or 0.0)
+            losses = losses - self.signs[0] * (self.ideal or 0.0)
             if self.ideal is not None:
                 losses = np.maximum(losses, max(self.tolerance, 1e-300))
             factors = np.exp(np.minimum(evolution.size_pressure * scores[:, SIZE], 300))

@@ -76,8 +76,9 @@ def _first_difference(
 
 
 def stored_seal(reader: Reader) -> Seal:
-    if not (found := Seal.load(reader.database, reader.record.id)):
-        raise DamageError(0, None, "the run's seal is missing")
+    found = Seal.load(reader.database, reader.record.id)
+    if not found or (found.first_generation is None and found.digests):
+        raise DamageError(0, None, "the run's seal is missing, or was switched off")
     return found
 
 

@@ -40,21 +40,23 @@ def fold(
     *,
     ids: Ints,
     scores: Floats,
+    latest: Floats,
     stay: Flags,
     returns: Ints,
 ) -> tuple[State, Closing]:
-    """Close a round in which `ids` got `scores`. `stay` covers the population, then the children.
+    """Close a round in which `ids` got `scores`.
 
-    If nobody stays, the round is an unviable start, and the generation is drawn again.
+    `latest`, from `all_scores`, and `stay` cover the population, then the children. If nobody
+    stays, the round is an unviable start, and the generation is drawn again.
     """
     state, brood, ranking = builder.state, builder.brood, rules.ranking
-    generation, old = brood.generation, state.population
+    generation, old, count = brood.generation, state.population, len(state.population.ids)
     if rules.rescore and rules.generation == generation:
         state = replace(state, archive=nobody(), front=State().front, epoch_loss=np.inf)
-    latest, inheritance = all_scores(state, ids, scores), builder.inheritance()
-    elders = Cohort(old.ids, old.entered, latest[: len(old)], old.tags, old.genomes)
+    inheritance = builder.inheritance()
+    elders = Cohort(old.ids, old.entered, latest[:count], old.tags, old.genomes)
     born = np.array(generation).repeat(builder.size)
-    children = Cohort(brood.ids, born, latest[len(old) :], inheritance.tags, brood.genomes)
+    children = Cohort(brood.ids, born, latest[count:], inheritance.tags, brood.genomes)
     population = _next_population(elders, children, stay)
     if len(returns):
         population = _with_returned(population, state.archive, returns, generation)
@@ -102,10 +104,10 @@ def fold(
 
 
 def _next_population(elders: Cohort, children: Cohort, stay: Flags) -> Cohort:
-    elders_staying, children_staying = stay[: len(elders)], stay[len(elders) :]
+    elders_staying, children_staying = stay[: len(elders.ids)], stay[len(elders.ids) :]
     if np.count_nonzero(children_staying) < len(children):
         children = children[children_staying]
-    return elders[elders_staying.nonzero()[0]] + children
+    return elders.take(elders_staying.nonzero()[0]) + children
 
 
 def _with_returned(population: Cohort, archive: Cohort, returns: Ints, generation: int) -> Cohort:
@@ -143,7 +145,8 @@ def _front(front: Floats, ids: Ints, sizes: Floats, losses: Floats) -> Floats:
     places = sizes.astype(np.int64)
     if (missing := int(places.max()) + 1 - len(front)) > 0:
         front = np.concatenate((front, np.tile((np.inf, 0), (missing, 1))))
-    better = (losses < front[:, 0][places]).nonzero()[0]
+    best_losses, _ = front.T
+    better = (losses < best_losses[places]).nonzero()[0]
     if len(better):
         front = front.copy()
         for row in better[losses[better].argsort(kind="stable")[::-1]]:

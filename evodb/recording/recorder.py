@@ -49,13 +49,21 @@ class Recorder:
         *,
         ids: Ints,
         scores: Floats,
+        latest: Floats,
         stay: Flags,
         returns: Ints,
         memory: Memory,
     ) -> Closing:
         """Close the open generation. See `fold`; `memory` is what the strategy now remembers."""
         state, closing = fold(
-            self._genome, self._rules, builder, ids=ids, scores=scores, stay=stay, returns=returns
+            self._genome,
+            self._rules,
+            builder,
+            ids=ids,
+            scores=scores,
+            latest=latest,
+            stay=stay,
+            returns=returns,
         )
         state.memory = memory
         self.state = state

@@ -7,12 +7,12 @@ from zipfile import BadZipFile
 
 import numpy as np
 
-from evodb.arrays import Flags, Ints, first_true
+from evodb.arrays import Floats, Ints, first_true
 from evodb.errors import DamageError
 from evodb.events import FITNESS, SIZE, Brood, Closing, Round, has_score, is_failure
 from evodb.recording import checks
 from evodb.recording.brood import BroodBuilder, regrown
-from evodb.recording.fold import fold
+from evodb.recording.fold import all_scores, fold
 from evodb.settings import MAX_POPULATION
 from evodb.state import State
 from evodb.store import history
@@ -35,7 +35,7 @@ class ReplayedRound(NamedTuple):
 
     builder: BroodBuilder
     attempts: LatestAttempts
-    stay: Flags
+    latest: Floats  # the scores of the population, then of the children
 
 
 def replay(
@@ -150,12 +150,14 @@ class _Replay:
         stay[everyone.searchsorted(exits).clip(0, len(everyone) - 1)] = False
         if len(attempts.ids) > len(ids) and not np.isin(attempts.ids, everyone).all():
             raise DamageError(generation, None, "it scored an individual that was not alive")
+        latest = all_scores(state, attempts.ids, attempts.scores)
         self.result.state, closing = fold(
             reader.genome,
             reader.rules(generation),
             builder,
             ids=attempts.ids,
             scores=attempts.scores,
+            latest=latest,
             stay=stay,
             returns=returns,
         )
@@ -163,7 +165,7 @@ class _Replay:
         self.result.operations += sum(len(operations.sites) for operations in brood.operations)
         if self.visit:
             self.visiting = True
-            self.visit(ReplayedRound(builder, attempts, stay))
+            self.visit(ReplayedRound(builder, attempts, latest))
             self.visiting = False
         return closing
 

@@ -71,7 +71,7 @@ def birth_rows(broods: Sequence[Brood], genome: Genome) -> Tables:
         "checksum": founder_checksums(packed, parent_ids),
         "genome": Blobs.of_rows(packed),
     }
-    parents = {"child_id": further[:, 0], "parent_id": further[:, 1]}
+    parents = dict(zip(("child_id", "parent_id"), further.T, strict=True))
     return {"births": births, "further_parents": parents, **_annotation_rows(broods)}
 
 

@@ -14,7 +14,7 @@ from evodb.randomness import breeding_stream
 from evodb.recording.brood import BroodBuilder
 from evodb.state import Memory, State
 from evodb.store.reader import Rules
-from evodb.strategies.base import Strategy
+from evodb.strategies.base import BuiltIn, Strategy
 from evodb.strategies.generation import Children, Generation
 from evodb.strategies.survival import not_culled
 
@@ -22,7 +22,7 @@ REPAIR = "repair"  # the step that follows those of any strategy
 YOUTH = 100  # generations from each start, over which `early_pressure` fades away
 
 
-@dataclass(frozen=True)
+@dataclass
 class Breeding:
     """What stays the same from one generation to the next."""
 
@@ -32,6 +32,30 @@ class Breeding:
     steps: Mapping[str, Step]
     seeds: Array
     repair: Variation | None
+
+    def __post_init__(self) -> None:
+        own = not isinstance(self.strategy, BuiltIn)
+        self._attributes = _attributes(self.strategy) if own else None
+
+    def require_unchanged_strategy(self) -> None:
+        """What a user's strategy keeps in itself would be lost at a resume."""
+        if self._attributes is None:
+            return
+        for name, (value, size) in _attributes(self.strategy).items():
+            old_value, old_size = self._attributes.get(name, (None, -1))
+            if value is not old_value or size != old_size:
+                raise EvodbError(
+                    f"the strategy changed self.{name}, which a resumed run would not remember; "
+                    "return it from `observe`, and read it from `generation.memory`"
+                )
+
+
+def _attributes(strategy: Strategy) -> dict[str, tuple[object, int]]:
+    """Each attribute's value, and its length if it is a container that can grow."""
+    return {
+        name: (value, len(value) if isinstance(value, list | dict | set) else 0)
+        for name, value in vars(strategy).items()
+    }
 
 
 class Decisions:
@@ -74,6 +98,7 @@ class Decisions:
             builder = self._founders(genome.random(rng, self.evolution.population))
         else:
             builder = breeding.strategy.propose(self.generation, rng)
+            breeding.require_unchanged_strategy()
             if not (isinstance(builder, BroodBuilder) and builder.state is state):
                 raise EvodbError("a strategy's propose must return generation.children(...)")
         if breeding.repair and (repairs := breeding.repair.draw(rng, genome, builder.genomes)):
@@ -106,7 +131,9 @@ class Decisions:
                 raise EvodbError(
                     "a strategy's survivors is a bool for each member, then each child"
                 )
-            memory = observed(strategy, self.generation, children)
+            if has_memory(strategy):
+                memory = observed(strategy, self.generation, children)
+            self.breeding.require_unchanged_strategy()
         if not np.count_nonzero(stay):  # the population outlives a brood that is culled whole
             stay[:elders] = True
         return stay, memory
@@ -118,6 +145,10 @@ class Decisions:
         if self.breeding.genome.zero_is_unviable and maximising and may_redraw:
             return bool(scored.any())
         return len(scored) > 0
+
+
+def has_memory(strategy: Strategy) -> bool:
+    return type(strategy).observe is not Strategy.observe
 
 
 def observed(strategy: Strategy, generation: Generation, children: Children) -> Memory:

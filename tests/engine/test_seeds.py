@@ -162,3 +162,11 @@ def test_start_from_keeps_fitted_weights_where_nothing_would_fit_them_again():
 def test_a_masked_or_complex_seed_is_refused(seed):
     with pytest.raises(evodb.EvodbError):
         founded(evodb.Reals(2, 0, 1), seed)
+
+
+def test_a_run_of_another_database_is_not_taken_for_its_namesake():
+    other = founded(evodb.Reals(1, 0, 1), [0.25], db="other.sqlite")
+    assert founded(evodb.Reals(1, 0, 1), [0.75]).name == other.name
+    assert founded(evodb.Reals(1, 0, 1), start_from=other).individual(1).genome == [0.25]
+    with pytest.raises(evodb.EvodbError, match="draws no founders"):
+        evodb.fork(lambda _: 1, at=0, start_from="run-2")

@@ -1,5 +1,6 @@
 """Replay agrees with every honest record, and names the first fault in a damaged one."""
 
+import io
 import os
 
 import numpy as np
@@ -237,3 +238,15 @@ def test_another_cpu_is_announced_and_its_rounding_is_no_damage(cli, monkeypatch
     assert sql("evodb.sqlite", "select detail from notes where kind = 'CPU changed'")[0][
         0
     ].endswith("to abacus")
+
+
+def test_a_changed_memory_or_a_seal_that_was_switched_off_is_found():
+    run = RUNS["differential"]("runs.sqlite", None)
+    ((checkpoint,),) = sql("runs.sqlite", "select state from checkpoints")
+    np.savez(edited := io.BytesIO(), **{**np.load(io.BytesIO(checkpoint)), "memory.F": np.ones(6)})
+    sql("runs.sqlite", "update checkpoints set state = ?", edited.getvalue())
+    with pytest.raises(evodb.DamageError, match="memory"):
+        run.replay()
+    sql("runs.sqlite", "update seals set first_generation = null")
+    with pytest.raises(evodb.DamageError, match="switched off"):
+        run.replay()

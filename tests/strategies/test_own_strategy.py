@@ -36,6 +36,7 @@ def proposing(**changes):
         (proposing(step="flop"), "the nearest is 'flip'"),
         (proposing(annotations={"size": np.nan}), "a finite number for each child"),
         ({"survivors": lambda self, generation, children: [0, 1]}, "a bool for each member"),
+        ({"observe": lambda self, *_: setattr(self, "heat", 0.8) or {}}, "changed self.heat"),
         ({"observe": lambda self, generation, children: None}, "must return a dict"),
         ({"observe": lambda self, generation, children: {"model": object()}}, "holds numbers"),
     ],
@@ -110,3 +111,23 @@ def test_it_can_breed_chromosomes_whose_silent_mutations_are_followed(table):
     run = evodb.fit(table, "y", strategy=Redraw, population=20, generations=15, seed=1)
     assert {each.operator for each in run.mutations(fate="expressed")} == {"redraw"}
     run.replay()
+
+
+def test_a_fork_shows_a_strategy_only_the_generations_of_its_own_steps():
+    class Counting(Flip):
+        steps = ("count",)
+
+        def propose(self, generation, rng):
+            seen = {"seen": generation.memory.get("seen", 0)}
+            return generation.children(generation.genomes, generation.ids, "count", seen)
+
+        def observe(self, generation, children):
+            return {"seen": children.annotations["seen"][0] + 1}
+
+    class Renamed(Counting):
+        pass
+
+    evolve(None, strategy=Flip)
+    evodb.fork(ones, at=3, strategy=Counting)
+    fork = evodb.fork(ones, at=5, strategy=Renamed, generations=6)
+    assert fork.individual(fork.individuals).annotations == {"seen": 2}
