@@ -23,7 +23,7 @@ demo: .venv/base
 	$(BIN)/evodb lineage best --db demo.sqlite
 
 test: .venv/dev
-	$(BIN)/pytest --numprocesses 2
+	$(BIN)/pytest --numprocesses 2 --dist worksteal
 
 test-quick: .venv/dev
 	$(QUICK_BIN)/pytest -k 'not postgres' $(QUICK_TESTS)

@@ -30,6 +30,7 @@ def blocks(page):
 def test_the_code_of_a_page_runs(page, tmp_path, monkeypatch):
     shutil.copytree(ROOT / "examples", "examples")
     monkeypatch.setenv("PATH", str(Path(sys.executable).parent), prepend=os.pathsep)
+    monkeypatch.setenv("REPEATS", "2")  # of each experiment in experiments.md
     monkeypatch.syspath_prepend(tmp_path)
     variables = {"__name__": "__main__"}
     for language, code, above in blocks(page):

@@ -25,7 +25,7 @@ def test_a_run_starts_another_keeper(tmp_path, monkeypatch, ending):
     script, marker = tmp_path / "keeper.py", tmp_path / "ended"
     script.write_text(SCRIPT.format(marker=str(marker), ending=ending, keeper=str(link._SCRIPT)))
     monkeypatch.setattr(link, "_SCRIPT", script)
-    monkeypatch.setattr(link._keeper, "started_as", None)  # so that a new one is started
+    monkeypatch.setattr(link, "_circumstances", lambda: script)  # so this test has its own keepers
     monkeypatch.setattr("evodb.store.sqlite.files.on_network", lambda path: True)  # no probe
     run = evodb.evolve(sum, evodb.Bits(9), direction="maximize", population=4, generations=1)
     assert marker.exists()
