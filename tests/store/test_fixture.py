@@ -103,7 +103,8 @@ def test_every_kind_is_upgraded_and_resumes_to_the_history_that_it_would_have_ha
 def test_an_old_run_is_forked_and_once_resumed_is_sealed(old, cli):
     code = KINDS["fork"].code
     evodb.fork(db=old, run="bits", at=2, name="again", elites=3, seed=1, **code).replay()
-    assert digests(old)["again"] == HISTORIES["finished"]["fork"]
+    # A fork scores its first population again where it cannot tell that the fitness is the same.
+    assert (digests(old)["again"] == HISTORIES["finished"]["fork"]) == SAME_BYTECODE
     run = evodb.resume(db=old, run="textbook")
     sql(old, "update steps set operator = 'other' where run_id = ? and step = 1", run.id)
     assert "steps" in cli("replay", "--run", "textbook", "--db", old, code=1)
