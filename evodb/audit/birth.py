@@ -18,7 +18,7 @@ from evodb.store.columns import Blobs
 from evodb.store.history import unpacked
 from evodb.store.reader import Reader
 
-_LOOK_AHEAD = 24  # first parents that are read along with an individual
+_LOOK_AHEAD = 8  # first parents that are read along with an individual
 _KEPT = 100_000  # births in memory at most
 
 
