@@ -122,9 +122,11 @@ class Driver:
             except (KeyboardInterrupt, CommitAbandoned):
                 self.ending = self._interrupted()
             except BaseException as error:
-                reason = f"{type(error).__name__}: {error}"[:_REASON_LENGTH]
-                self.ending = Ending(RunStatus.FAILED, reason)
-                raise
+                if not signals.caused(error):
+                    reason = f"{type(error).__name__}: {error}"[:_REASON_LENGTH]
+                    self.ending = Ending(RunStatus.FAILED, reason)
+                    raise
+                self.ending = self._interrupted()
             finally:
                 self._shut_down()
 

@@ -5,6 +5,7 @@ import threading
 import time
 from contextlib import AbstractContextManager
 
+from evodb.errors import EvodbError
 from evodb.evaluation.interrupts import STOP_SIGNALS, SignalWatch
 
 _REINSTALL_SECONDS = 0.01  # between takings-back of the handlers, which need system calls
@@ -16,7 +17,7 @@ class Signals:
     def __init__(self) -> None:
         self.interruptible = False  # whether the main thread is in code that may be cut short
         self._watch = SignalWatch()
-        self._had_ctrl_c = False
+        self._had_ctrl_c = self._has_raised = False
         self._reinstall_due = 0.0
 
     def __enter__(self) -> "Signals":
@@ -36,6 +37,10 @@ class Signals:
         """For the user's code outside an executor, whose result is void after a stop signal."""
         return self._watch.guard()
 
+    def caused(self, error: BaseException) -> bool:
+        """Whether an error is our KeyboardInterrupt in another form, as Numba may raise it."""
+        return self._has_raised and not isinstance(error, EvodbError)
+
     def allow_interrupts(self) -> None:
         """From here on a signal raises KeyboardInterrupt, as does one that has been waiting."""
         if (now := time.monotonic()) > self._reinstall_due:
@@ -51,7 +56,7 @@ class Signals:
         self._had_ctrl_c = number == signal.SIGINT
         self._watch.note(number)
         if self.interruptible or impatient:
-            self.interruptible = False
+            self.interruptible, self._has_raised = False, True
             raise KeyboardInterrupt
 
 

@@ -11,7 +11,7 @@ import evodb
 from evodb.store import writer
 from evodb.store.connecting import connect
 from tests.support.small_runs import evolve, ones, sql
-from tests.support.sqlite_files import DB, assert_whole, at, files, keeper, program
+from tests.support.sqlite_files import DB, assert_whole, at, committed, files, keeper, program
 from tests.support.waiting import eventually, gone
 
 
@@ -63,3 +63,15 @@ def test_a_copy_within_a_file_without_a_log_is_refused_rather_than_stuck():
     sql(DB, "pragma journal_mode = delete")
     with pytest.raises(evodb.EvodbError, match="another file"):
         evodb.copy(DB, db=DB, name="twin")
+
+
+def test_a_reader_may_tidy_the_log_away_once_the_keeper_is_killed(elsewhere):
+    def kill_and_read():
+        committed(5)
+        process = keeper()
+        process.kill()
+        eventually(lambda: gone(process.pid))
+        elsewhere(f"(it := sqlite3.connect({DB!r})).execute('pragma schema_version'), it.close()")
+
+    assert evolve(DB, callback=at(5, kill_and_read)).status == "finished"
+    assert_whole(DB)

@@ -233,7 +233,10 @@ class SQLite(Database):
 
     def displaced(self) -> str | None:
         for path, identity in self._identities.items():
-            if files.identity(path) != identity:
+            # With no connection of ours left, the last reader rightly removes the side files.
+            if files.identity(path) != identity and (
+                path == self.file.path or self._uses(path, identity)
+            ):
                 return f"{path} was moved, removed or replaced while it was being written"
         if self.file.has_other_names():
             return (
@@ -241,6 +244,11 @@ class SQLite(Database):
                 "another log; remove that name, or work on a copy"
             )
         return None
+
+    def _uses(self, side_file: Path, identity: files.Identity) -> bool:
+        """Another thread may have opened a new connection meanwhile, so the link is asked first."""
+        link = self.driver
+        return bool(link and link.is_alive()) and self._identities.get(side_file) == identity
 
     def settle(self) -> None:
         if not self._unsettled or self.abandoned:

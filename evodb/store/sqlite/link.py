@@ -2,6 +2,7 @@
 
 import os
 import pickle
+import select
 import signal
 import socket
 import sqlite3
@@ -170,6 +171,14 @@ class Link:
         except BaseException:
             self.interrupt()  # what follows half a message is of no use
             raise
+
+    def is_alive(self) -> bool:
+        """Whether the keeper still holds the connection. Any thread may ask."""
+        if (descriptor := self._socket.fileno()) < 0:
+            return False
+        hangups = select.poll()
+        hangups.register(descriptor, select.POLLHUP)
+        return not hangups.poll(0)
 
     def interrupt(self) -> None:
         """Hang up, from any thread. The keeper stops the statement and rolls back."""
