@@ -71,7 +71,8 @@ def test_a_reader_may_tidy_the_log_away_once_the_keeper_is_killed(elsewhere):
         process = keeper()
         process.kill()
         eventually(lambda: gone(process.pid))
-        elsewhere(f"(it := sqlite3.connect({DB!r})).execute('pragma schema_version'), it.close()")
+        elsewhere(f"(it := sqlite3.connect({DB!r})).execute('select * from runs').fetchall()")
+        elsewhere("it.close()")
 
     assert evolve(DB, callback=at(5, kill_and_read)).status == "finished"
     assert_whole(DB)
