@@ -24,6 +24,7 @@ class SearchKeywords(TypedDict, total=False):
     seed: int | None
     strategy: Named | Strategy | type[Strategy] | None
     population: int | None
+    distinct: bool | None
     operators: Mapping[str, float | Mapping[str, Any] | Operator] | None
     selection: Named | None
     survivors: Survivors | None

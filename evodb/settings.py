@@ -80,6 +80,7 @@ class Evolution(Struct):
     restart_gain: Share = 0.01
     start: list[Any] = []
     start_from: str | int | None = None
+    distinct: bool = False
 
 
 class Evaluation(Struct):

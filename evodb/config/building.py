@@ -27,9 +27,10 @@ from evodb.problems.function import FunctionProblem
 from evodb.problems.table.data import TrainingData
 from evodb.randomness import breeding_stream
 from evodb.settings import Named, Settings, Tree, parse_settings, split_named
-from evodb.strategies.base import Ingredients, Strategy
+from evodb.strategies.base import BuiltIn, Ingredients, Strategy
 from evodb.strategies.catalogue import STRATEGIES
 from evodb.strategies.decisions import REPAIR
+from evodb.strategies.novelty import NOVELTY
 
 MAX_LOCI = 100_000_000  # in one population
 MAX_OPERATORS = 100
@@ -63,6 +64,8 @@ def build(tree: Tree, request: Request, data: TrainingData | None = None) -> Exp
 
     problem = _problem(settings, genome, data, request)
     strategy, search_code = _strategy(settings, genome, problem, request)
+    taken = settings.evolution.distinct and NOVELTY in strategy.step_effects()
+    require(not taken, f"the step name {NOVELTY!r} is kept for evolution.distinct")
     repair = None
     if settings.problem.repair:
         search_code[REPAIR] = request.function("problem.repair")
@@ -94,18 +97,21 @@ def amended(experiment: Experiment, **sections: Any) -> Experiment:
 
 
 def uses_operators(strategy: Named) -> bool:
-    if is_own(strategy):
-        return False
+    return not is_own(strategy) and _built_in(strategy).uses_operators
+
+
+def _built_in(strategy: Named) -> type[BuiltIn]:
     name, _ = split_named(strategy)
     if name not in STRATEGIES:
         raise unknown("strategy", name, STRATEGIES)
-    return STRATEGIES[name].uses_operators
+    return STRATEGIES[name]
 
 
 def _settings(tree: Tree, rates: Tree, genome: Genome, request: Request) -> Settings:
     if tree.get("operators") is None:
         tree["operators"] = defaults.operators(genome, request.tuned)
     tree = defaults.filled(tree, defaults.for_search(parse_settings(tree), request.tuned))
+    tree = defaults.filled(tree, _population(parse_settings(tree), genome))
     settings = parse_settings(overridden(tree, rates | {"genome": genome.stored_form()}))
     if uses_operators(settings.evolution.strategy):
         return settings
@@ -115,9 +121,15 @@ def _settings(tree: Tree, rates: Tree, genome: Genome, request: Request) -> Sett
     return parse_settings(overridden(tree, bare))
 
 
+def _population(settings: Settings, genome: Genome) -> Tree:
+    if is_own(named := settings.evolution.strategy):
+        return {}
+    return {"evolution.population": _built_in(named).default_population(settings, genome)}
+
+
 def _check(settings: Settings, genome: Genome) -> None:
     problem, evolution = settings.problem, settings.evolution
-    largest_brood = max(evolution.population, evolution.children or 0)
+    largest_brood = max(evolution.population, evolution.children or 0, len(evolution.start))
     require(
         largest_brood * genome.length <= MAX_LOCI,
         f"a population has at most {MAX_LOCI:,} loci in all",
@@ -136,10 +148,6 @@ def _check(settings: Settings, genome: Genome) -> None:
         "scaling, and the pressures and penalties on formulas, are for a table",
     )
     require(settings.genome.get("terminals", True), "genome.terminals is missing")
-    require(
-        len(evolution.start) <= evolution.population,
-        "evolution.start has more genomes than the population",
-    )
     require(
         not _holds_nan(settings.genome), "NaN cannot be stored in a genome's settings; use None"
     )

@@ -16,6 +16,7 @@ from evodb.problems.table.data import TrainingData
 from evodb.settings import Settings, Tree, plain
 from evodb.strategies.base import Strategy
 from evodb.strategies.decisions import REPAIR
+from evodb.strategies.novelty import NOVELTY, novelty_effect
 
 
 @dataclass
@@ -44,6 +45,8 @@ class Experiment:
     def steps(self, first_number: int) -> dict[str, Step]:
         """The named steps by which a child can be made, in the order in which they act."""
         effects = dict(self.strategy.step_effects())
+        if self.settings.evolution.distinct:
+            effects[NOVELTY] = novelty_effect(self.genome), True
         if self.repair:
             effects[REPAIR] = self.repair.effect, self.repair.mutates
         return {

@@ -11,6 +11,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from evodb.config.experiment import Experiment
+from evodb.engine.calls import CallBudget
 from evodb.engine.compiling import compiler_watch
 from evodb.engine.generation import OpenGeneration
 from evodb.engine.progress import Progress
@@ -26,6 +27,7 @@ from evodb.store.reader import Reader
 from evodb.store.runs import Note, RunStatus
 from evodb.store.writer import CommitAbandoned
 from evodb.strategies.decisions import Breeding, Decisions
+from evodb.strategies.seen import Seen
 
 Observer = Callable[[Progress], None]
 
@@ -59,8 +61,12 @@ class Driver:
         self.experiment, self.reader, self.record = experiment, reader, reader.record
         self.observer, self.notes = observer, notes
         self.evaluation, self.width = experiment.settings.evaluation, experiment.problem.width
-        self.signals, self.stopper = Signals(), Stopper(reader, experiment.settings.stop)
+        stop, problem = experiment.settings.stop, experiment.problem
+        cap = stop.evaluations if problem.caps_calls else None
+        self.calls = CallBudget(reader, problem, cap) if cap else None
+        self.signals, self.stopper = Signals(), Stopper(reader, stop, self.calls)
         self.state: State = reader.checkpointed_state()
+        distinct = experiment.settings.evolution.distinct
         self.breeding = Breeding(
             strategy=experiment.strategy,
             genome=experiment.genome,
@@ -68,8 +74,11 @@ class Driver:
             steps=experiment.steps(1 + summaries.last_step(reader, reader.rules().generation - 1)),
             seeds=experiment.seeds,
             repair=experiment.repair,
+            seen=Seen.in_run(reader, self.state.next_id) if distinct else None,
         )
         self.open = OpenGeneration.stored(Decisions(self.breeding, self.state), reader, self.width)
+        if self.open:
+            self.breeding.remember(self.open.builder.brood)
         folder_name = re.sub(r"[^\w.-]", "_", self.record.name).lstrip(".")
         attempts_folder = experiment.request.folder / "attempts" / folder_name
         self.executor = experiment.problem.executor(attempts_folder)
@@ -159,6 +168,8 @@ class Driver:
             raise KeyboardInterrupt
         with self.signals.guard() if self.experiment.search_code else _UNGUARDED:
             decisions = Decisions(self.breeding, self.state)
+            if self.calls and not decisions.fit_within(self.calls.left):
+                raise Ending(RunStatus.FINISHED, "evaluations")
             builder = decisions.breed()
         self.recorder.born(builder)
         self.open = OpenGeneration(decisions, builder, self.width)
@@ -172,17 +183,19 @@ class Driver:
             self.signals.interruptible = False
         numbers, awaited = self.open.enter(results)
         self.recorder.scored(numbers, awaited)
+        if self.calls:
+            self.calls.count(awaited)
         if obstacle := self.recorder.writer.obstacle:
             raise Ending(RunStatus.PAUSED, obstacle)
         if shielded:
             self.signals.allow_interrupts()
 
     def _score(self, opened: OpenGeneration, executor: Executor) -> None:
-        while task := opened.due(self.evaluation.retries):
+        while task := opened.due(self.evaluation.retries, self.calls.left if self.calls else None):
             self.signals.allow_interrupts()
             executor.score(task, self.report)
             self.signals.interruptible = False
-        if not opened.outage(self.evaluation.pause_above):
+        if not opened.outage(self.evaluation.pause_above, self._out_of_calls()):
             return
         if opened.task.generation == 0:
             raise Ending(RunStatus.FAILED, "every founder failed", opened.message)
@@ -192,6 +205,9 @@ class Driver:
             "evaluation.pause_above = 1 goes on without them"
         )
         raise Ending(RunStatus.PAUSED, reason, opened.message)
+
+    def _out_of_calls(self) -> bool:
+        return self.calls is not None and not self.calls.left
 
     def close(self, opened: OpenGeneration) -> None:
         decisions, builder, ids = opened.decisions, opened.builder, opened.task.ids
@@ -210,7 +226,7 @@ class Driver:
         if closing.round.kept:
             self.stopper.add(self.state, closing)
             self._tell_listeners()
-        elif self.state.draws > self.experiment.settings.evolution.redraws:
+        elif self.state.draws > self.experiment.settings.evolution.redraws or self._out_of_calls():
             reason = (
                 f"no founder was viable in {self.state.draws} draws "
                 "(all were culled, or scored None, NaN or infinity)"

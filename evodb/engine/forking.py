@@ -19,6 +19,7 @@ from evodb.store.rows import state_rows
 from evodb.store.runs import Note, RunRecord, RunStatus, find_run
 from evodb.strategies.decisions import REPAIR, has_memory, observed
 from evodb.strategies.generation import Children, Generation
+from evodb.strategies.novelty import NOVELTY
 from evodb.text import storable
 from evodb.usercode.fingerprint import SEARCH_CODE
 
@@ -105,11 +106,11 @@ class _Learner:
         self.source, self.experiment = source, experiment
         self.memory: Memory = {}
         # A strategy is known by its steps, however it was named and whatever its parameters are.
-        steps = {REPAIR, *map(storable, experiment.strategy.step_effects())}
+        steps = {NOVELTY, REPAIR, *map(storable, experiment.strategy.step_effects())}
         self.its_own = {
             rules.generation
             for rules in source.all_rules
-            if {REPAIR, *summaries.step_names(source, rules.generation)} == steps
+            if {NOVELTY, REPAIR, *summaries.step_names(source, rules.generation)} == steps
         }
 
     def visit(self, replayed: ReplayedRound) -> None:

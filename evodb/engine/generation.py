@@ -10,7 +10,7 @@ from evodb.store.attempts import StoredAttempts
 from evodb.store.reader import Reader
 from evodb.strategies.decisions import Decisions
 
-_STREAK = 10  # where a generation is smaller than this, so many failures in a row are an outage
+_FEW, _STREAK = 30, 10  # in steps of fewer children, so many failures in a row are an outage
 _GAP = 1000  # ids further apart than this are read by separate queries
 
 
@@ -46,7 +46,7 @@ class OpenGeneration:
                 opened.scores[rows], opened.attempts[rows] = found.scores, found.numbers
                 opened.failed[rows] = is_failure(found.statuses)
         evaluation = reader.settings.evaluation
-        if opened.outage(evaluation.pause_above):
+        if opened.outage(evaluation.pause_above, out_of_calls=True):
             opened.forgiven = opened.attempts.copy()
         else:  # the run may have stopped while it was making up for an outage
             opened.forgiven = max(0, int(opened.attempts.max()) - 1 - evaluation.retries)
@@ -56,13 +56,18 @@ class OpenGeneration:
     def unscored(self) -> Flags:
         return np.logical_not(self.attempts)
 
-    def due(self, retries: int) -> Task | None:
+    def due(self, retries: int, calls_left: int | None) -> Task | None:
         """Those who are still to be scored, or to be tried again; they are now awaited."""
         if self._all_well:
             return None
         self.awaited = self.unscored
         if np.count_nonzero(self.failed):
-            self.awaited |= self.failed & (self.attempts <= self.forgiven + retries)
+            # What an outage spoilt is always made up for. Other retries must fit the budget.
+            self.awaited |= self.failed & (self.attempts <= self.forgiven)
+            again = self.failed & ~self.awaited & (self.attempts <= self.forgiven + retries)
+            if calls_left is not None:
+                again &= again.cumsum() <= calls_left - np.count_nonzero(self.awaited)
+            self.awaited |= again
         count = np.count_nonzero(self.awaited)
         self._all_awaited = count == len(self.awaited)
         if not count:
@@ -89,14 +94,18 @@ class OpenGeneration:
             self.message = results.messages.get(int(results.ids[failed.argmax()]), "")
         return numbers, results
 
-    def outage(self, pause_above: float) -> bool:
+    def outage(self, pause_above: float, out_of_calls: bool) -> bool:
         """Whether too many have failed to choose survivors from."""
         if self._all_well or not (failed := int(np.count_nonzero(self.failed))):
             return False
-        count = len(self.failed)
+        count, decisions = len(self.failed), self.decisions
+        # A few children may well all fail by chance, so it is a streak of failures that counts.
+        few = decisions.breeding.strategy.step_size and count < _FEW
         if self.task.generation == 0:
-            return failed == count
-        if self.decisions.breeding.strategy.step_size and count < _STREAK:
-            streak = self.decisions.state.failure_streak + failed
+            may_redraw = decisions.state.draws < decisions.evolution.redraws and not out_of_calls
+            unlucky = few and may_redraw and decisions.state.evaluations + count < _STREAK
+            return failed == count and not unlucky
+        if few:
+            streak = decisions.state.failure_streak + failed
             return failed == count and pause_above < 1 and streak >= _STREAK
         return failed > pause_above * count

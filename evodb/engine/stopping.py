@@ -7,6 +7,7 @@ from typing import Any
 
 import psutil
 
+from evodb.engine.calls import CallBudget
 from evodb.engine.stall import StallWatch
 from evodb.events import FITNESS, VIOLATION, Closing, Round
 from evodb.settings import Stop
@@ -18,8 +19,8 @@ _POLL_SECONDS = 0.1  # between looks at the workers' CPU time
 
 
 class Stopper:
-    def __init__(self, reader: Reader, stop: Stop) -> None:
-        self.stop, self.ranking = stop, reader.rules().ranking
+    def __init__(self, reader: Reader, stop: Stop, calls: CallBudget | None) -> None:
+        self.stop, self.calls, self.ranking = stop, calls, reader.rules().ranking
         self._cpu_offset, self._workers_cpu, self._polled_at = 0.0, 0.0, time.monotonic()
         self._cpu_offset = reader.record.cpu_seconds - self.cpu_seconds()
         self._stall = StallWatch(reader, stop.stall, stop.epsilon) if stop.stall else None
@@ -29,6 +30,8 @@ class Stopper:
 
     def add(self, state: State, closing: Closing) -> None:
         self.latest = closing.round
+        if self.calls:
+            self.calls.close_generation()
         if self._stall:
             self._stall.add(state, closing)
 
@@ -47,7 +50,8 @@ class Stopper:
         if stop.generations is not None:
             shares["generations"] = state.generation / stop.generations if stop.generations else 1.0
         if stop.evaluations:
-            shares["evaluations"] = state.evaluations / stop.evaluations
+            made = self.calls.made if self.calls else state.evaluations
+            shares["evaluations"] = made / stop.evaluations
         if stop.max_seconds:
             shares["max_seconds"] = seconds / stop.max_seconds
         if stop.cpu_seconds:
@@ -67,7 +71,7 @@ class Stopper:
         for rule, share in self.spent(state, seconds).items():
             if share >= 1:
                 return rule
-        return None
+        return "exhausted" if self.calls and self.calls.exhausted else None
 
     def _goal(self, state: State) -> str | None:
         stop, ranking, champions = self.stop, self.ranking, state.archive

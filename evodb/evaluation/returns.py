@@ -1,24 +1,29 @@
 """Turn what a fitness function returned into results.
 
 A score is a number, one number for each objective, None, or a dict. The dict has "fitness",
-perhaps "constraints" (feasible when none is above 0) or "violation", and any other numbers,
-which are stored as measurements. A masked number counts as NaN.
+perhaps "constraints" (feasible when none is above 0) or "violation", perhaps "equalities"
+(feasible when all are about 0), and any other numbers, which are stored as measurements. A masked
+number counts as NaN.
 """
 
 import math
 import reprlib
 from collections.abc import Mapping
 from dataclasses import dataclass
+from itertools import repeat
 from typing import Any
 
 import numpy as np
 
-from evodb.arrays import Array, Ints
+from evodb.arrays import Array, Floats, Ints
 from evodb.events import FITNESS, VIOLATION, Results, Status
 from evodb.floats import as_floats, unmasked
 from evodb.text import storable
 
-_RESERVED = ("fitness", "constraints", "violation")
+EQUALITY_TOLERANCE = 1e-4  # as is usual in benchmarks of constrained search
+
+_LISTS = ("constraints", "equalities")
+_RESERVED = ("fitness", "violation", *_LISTS)
 
 
 @dataclass(slots=True)
@@ -95,6 +100,8 @@ def interpret_batch(ids: Ints, returned: Any, objectives: int) -> Results:
     try:
         if isinstance(returned, Mapping):
             columns = {name: _rows(column, len(ids), name) for name, column in returned.items()}
+            if (results := _plain_columns(ids, columns, objectives)) is not None:
+                return results
             rows: list[Any] | Array = [
                 {name: column[row] for name, column in columns.items()} for row in range(len(ids))
             ]
@@ -103,6 +110,41 @@ def interpret_batch(ids: Ints, returned: Any, objectives: int) -> Results:
     except _NotAScore as error:
         return Results.failed(ids, objectives, Status.ERROR, str(error))
     return interpret(ids, rows, objectives)
+
+
+def _plain_columns(ids: Ints, columns: dict[Any, Any], objectives: int) -> Results | None:
+    """As `_read_score` would give for each row, if all are arrays of a fitting type and shape."""
+    count = len(ids)
+    if "fitness" not in columns or ("constraints" in columns and "violation" in columns):
+        return None
+    scores = np.zeros((count, FITNESS + objectives))
+    measurements: list[tuple[int, str, float]] = []
+    for name, column in columns.items():
+        if not (isinstance(name, str) and type(column) is np.ndarray):
+            return None
+        if column.dtype.kind not in "fiub" or column.ndim > 2:
+            return None
+        values = (column[:, None] if column.ndim == 1 else column).astype(float)
+        wanted = objectives if name == "fitness" else 1
+        if name not in _LISTS and values.shape[1] != wanted:
+            return None
+        if name == "fitness":
+            scores[:, FITNESS:] = values
+        elif name in _RESERVED:
+            for excesses in _excesses(name, values).T:
+                scores[:, VIOLATION] += excesses
+        else:
+            finite = np.isfinite(values[:, 0])
+            numbers = (values[finite, 0] + 0.0).tolist()
+            measurements += zip(ids[finite].tolist(), repeat(storable(name)), numbers)
+    results = Results.of(ids, scores)
+    results.measurements = measurements
+    return results
+
+
+def _excesses(key: str, values: Floats) -> Floats:
+    """What the values under a reserved key add to the violation. NaN makes a score invalid."""
+    return np.maximum(abs(values) - EQUALITY_TOLERANCE if key == "equalities" else values, 0)
 
 
 def _rows(column: Any, count: int, name: str) -> list[Any] | Array:
@@ -127,6 +169,9 @@ def _read_score(value: Any, objectives: int) -> tuple[list[float], float, dict[s
         excesses = _numbers(value["violation"], 'a number for "violation"', 1)
     else:
         excesses = _numbers(value.get("constraints", ()), 'a list of numbers for "constraints"')
+    if "equalities" in value:
+        residuals = _numbers(value["equalities"], 'a list of numbers for "equalities"')
+        excesses += [abs(residual) - EQUALITY_TOLERANCE for residual in residuals]
     violation = sum(excess for excess in excesses if not excess <= 0)  # NaN makes it invalid
     measured = {}
     for name, measurement in value.items():

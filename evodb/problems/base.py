@@ -26,6 +26,7 @@ class Problem:
     """Where scores come from: a table, a function, a command, or the outside."""
 
     scores_in_processes = False  # whether `workers` counts processes that each score individuals
+    caps_calls = True  # whether `evaluations` is a cap on calls, not a count of individuals
 
     def __init__(self, settings: Settings, genome: Genome) -> None:
         self.settings, self.genome = settings, genome
@@ -35,6 +36,10 @@ class Problem:
     def width(self) -> int:
         """The number of columns of its score matrices."""
         return FITNESS + self.objectives
+
+    @property
+    def caches_calls(self) -> bool:
+        return self.scores_in_processes and self.settings.problem.deterministic
 
     def ranking(self) -> Ranking:
         """Who is better than whom, and the perfect score if there is one."""
@@ -79,7 +84,7 @@ class Problem:
     def _on_workers(self, fitness: Fitness, dask: Any) -> Executor:
         evaluation = self.settings.evaluation
         executor = make_executor(fitness, evaluation.workers, evaluation.timeout, dask)
-        return self._cached(executor) if self.settings.problem.deterministic else executor
+        return self._cached(executor) if self.caches_calls else executor
 
     @contextmanager
     def scorer(self) -> Iterator[Callable[[Task], Floats]]:

@@ -77,6 +77,15 @@ def stretches(reader: Reader, first: int, last: int) -> Iterator[list[Round]]:
         yield group
 
 
+def genomes_between(reader: Reader, low: int, high: int) -> Iterator[tuple[int, Array]]:
+    """The genomes of individuals `low` to `high`, in groups, each with its first id."""
+    size = max(1, min(_STRETCH_INDIVIDUALS, _STRETCH_LOCI // reader.genome.length))
+    for first in range(low, high + 1, size):
+        ids = np.arange(first, min(first + size, high + 1))
+        births = in_order(read(reader, "births", _BIRTH, first, ids[-1]), "id")
+        yield first, _genomes(reader, births, ids, births["generation"])
+
+
 def damage(reader: Reader, individual: int, problem: str) -> DamageError:
     """The error for an individual whose generation is not at hand."""
     ((generation,),) = reader.rows(_BORN_IN, individual=int(individual))

@@ -159,7 +159,7 @@ def attempt_rows(batches: Sequence[Attempts], objectives: int) -> Tables:
         "violation": scores[:, VIOLATION],
         "size": scores[:, SIZE].astype(np.int64),
         "pole": scores[:, POLE].astype(np.int64),
-        "microseconds": (seconds * 1e6).astype(np.int64),
+        "microseconds": np.ceil(seconds * 1e6).astype(np.int64),  # 0 means that nothing was called
         "weights": Blobs.of_rows(scores[:, FITNESS + objectives :].astype("<f8")),
     }
     scored, further = has_score(statuses), objectives - 1

@@ -93,6 +93,15 @@ def has_any_score(reader: Reader) -> bool:
     return bool(reader.rows(select(attempts.c.status).where(of_run(attempts), scored).limit(1)))
 
 
+def call_count(reader: Reader, cached: bool) -> int:
+    """The attempts that were not served from a cache, if the run has one."""
+    statement = select(func.count()).select_from(attempts).where(of_run(attempts))
+    if cached:
+        instant = (attempts.c.status == int(Status.INVALID)) & (attempts.c.microseconds == 0)
+        statement = statement.where(attempts.c.status != int(Status.CACHED), ~instant)
+    return int(reader.rows(statement)[0][0])
+
+
 def note_details(reader: Reader, kinds: Collection[str]) -> list[str]:
     notes = schema.notes
     statement = select(notes.c.detail).where(of_run(notes), notes.c.kind.in_(kinds))

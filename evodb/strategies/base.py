@@ -7,7 +7,7 @@ from typing import ClassVar
 import numpy as np
 from numpy.random import Generator
 
-from evodb.arrays import NO_INTS, Flags, Ints
+from evodb.arrays import NO_INTS, Array, Flags, Ints
 from evodb.events import Effect
 from evodb.genomes.base import Genome
 from evodb.operators.base import Variation
@@ -44,6 +44,14 @@ class Strategy:
         return generation.memory
 
     # Few strategies need to change what follows.
+
+    def founders(self, generation: Generation, rng: Generator) -> Array:
+        """The genomes that start a run, or a restart."""
+        return generation.genome.random(rng, generation.size)
+
+    def restarts(self, generation: Generation) -> bool:
+        """Whether new founders are to replace the population now."""
+        return False
 
     def step_effects(self) -> Mapping[str, tuple[Effect, bool]]:
         """For each step, its effect, and whether the values that it writes are mutations."""
@@ -84,3 +92,8 @@ class BuiltIn(Strategy):
 
     def __init__(self, ingredients: Ingredients) -> None:
         raise NotImplementedError
+
+    @classmethod
+    def default_population(cls, settings: Settings, genome: Genome) -> int:
+        """Nothing else in a strategy may read the stop rules, since a resume can change them."""
+        return settings.evolution.population

@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 
 import numpy as np
+from numpy.random import Generator
 
 from evodb.arrays import NO_INTS, Array, Flags, Floats, Ints
 from evodb.errors import EvodbError, require
@@ -16,6 +17,8 @@ from evodb.state import Memory, State
 from evodb.store.reader import Rules
 from evodb.strategies.base import BuiltIn, Strategy
 from evodb.strategies.generation import Children, Generation
+from evodb.strategies.novelty import NOVELTY, Novelty
+from evodb.strategies.seen import Seen
 from evodb.strategies.survival import not_culled
 
 REPAIR = "repair"  # the step that follows those of any strategy
@@ -32,10 +35,17 @@ class Breeding:
     steps: Mapping[str, Step]
     seeds: Array
     repair: Variation | None
+    seen: Seen | None  # under `distinct`
 
     def __post_init__(self) -> None:
+        self.own_steps = {name: self.steps[name] for name in self.strategy.step_effects()}
+        self.novelty = self.seen and Novelty(self.genome, self.seen, self.repair)
         own = not isinstance(self.strategy, BuiltIn)
         self._attributes = _attributes(self.strategy) if own else None
+
+    def remember(self, brood: Brood) -> None:
+        if self.seen:
+            self.seen.add(brood.first_id, self.genome.fingerprints(brood.genomes))
 
     def require_unchanged_strategy(self) -> None:
         """What a user's strategy keeps in itself would be lost at a resume."""
@@ -64,11 +74,15 @@ class Decisions:
     def __init__(self, breeding: Breeding, state: State) -> None:
         self.breeding, self.state, rules = breeding, state, breeding.rules
         self.evolution = evolution = rules.ranking.settings.evolution
-        self.generation = Generation(breeding.genome, rules.ranking, state, breeding.steps)
+        self.generation = Generation(
+            breeding.genome, rules.ranking, state, breeding.own_steps, breeding.seen
+        )
         number = self.generation.number
         # A fork under a new fitness first spends a generation on scoring what it inherited.
         self.catching_up = rules.rescore and 0 < rules.generation == number
-        self.founding = not self.catching_up and (number == 0 or self._stalled())
+        self.founding = not self.catching_up and (
+            number == 0 or self._stalled() or breeding.strategy.restarts(self.generation)
+        )
         self.returns: Ints = NO_INTS
         self.rescored: Ints = NO_INTS  # rows of the population
         if self.catching_up:
@@ -86,6 +100,11 @@ class Decisions:
         grown = state.epoch_start + YOUTH if evolution.early_pressure else state.epoch_start
         return state.generation - max(state.epoch_generation, grown) >= evolution.restart_after
 
+    def fit_within(self, calls: int) -> bool:
+        """Keep the generation to so many calls, or say that it cannot be done."""
+        self.generation.room = calls - len(self.rescored)
+        return self.catching_up or self.generation.room > 0
+
     def breed(self) -> BroodBuilder:
         breeding, state, genome = self.breeding, self.state, self.breeding.genome
         if self.catching_up:
@@ -95,22 +114,30 @@ class Decisions:
         seed = breeding.rules.ranking.settings.seed
         rng = breeding_stream(seed, self.generation.number, state.draws)
         if self.founding:
-            builder = self._founders(genome.random(rng, self.evolution.population))
+            builder = self._founders(rng)
         else:
             builder = breeding.strategy.propose(self.generation, rng)
             breeding.require_unchanged_strategy()
             if not (isinstance(builder, BroodBuilder) and builder.state is state):
                 raise EvodbError("a strategy's propose must return generation.children(...)")
+            if breeding.novelty and (changes := breeding.novelty.draw(rng, builder.brood.genomes)):
+                builder.apply(changes, breeding.steps[NOVELTY])
         if breeding.repair and (repairs := breeding.repair.draw(rng, genome, builder.genomes)):
             builder.apply(repairs, breeding.steps[REPAIR])
-        builder.finish()
+        breeding.remember(builder.finish())
         return builder
 
-    def _founders(self, genomes: Array) -> BroodBuilder:
-        origins, seeds = np.full(len(genomes), int(Founding.DRAWN)), self.breeding.seeds
-        if self.state.next_id == 1:
-            genomes[: len(seeds)], origins[: len(seeds)] = seeds, Founding.SEEDED
-        return BroodBuilder(self.breeding.genome, self.state, origins, len(genomes), genomes)
+    def _founders(self, rng: Generator) -> BroodBuilder:
+        breeding = self.breeding
+        seeds = breeding.seeds if self.state.next_id == 1 else breeding.seeds[:0]
+        drawn = breeding.strategy.founders(self.generation, rng)[len(seeds) :]
+        genomes = np.concatenate((seeds, drawn))[: self.generation.room]
+        seeded = np.arange(len(genomes)) < len(seeds)
+        if breeding.novelty:
+            rows, renewed = breeding.novelty.renewed(rng, genomes)
+            genomes[rows[~seeded[rows]]] = renewed[~seeded[rows]]
+        origins = np.where(seeded, int(Founding.SEEDED), int(Founding.DRAWN))
+        return BroodBuilder(breeding.genome, self.state, origins, len(genomes), genomes)
 
     def survivors(self, brood: Brood, scores: Floats) -> tuple[Flags, Memory]:
         """Who stays, given the latest scores of the population and then of its children; and

@@ -1,11 +1,12 @@
 """What a strategy sees: the generation that it is making, and then that generation's children."""
 
+import sys
 from collections.abc import Mapping, Sequence
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from evodb.arrays import Array, Floats, Ints, first_true
+from evodb.arrays import Array, Flags, Floats, Ints, first_true
 from evodb.errors import EvodbError, require, unknown
 from evodb.events import FITNESS, VIOLATION, Brood, Step
 from evodb.floats import as_floats
@@ -13,6 +14,7 @@ from evodb.genomes.base import Genome
 from evodb.operators.ranking import Ranking
 from evodb.recording.brood import BroodBuilder
 from evodb.state import Memory, State
+from evodb.strategies.seen import Seen
 
 
 def _read_only(array: Array) -> Array:
@@ -25,11 +27,18 @@ class Generation:
     """The generation being made. Its arrays have a row for each member of the one before it."""
 
     def __init__(
-        self, genome: Genome, ranking: Ranking, state: State, steps: Mapping[str, Step]
+        self,
+        genome: Genome,
+        ranking: Ranking,
+        state: State,
+        steps: Mapping[str, Step],
+        seen: Seen | None = None,
     ) -> None:
         self.genome, self.ranking, self.state, self.steps = genome, ranking, state, steps
         self.number = state.generation + 1
         self.size = ranking.settings.evolution.population  # how many members there are to be
+        self.room = sys.maxsize  # the most children that the budget allows
+        self._seen = seen
 
     @property
     def memory(self) -> Memory:
@@ -59,6 +68,13 @@ class Generation:
         the direction, the constraints and any further objectives."""
         return self.ranking.costs(self.state.population.scores)
 
+    def is_new(self, genomes: Array) -> Flags:
+        """Under `distinct`, whether each was never bred and is the first of its kind here."""
+        if self._seen is None:
+            return np.ones(len(genomes), bool)
+        rows: Array = np.ascontiguousarray(genomes, self.genome.dtype)
+        return self._seen.is_new(self.genome.fingerprints(rows))
+
     def children(
         self,
         genomes: ArrayLike,
@@ -70,22 +86,26 @@ class Generation:
 
         `parents` holds each child's parent's id, or a row of ids with the main parent first. `step`
         is one of the strategy's `steps`, or one for each child. An annotation is a number to store
-        for each child, such as the size of its step.
+        for each child, such as the size of its step. Those for whom the budget has no `room` are
+        left out.
         """
         new = self._checked(genomes)
-        parent_ids = self._parent_ids(parents, len(new))
-        builder = BroodBuilder(self.genome, self.state, parent_ids[:, 0].copy(), len(new))
+        given, size = len(new), min(len(new), self.room)
+        parent_ids = self._parent_ids(parents, given)[:size]
+        builder = BroodBuilder(self.genome, self.state, parent_ids[:, 0].copy(), size)
         names = np.array(step, ndmin=1)
-        require(len(names) in (1, len(new)), "give one step, or one for each child")
-        if strangers := set(names.tolist()) - (self.steps.keys() - {"repair"}):
+        require(len(names) in (1, given), "give one step, or one for each child")
+        used = set(names.tolist())
+        if strangers := used - self.steps.keys():
             raise unknown("step", str(min(strangers)), self.steps)
         for name, known in self.steps.items():
-            rows = np.broadcast_to(names == name, len(new)).nonzero()[0]
-            builder.set(rows, new[rows], known)
+            if name in used:
+                rows = np.arange(size) if len(used) == 1 else (names[:size] == name).nonzero()[0]
+                builder.set(rows, new[rows], known)
         children = builder.brood.ids.repeat(parent_ids.shape[1])
         builder.declared = np.column_stack((children, parent_ids.ravel()))
         for name, values in (annotations or {}).items():
-            builder.brood.annotations[name] = _annotation(name, values, len(new))
+            builder.brood.annotations[name] = _annotation(name, values, given)[:size]
         return builder
 
     def _checked(self, genomes: ArrayLike) -> Array:

@@ -61,6 +61,7 @@ class Genetic(BuiltIn):
     def propose(self, generation: Generation, rng: Generator) -> BroodBuilder:
         plan, genome = self._plan(generation), generation.genome
         size = self.survival.children(len(plan.protected) + len(plan.returning))
+        size = min(size, generation.room)
         # An only child needs a second copy, the donor, to recombine with.
         parent_ids = self._parents(plan, rng, max(size, 2))
         builder = BroodBuilder(genome, generation.state, parent_ids, size)

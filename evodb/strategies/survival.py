@@ -97,6 +97,11 @@ class Generational(Survival):
         stay = kept.copy()
         stay[:elders] = False
         stay[protected] = kept[protected]
+        # Where the budget cut the brood short, the best of the elders take its places.
+        if len(scores) - elders < self.children(self.evolution.elites):
+            places = self.children(len(scores) - elders)
+            best = elites(ranking.costs(scores)[:elders], places)
+            stay[best] = kept[best]
         return stay if np.count_nonzero(stay) else kept
 
 

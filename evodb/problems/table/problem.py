@@ -20,6 +20,7 @@ from evodb.tables.dataset import Dataset
 
 class TableProblem(Problem):
     genome: GEP
+    caps_calls = False
 
     def __init__(
         self, settings: Settings, genome: GEP, data: TrainingData, metric: TableMetric
