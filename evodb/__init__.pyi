@@ -16,10 +16,10 @@ from .engine.progress import Progress as Progress
 from .errors import DamageError as DamageError
 from .errors import EvodbError as EvodbError
 from .errors import RunStopped as RunStopped
-from .genomes.mixed import Choice as Choice
-from .genomes.mixed import Integer as Integer
+from .genomes.genes import Choice as Choice
+from .genomes.genes import Integer as Integer
+from .genomes.genes import Real as Real
 from .genomes.mixed import Mixed as Mixed
-from .genomes.mixed import Real as Real
 from .genomes.vectors import Bits as Bits
 from .genomes.vectors import Integers as Integers
 from .genomes.vectors import Permutation as Permutation

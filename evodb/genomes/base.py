@@ -9,7 +9,7 @@ from msgspec import Struct
 from numpy.random import Generator
 from xxhash import xxh3_64_intdigest
 
-from evodb.arrays import NO_FLOATS, Array, Floats, Ints, first_true
+from evodb.arrays import NO_FLOATS, Array, Flags, Floats, Ints, first_true
 from evodb.errors import EvodbError
 from evodb.floats import as_floats
 from evodb.settings import Tree, plain
@@ -138,6 +138,10 @@ class Genome(Struct, tag_field="kind", dict=True, forbid_unknown_fields=True):
         """Whether each locus has a part in the phenotype."""
         return np.ones(genomes.shape, bool)
 
+    def differing(self, one: Array, other: Array) -> Flags:
+        """Whether two genomes have different `locus_values`, at each locus."""
+        return np.asarray(one != other)
+
     @cached_property
     def tracer(self) -> "Callable[[Array], Tracer]":
         """Given copies, makes what carries out operations on them and follows each locus."""
@@ -146,9 +150,23 @@ class Genome(Struct, tag_field="kind", dict=True, forbid_unknown_fields=True):
         return Tracer
 
     @property
+    def is_named(self) -> bool:
+        """Whether users know it only by names, and never by the numbers that are stored."""
+        return False
+
+    @property
+    def gene_names(self) -> list[str] | None:
+        """What the user calls each of the values in `listed`, if they have names."""
+        return None
+
+    @property
     def locus_names(self) -> list[str] | None:
         """What the user calls each locus, if loci have names."""
         return None
+
+    def locus_values(self, genome: Array) -> list[Any]:
+        """What each locus of one genome holds, as a JSON value."""
+        return list(self.listed(genome))
 
     @property
     def coded_values(self) -> list[Any]:
@@ -206,6 +224,10 @@ class Genome(Struct, tag_field="kind", dict=True, forbid_unknown_fields=True):
         if not self.valid(genome[None])[0]:
             raise EvodbError(self.misfit(genome))
         return genome.astype(self.dtype)
+
+    def revised(self, genome: Array, listed: Any) -> Array:
+        """`genome`, changed to have the values that a user's repair returned for it."""
+        return self.parse(listed)
 
     def parse_seed(self, given: Any, rng: Generator, scaled: bool) -> Array:
         """A starting solution. `scaled`: least squares will fit weights to it."""

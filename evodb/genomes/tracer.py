@@ -1,11 +1,20 @@
 """Carries out operations on a brood, and follows where each locus came from."""
 
+from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
 
 from evodb.arrays import Array, Floats, Ints
-from evodb.events import ACTIVATION_COLUMNS, MUTATION_COLUMNS, Effect, Operations, Step
+from evodb.events import (
+    ACTIVATION_COLUMNS,
+    EXPRESSED,
+    MUTATION_COLUMNS,
+    ROW,
+    Effect,
+    Operations,
+    Step,
+)
 from evodb.genomes import labels
 from evodb.genomes.effects import apply
 
@@ -60,3 +69,17 @@ class Tracer:
     def waker(self, row: int, locus: int) -> Step:
         """The step that made a locus coding."""
         raise NotImplementedError
+
+
+class CanonicalTracer(Tracer):
+    """For genomes that may differ and yet have one phenotype, and so one `canonical` row."""
+
+    def __init__(self, genomes: Array, canonical: Callable[[Array], Array]) -> None:
+        super().__init__(genomes)
+        self.canonical = canonical
+
+    def carry_out(self, operations: Operations) -> None:
+        rows = operations.sites[:, ROW]
+        before = self.canonical(self.genomes.take(rows, axis=0, mode="clip"))  # `apply` checks them
+        apply(operations, self.genomes, operations.values)
+        operations.sites[:, EXPRESSED] = (self.canonical(self.genomes[rows]) != before).any(axis=1)

@@ -8,8 +8,10 @@ import numpy as np
 from numpy.random import Generator
 
 from evodb.arrays import Array, Floats, Ints, first_true, narrowest
-from evodb.errors import EvodbError
+from evodb.errors import EvodbError, require
 from evodb.genomes.base import Genome
+from evodb.genomes.options import Option, as_python, checked_items, positions
+from evodb.settings import Tree
 
 LARGEST_INTEGER = 2**52  # whole numbers pass through floats, which are exact up to here
 
@@ -163,8 +165,35 @@ class Reals(Vector, tag="reals"):
         return {"sbx": 0.9, "polynomial": min(0.5, 0.7 / self.n)}
 
 
-class Permutation(Vector, tag="permutation"):
-    """An order of 0 to `n` - 1."""
+class Permutation(Vector, tag="permutation", omit_defaults=True):
+    """An order of 0 to `n` - 1, or of some items, as in `Permutation(["wash", "dry", "fold"])`.
+
+    It is a genome, or a gene of a `Mixed` one. Only there may it have `when`.
+    """
+
+    n: Any = None  # a number, once the items have been moved to their own field
+    items: list[Option] | None = None
+    when: dict[str, Any] | None = None
+
+    def __post_init__(self) -> None:
+        self.n = as_python(self.n)
+        if self.items is None and not isinstance(self.n, int | None):
+            self.n, self.items = None, self.n
+        if self.items is not None:
+            self.items = checked_items(self.items)
+            require(self.n in (None, len(self.items)), "a permutation has either n or items")
+            self.n = len(self.items)
+        require(self.n is not None, "a permutation has either n or items")
+        super().__post_init__()
+
+    def __reduce__(self) -> str | tuple[Any, ...]:
+        # Stored runs hold digests of this, if their fitness function refers to the genome.
+        return super().__reduce__() if self.items or self.when else (type(self), (self.n,))
+
+    def stored_form(self) -> Tree:
+        require(not self.when, "when is for the genes of a mixed genome")
+        form = super().stored_form()
+        return {"kind": self.kind, "items": form["items"]} if self.items else form
 
     @cached_property
     def bounds(self) -> tuple[Array, Array]:
@@ -182,3 +211,19 @@ class Permutation(Vector, tag="permutation"):
 
     def valid(self, genomes: Array) -> Array:
         return np.asarray((np.sort(genomes, axis=1) == np.arange(self.n)).all(axis=1))
+
+    @property
+    def is_named(self) -> bool:
+        return self.items is not None
+
+    def decode(self, genomes: Array) -> Sequence[Any] | Array:
+        return self.all_listed(genomes) if self.items else genomes.copy()
+
+    def presented(self, genome: Array) -> Any:
+        return self.listed(genome) if self.items else super().presented(genome)
+
+    def listed(self, genome: Array) -> Any:
+        return [self.items[index] for index in genome.tolist()] if self.items else genome.tolist()
+
+    def unlisted(self, listed: Any) -> Array:
+        return np.array(positions(self.items, listed)) if self.items else super().unlisted(listed)

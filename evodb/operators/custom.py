@@ -7,7 +7,7 @@ import numpy as np
 from numpy.random import Generator
 
 from evodb.arrays import Array, Ints, first_true
-from evodb.errors import EvodbError
+from evodb.errors import EvodbError, require
 from evodb.events import PARTNER, ROW, Effect, Operations
 from evodb.floats import as_floats
 from evodb.genomes.base import Genome
@@ -117,11 +117,13 @@ class Repair(Variation):
     mutates: ClassVar[bool] = False
 
     def draw(self, rng: Generator, genome: Genome, genomes: Array) -> Operations:
-        copies = genome.decode(genomes) if genome.locus_names else _widened(genomes)
+        copies = genome.decode(genomes) if genome.is_named else _widened(genomes)
         result = self.function(copies) if self.batch else list(map(self.function, copies))
-        if genome.locus_names and result is not None:
+        if genome.is_named and result is not None:
             try:
-                result = list(map(genome.parse, result))
+                result = list(result)
+                require(len(result) == len(genomes), "it must return all that it is given")
+                result = list(map(genome.revised, genomes, result))
             except EvodbError as error:
                 raise EvodbError(f"repair made a genome that is not valid: {error}") from None
         new = _checked(genome, result, genomes, "repair")

@@ -29,7 +29,7 @@ def shifted(scales: Floats, loci: Ints, old: Array, shifts: Floats, least: int) 
         step = shift * (high - low)
         if scales[locus, _LOGARITHMIC]:
             step = old[k] * np.expm1(min(shift, 1.0) * (np.log(high) - np.log(low)))
-        elif not scales[locus, _CONTINUOUS]:
+        if not scales[locus, _CONTINUOUS]:
             step = np.sign(step) * max(np.rint(abs(step)), least)
         new[k] = min(max(old[k] + step, low), high)
     return new

@@ -277,6 +277,11 @@ mixed_genes = st.one_of(
     real_bounds.map(lambda bounds: evodb.Real(*bounds)),
     log_bounds.map(lambda bounds: evodb.Real(*bounds, log=True)),
     whole_bounds.map(lambda bounds: evodb.Integer(*bounds)),
+    st.integers(1, 2**52).map(lambda high: evodb.Integer(1, high, log=True)),
+    st.builds(evodb.Real, st.just(0.1), st.floats(1, 1e6), st.booleans(), st.floats(1e-3, 0.9)),
+    st.builds(evodb.Integer, st.just(3), st.integers(99, 2**52), st.booleans(), st.integers(1, 9)),
+    st.floats(-1e300, 1e300).map(lambda value: evodb.Real(value, value)),
+    st.sampled_from(["a", None, 2.5, True]),
     st.integers(1, 4).map(lambda count: evodb.Choice(["a", None, 2.5, True][:count])),
 )
 
