@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from . import options
-from .output import counted, document, limited, say, shown, spans, table
+from .output import counted, document, entry, limited, say, shown, spans, table
 
 if TYPE_CHECKING:
     from evodb.audit.blame import Blame
@@ -126,7 +126,7 @@ def origin(
         )
         table(("best", "generation", "fitness", "arose in", "produced by"), rows)
     else:
-        _origin(found[0], ablate)
+        _origin(found[0], ablate, run.encoding.locus_names)
 
 
 def _causes(found: "Origin") -> str:
@@ -135,7 +135,7 @@ def _causes(found: "Origin") -> str:
     return " + ".join(names) or f"founder ({found.birth.origin})"
 
 
-def _origin(found: "Origin", ablated: bool) -> None:
+def _origin(found: "Origin", ablated: bool, names: list[str] | None) -> None:
     birth, parent, width = found.birth, found.parent, _width() - 6
     births = counted(found.copies, "neutral birth")
     since = f", {births} before individual {found.individual.id}" if found.copies else ""
@@ -158,8 +158,12 @@ def _origin(found: "Origin", ablated: bool) -> None:
         if each.formula:
             say(f"  {shown(each.formula, width)}")
     for act in found.acts:
-        if act.expressed:
-            score = f"; fitness then {shown(act.fitness) or 'none'}" if ablated else ""
+        score = f"; fitness then {shown(act.fitness) or 'none'}" if ablated else ""
+        if act.expressed and names:
+            say("", f"{act.operator} made {counted(len(act.loci), 'change')}{score}")
+            for locus, before, after in zip(act.loci, act.before, act.after, strict=True):
+                say(f"  {names[locus]} from {entry(before)} to {entry(after)}")
+        elif act.expressed:
             loci = f"{'loci' if len(act.loci) > 1 else 'locus'} {shown(spans(act.loci), 50)}"
             say("", f"{act.operator} changed {loci}{score}")
             say(f"  from {shown(act.before, width)}", f"  to   {shown(act.after, width)}")
@@ -177,10 +181,33 @@ def blame(run: "Run", individual: Any, as_json: bool) -> None:
     if as_json:
         document({"run": run.name, "id": run.identify(individual), "loci": loci})
         return
+    if genes := run.encoding.locus_names:
+        _blame_genes(loci, genes)
+        return
     names = ["loci", "values", "coding", "written by", "in id", "gen", "woke", "carried by"]
     hidden = () if run.encoding.has_silent_loci else ("coding", "woke")
     kept = [place for place, name in enumerate(names) if name not in hidden]
     table([names[place] for place in kept], ([row[k] for k in kept] for row in _blamed(loci)))
+
+
+def _blame_genes(loci: "list[Blame]", names: list[str]) -> None:
+    rows = (
+        (
+            names[each.locus],
+            entry(each.value) + ("" if each.coding else " (inactive)"),
+            each.writer,
+            each.written_id,
+            each.written_generation,
+            _carriers(each),
+        )
+        for each in loci
+    )
+    table(("gene", "value", "written by", "in id", "gen", "carried by"), rows)
+
+
+def _carriers(locus: "Blame") -> str:
+    carriers = Counter(carrier.operator for carrier in locus.carriers).most_common()
+    return shown([f"{name} ×{count}" if count > 1 else name for name, count in carriers], 60)
 
 
 def _blamed(loci: "list[Blame]") -> Iterator[tuple[Any, ...]]:
@@ -198,14 +225,13 @@ def _story(locus: "Blame") -> tuple[Any, ...]:
     woke = f"gen {locus.woke_generation}, id {locus.woke_id}, by {locus.woke_operator}"
     if not locus.woke_id:
         woke = "not yet"
-    carriers = Counter(carrier.operator for carrier in locus.carriers).most_common()
     return (
         "yes" if locus.coding else "",
         locus.writer,
         locus.written_id,
         locus.written_generation,
         woke if locus.born_silent else "",
-        shown([f"{name} ×{count}" if count > 1 else name for name, count in carriers], 60),
+        _carriers(locus),
     )
 
 

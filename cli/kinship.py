@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from . import options
-from .output import counted, document, limited, records, say, shown, table
+from .output import counted, document, entry, limited, records, say, shown, table
 
 if TYPE_CHECKING:
     from evodb.run import Run
@@ -99,16 +99,21 @@ def diff(run: "Run", first: Any, second: Any, everything: bool, as_json: bool) -
     say("", f"They differ at {len(loci)} of {run.encoding.length} loci.")
     if len(listed) < len(loci):
         say(f"Of those, {len(loci) - len(listed)} code in neither; --all lists them too.")
+    names = run.encoding.locus_names
     rows = [
-        (each.locus, _value(each.first, each.first_coding), _value(each.second, each.second_coding))
+        (
+            names[each.locus] if names else each.locus,
+            _value(each.first, each.first_coding),
+            _value(each.second, each.second_coding),
+        )
         for each in listed
     ]
     if rows:
-        table(("locus", *(f"in {each.id}" for each in pair)), rows)
+        table(("gene" if names else "locus", *(f"in {each.id}" for each in pair)), rows)
 
 
 def _value(value: Any, coding: bool) -> str:
-    return shown(value) if coding else f"{shown(value)} (silent)"
+    return entry(value) if coding else f"{entry(value)} (silent)"
 
 
 commands = [descendants, ancestor, founders, diff]

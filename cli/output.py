@@ -47,7 +47,7 @@ def shown(value: Any, width: int = 0) -> str:
     elif isinstance(value, list | tuple):
         text = ", ".join(map(shown, value))
     elif isinstance(value, dict):
-        text = ", ".join(f"{name} = {shown(each)}" for name, each in value.items())
+        text = ", ".join(f"{name} = {entry(each)}" for name, each in value.items())
     elif hasattr(value, "expression"):
         text = value.text(4 if width else 6)
     elif isinstance(value, bytes):
@@ -55,6 +55,13 @@ def shown(value: Any, width: int = 0) -> str:
     else:
         text = "" if value is None else str(value)
     return text[: width - 1] + "…" if 0 < width < len(text) else text
+
+
+def entry(value: Any) -> str:
+    """One value among others, which must neither vanish nor run into them."""
+    if isinstance(value, list):
+        return f"[{', '.join(map(entry, value))}]"
+    return "None" if value is None else shown(value)
 
 
 def counted(count: int, noun: str) -> str:

@@ -82,6 +82,8 @@ def show(run: "Run", individual: Any, as_json: bool) -> None:
     }
     if genes := each.genes:
         facts |= {f"gene {number}": text for number, text in enumerate(genes)}
+    elif run.encoding.gene_names:
+        facts["genome"] = each.genome
     else:
         facts["genome"] = each.listed
         facts["phenotype"] = described(each) if described(each) != each.listed else None

@@ -52,7 +52,8 @@ class RunOutcome:
         """Those who wait, as CSV with empty columns for their scores."""
         from evodb.tables import sheets
 
-        sheets.write_sheet(stream, self.run.name, self.candidates(), len(self.run.directions))
+        run = self.run
+        sheets.write_sheet(stream, run.name, run.encoding, self.candidates(), len(run.directions))
 
 
 def start(

@@ -184,11 +184,11 @@ class Run:
 
     def diff(self, first: Id, second: Id) -> Rows[Difference]:
         rows = self.reader.genomes([self.identify(first), self.identify(second)])
-        one, other = self.encoding.all_listed(rows)
+        one, other = map(self.encoding.locus_values, rows)
         one_codes, other_codes = self.encoding.coding(rows).tolist()
         found = (
             Difference(locus, one[locus], other[locus], one_codes[locus], other_codes[locus])
-            for locus in np.flatnonzero(rows[0] != rows[1]).tolist()
+            for locus in np.flatnonzero(self.encoding.differing(*rows)).tolist()
         )
         return Rows(found, Difference)
 

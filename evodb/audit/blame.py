@@ -49,14 +49,14 @@ class Blame:
 
 def blame(reader: Reader, individual: int) -> Rows[Blame]:
     genome, row = reader.genome, reader.genomes([individual])
-    rows = Rows(Blame(locus, value) for locus, value in enumerate(genome.listed(row[0])))
+    rows = Rows(Blame(locus, value) for locus, value in enumerate(genome.locus_values(row[0])))
     walk = _Backtrace(reader, rows)
     walk.run(individual)
     for each in rows:
         each.carriers.reverse()
+    for each, coding in zip(rows, genome.coding(row)[0].tolist(), strict=True):
+        each.coding = coding
     if genome.has_silent_loci:
-        for each, coding in zip(rows, genome.coding(row)[0].tolist(), strict=True):
-            each.coding = coding
         _wakings(reader, rows, walk)
     return rows
 

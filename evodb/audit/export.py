@@ -72,15 +72,19 @@ def _jsonl(individuals: _Individuals, stream: TextIO) -> None:
         stream.write(_json(line | {"fitness": fitness}) + "\n")
 
 
+def _cell(value: Any) -> Any:
+    return _json(value) if isinstance(value, list) else value
+
+
 def _objective_names(reader: Reader) -> list[str]:
     return ["fitness", *(f"objective_{k}" for k in range(1, scores.objective_count(reader)))]
 
 
 def _csv(individuals: _Individuals, stream: TextIO) -> None:
-    genes = [f"genome.{name}" for name in individuals.reader.genome.locus_names or ()]
+    genes = [f"genome.{name}" for name in individuals.reader.genome.gene_names or ()]
     names = ["id", "generation", "parents", *_objective_names(individuals.reader)]
     rows = (
-        (id, generation, _json(parents), *objectives, *(listed if genes else [_json(listed)]))
+        (id, generation, _json(parents), *objectives, *map(_cell, listed if genes else [listed]))
         for id, generation, parents, objectives, listed in individuals.rows()
     )
     write_csv(stream, names + (genes or ["genome"]), rows)

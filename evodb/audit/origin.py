@@ -74,11 +74,14 @@ def _acts(reader: Reader, child: Individual, rescore: Rescorer | None) -> Rows[A
     def shown(row: Array, loci: list[int]) -> Any:
         if formula := genome.formula(row):
             return formula
-        listed = genome.listed(row)
-        return [listed[locus] for locus in loci]
+        values = genome.locus_values(row)
+        return [values[locus] for locus in loci]
 
     for each, (old, new) in zip(birth.operations, pairwise(birth.genomes), strict=True):
-        loci = np.flatnonzero(old != new).tolist()
+        changed = genome.differing(old, new)
+        if genome.gene_names:  # a gene that stays inactive has no value to show
+            changed &= genome.coding(np.array((old, new))).any(axis=0)
+        loci = np.flatnonzero(changed).tolist()
         before, after = shown(old, loci), shown(new, loci)
         acts.append(Act(each.operator, each.expressed, each.partner_id, loci, before, after))
     if rescore:

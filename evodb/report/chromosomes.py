@@ -27,11 +27,11 @@ def genes(
 ) -> list[list[Cell]]:
     """The first `most` loci. Those that differ from `parent` are marked as changed."""
     genome, row = reader.genome, individual._row
-    texts = [brief(value, 3, 14) for value in individual.listed[:most]]
+    texts = [brief(value, 3, 14) for value in genome.locus_values(row)[:most]]
     coding, (width, boundaries) = genome.coding(row[None])[0], genome.gene_layout()
     if names := genome.locus_names:
         texts = [f"{name} = {text}" for name, text in zip(names, texts, strict=False)]
-    changed = row != (parent or individual)._row
+    changed = genome.differing(row, (parent or individual)._row)
     cells = [
         Cell(locus, text, coding[locus], locus % width in boundaries, changed[locus])
         for locus, text in enumerate(texts)

@@ -24,14 +24,19 @@ def brief(value: Any, digits: int = 6, width: int = 0) -> str:
     if isinstance(value, float):
         text = f"{value:.{digits}g}"
     elif isinstance(value, list):
-        text = ", ".join(brief(each, digits) for each in value)
+        text = ", ".join(_entry(each, digits) for each in value)
     elif isinstance(value, dict):
-        text = ", ".join(f"{name} = {brief(each, digits)}" for name, each in value.items())
+        text = ", ".join(f"{name} = {_entry(each, digits)}" for name, each in value.items())
     elif hasattr(value, "expression"):
         text = value.text(digits)
     else:
         text = "none" if value is None else str(value)
     return text[: width - 1] + "…" if 0 < width < len(text) else text
+
+
+def _entry(value: Any, digits: int) -> str:
+    """One value among others, into which a list must not run."""
+    return f"[{brief(value, digits)}]" if isinstance(value, list) else brief(value, digits)
 
 
 def scale(values: ArrayLike) -> str:

@@ -26,15 +26,15 @@ def _score_columns(objectives: int) -> list[str]:
     return ["fitness"] if objectives == 1 else [f"fitness_{k + 1}" for k in range(objectives)]
 
 
-def _cells(described: Any) -> dict[str, Any]:
-    """A genome as columns of its own."""
+def _cells(genome: Genome, described: Any) -> dict[str, Any]:
+    """A genome as columns of its own. The cell of an inactive gene is empty."""
     if not isinstance(described, dict):
         return {f"x{locus}": value for locus, value in enumerate(described)}
     return {
         f"gene {name}" if name.casefold().partition("_")[0] in _RESERVED else name: (
-            json.dumps(value) if isinstance(value, list) else value
+            json.dumps(value, ensure_ascii=False) if isinstance(value, list) else value
         )
-        for name, value in described.items()
+        for name, value in (dict.fromkeys(genome.gene_names or ()) | described).items()
     }
 
 
@@ -47,12 +47,15 @@ def candidates(genome: Genome, task: Task | None) -> list[dict[str, Any]]:
     ]
 
 
-def write_sheet(stream: TextIO, run: str, waiting: list[dict[str, Any]], objectives: int) -> None:
+def write_sheet(
+    stream: TextIO, run: str, genome: Genome, waiting: list[dict[str, Any]], objectives: int
+) -> None:
     """CSV with empty columns for the scores."""
-    genes = list(_cells(waiting[0]["genome"])) if waiting else []
+    cells = [_cells(genome, each["genome"]) for each in waiting]
+    genes = list(cells[0]) if cells else []
     rows = (
-        (each["id"], each["generation"], run, *_cells(each["genome"]).values(), *[""] * objectives)
-        for each in waiting
+        (each["id"], each["generation"], run, *values.values(), *[""] * objectives)
+        for each, values in zip(waiting, cells, strict=True)
     )
     write_csv(stream, ["id", "generation", "run", *genes, *_score_columns(objectives)], rows)
 
@@ -138,7 +141,7 @@ def _from_table(path: Path, run: str, genome: Genome, objectives: int) -> list[t
         # A violation that is written but unknown, such as #DIV/0!, must not pass as feasible.
         for row in np.flatnonzero(_is_filled(table, violation_column)).tolist():
             scores[row]["violation"] = violations[row]
-    genes = _cells(genome.described(genome.random(np.random.default_rng(0), 1)[0]))
+    genes = _cells(genome, genome.described(genome.random(np.random.default_rng(0), 1)[0]))
     asked = map(table.match, ["generation", "run", *genes])
     taken = {id_column, violation_column, *score_columns, *asked}
     for name, values in _measurements(table, taken).items():
