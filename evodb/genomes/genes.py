@@ -5,7 +5,7 @@ is not continuous. So operators and strategies need to know nothing else about i
 """
 
 from collections.abc import Sequence
-from decimal import Decimal
+from contextlib import suppress
 from functools import cached_property
 from numbers import Real as RealNumber
 from typing import Any, ClassVar
@@ -143,18 +143,19 @@ class Number(Gene):
 
     def stored(self, value: Any, old: Floats) -> float:
         value = as_python(value)
-        number = self._number(value) if isinstance(value, RealNumber | Decimal) else None
-        if number is not None:
-            return number
+        if not isinstance(value, str):
+            with suppress(TypeError, ValueError, OverflowError):  # it is no number at all
+                if (number := self._number(float(value))) is not None:
+                    return number
         kind = "a whole number" if self.is_whole else "a number"
         steps = f" in steps of {self.step}" if self.step else ""
         raise EvodbError(f"{kind} from {self.low} to {self.high}{steps}, not {value!r}")
 
-    def _number(self, value: Any) -> float | None:
+    def _number(self, value: float) -> float | None:
         if self.grid:
             return self.grid.number(value)
         fits = self.low <= value <= self.high and not (self.is_whole and value % 1)
-        return float(value) if fits else None
+        return value if fits else None
 
 
 class Real(Number, tag="real"):

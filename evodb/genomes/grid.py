@@ -32,9 +32,8 @@ class Grid:
 
     def number(self, value: float) -> int | None:
         """The inverse of `value`, or None for a value that is not on the grid."""
-        if not abs(value) <= 1e300:
+        if not math.isfinite(value):
             return None
-        value = float(value)
         number = round((Fraction(value) * self._denominator - self._origin) / self._stride)
         if not self.first <= number <= self.last:
             return None

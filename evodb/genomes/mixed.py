@@ -85,7 +85,8 @@ class Mixed(Genome, tag="mixed"):
 
     @cached_property
     def mutable(self) -> Ints:
-        return np.flatnonzero([not gene.is_pinned for gene in self._owners])
+        free = np.flatnonzero([not gene.is_pinned for gene in self._owners])
+        return free if len(free) else np.arange(self.length)  # operators need a locus to pick
 
     @cached_property
     def ordered(self) -> Ints:

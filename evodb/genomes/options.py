@@ -12,7 +12,7 @@ OPTION_TYPES = "text, numbers, booleans or None"
 
 
 def as_python(value: Any) -> Any:
-    return value.item() if isinstance(value, np.generic) else value
+    return value.item() if isinstance(value, np.generic | np.ndarray) and not value.ndim else value
 
 
 def is_collection(value: Any) -> bool:
