@@ -34,7 +34,7 @@ class Grid:
         """The inverse of `value`, or None for a value that is not on the grid."""
         if not math.isfinite(value):
             return None
-        number = round((Fraction(value) * self._denominator - self._origin) / self._stride)
+        number = round((Fraction(str(value)) * self._denominator - self._origin) / self._stride)
         if not self.first <= number <= self.last:
             return None
         nearest, step = self.value(number), self._stride / self._denominator

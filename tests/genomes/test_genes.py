@@ -37,6 +37,7 @@ def values_of(gene):
         (Integer(-3, 3, step=2), [-3, -1, 1, 3]),
         (Integer(1, 30, step=10, log=True), [1, 11, 21]),
         (Real(2.5, 2.5), [2.5]),
+        (Real(1e23, 1e23), [1e23]),
         (Real(2, 2, log=True), [2.0]),
         (np.int64(7), [7]),
         (True, [True]),
