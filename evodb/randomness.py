@@ -10,7 +10,7 @@ from numpy.random.bit_generator import ISeedSequence
 
 from evodb.arrays import Ints
 
-_BREEDING, _SCORING = 1, 2
+_BREEDING, _SCORING, _LEARNING = 1, 2, 3
 
 
 class _Address(ISeedSequence):
@@ -26,6 +26,12 @@ class _Address(ISeedSequence):
 def breeding_stream(seed: int, generation: int, draw: int = 0) -> Generator:
     """The stream that makes one brood. `draw` counts the redraws of an unviable start."""
     address: Any = _Address(_BREEDING, generation, draw, seed)
+    return Generator(np.random.PCG64(address))
+
+
+def learning_stream(seed: int, generation: int) -> Generator:
+    """The stream of a strategy that draws while it learns from a generation."""
+    address: Any = _Address(_LEARNING, generation, seed)
     return Generator(np.random.PCG64(address))
 
 

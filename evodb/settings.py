@@ -62,7 +62,7 @@ Problem = ProblemSettings  # the name under which 0.1.0's pickled estimators loo
 
 
 class Evolution(Struct):
-    strategy: Named = "genetic"
+    strategy: Named = "genetic"  # for a run that was stored without one; a new run has "auto"
     population: Annotated[int, Meta(ge=2, le=MAX_POPULATION)] = 100
     selection: Named = "tournament"
     survivors: Survivors = "generational"
@@ -81,6 +81,7 @@ class Evolution(Struct):
     start: list[Any] = []
     start_from: str | int | None = None
     distinct: bool = False
+    chosen: list[Literal["strategy", "population", "distinct"]] = []  # by `auto`
 
 
 class Evaluation(Struct):

@@ -8,7 +8,8 @@ from typing import Any
 import numpy as np
 
 from evodb.arrays import Array
-from evodb.config import defaults, tables
+from evodb.config import auto, defaults, tables
+from evodb.config.auto import AUTO
 from evodb.config.dotted import overridden
 from evodb.config.experiment import Experiment
 from evodb.config.request import Request, is_own
@@ -37,7 +38,8 @@ MAX_OPERATORS = 100
 
 
 def new_experiment(request: Request) -> Experiment:
-    return build({"seed": secrets.randbits(31)} | request.file, request)
+    unsaid = {"seed": secrets.randbits(31), "evolution.strategy": AUTO}
+    return build(defaults.filled(request.file, unsaid), request)
 
 
 def build(tree: Tree, request: Request, data: TrainingData | None = None) -> Experiment:
@@ -46,6 +48,8 @@ def build(tree: Tree, request: Request, data: TrainingData | None = None) -> Exp
     # `--set operators.x=…` changes one rate, so it applies once the defaults are known.
     rates = {key: rate for key, rate in request.overrides.items() if key.startswith("operators.")}
     others = {key: value for key, value in request.overrides.items() if key not in rates}
+    if others.get("evolution.strategy") == AUTO and tree["evolution"].get("chosen"):
+        del others["evolution.strategy"]  # the choice has been made
     tree = overridden(tree, others | request.located())
     given = parse_settings(tree).problem
     sources = [each for each in (given.data, given.function, given.command) if each is not None]
@@ -103,7 +107,7 @@ def uses_operators(strategy: Named) -> bool:
 def _built_in(strategy: Named) -> type[BuiltIn]:
     name, _ = split_named(strategy)
     if name not in STRATEGIES:
-        raise unknown("strategy", name, STRATEGIES)
+        raise unknown("strategy", name, [AUTO, *STRATEGIES])
     return STRATEGIES[name]
 
 
@@ -111,6 +115,8 @@ def _settings(tree: Tree, rates: Tree, genome: Genome, request: Request) -> Sett
     if tree.get("operators") is None:
         tree["operators"] = defaults.operators(genome, request.tuned)
     tree = defaults.filled(tree, defaults.for_search(parse_settings(tree), request.tuned))
+    if tree["evolution"].get("strategy") == AUTO:
+        tree = auto.resolved(tree, genome, request)
     tree = defaults.filled(tree, _population(parse_settings(tree), genome))
     settings = parse_settings(overridden(tree, rates | {"genome": genome.stored_form()}))
     if uses_operators(settings.evolution.strategy):

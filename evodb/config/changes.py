@@ -3,7 +3,7 @@
 from dataclasses import dataclass, replace
 from typing import Any
 
-from evodb.config import building, defaults
+from evodb.config import auto, building, defaults
 from evodb.config.dotted import differences, overridden
 from evodb.config.experiment import Experiment
 from evodb.config.request import Request, is_own
@@ -18,6 +18,7 @@ _SOURCES = ("problem.data", "problem.function", "problem.command")
 _PLACES = ("data", "test", "function", "command", "depends_on", "repair", "primitives")
 _FREE = (
     "name",
+    "evolution.chosen",
     "evaluation.",
     "stop.callback",
     "stop.stop_when",
@@ -27,6 +28,17 @@ _FREE = (
 # Under other values of these, a stored score would be another, or would rank otherwise.
 _SCORING = ("problem.", "evolution.size_pressure", "evolution.pole_penalty")
 _NOT_SCORING = ("problem.tune_constants", "problem.batch", "problem.deterministic")
+
+# A fork that sets one of these has `auto` choose again, unless it names a strategy.
+_RECONSIDERED = tuple(
+    f"{key}."
+    for key in (
+        "evolution.strategy",
+        "evolution.population",
+        "problem.direction",
+        *defaults.GENETIC_KEYS,
+    )
+)
 
 
 @dataclass(frozen=True)
@@ -92,7 +104,11 @@ def holds_out_anew(request: Request) -> bool:
 
 
 def continued(
-    reader: Reader, request: Request, seconds: float = 0, ended_by: str | None = None
+    reader: Reader,
+    request: Request,
+    seconds: float = 0,
+    ended_by: str | None = None,
+    forking: bool = False,
 ) -> Experiment:
     """The stored run, with this request's code, options and edits to the experiment file.
 
@@ -103,6 +119,8 @@ def continued(
         tree = overridden(tree, dict.fromkeys(defaults.GENETIC_KEYS))  # a fork may want defaults
     edits = _edits(reader, request)
     asked = edits | request.overrides
+    if forking and any(f"{key}.".startswith(_RECONSIDERED) for key in asked):
+        tree = auto.undone(tree)
     tree = overridden(tree, edits | _stale_rules(request.overrides, ended_by))
     # A hook that is not given again is gone.
     tree = overridden(

@@ -17,7 +17,7 @@ from evodb.store.database import Database
 from evodb.store.reader import OnProgress, Reader, unwatched
 from evodb.store.rows import state_rows
 from evodb.store.runs import Note, RunRecord, RunStatus, find_run
-from evodb.strategies.decisions import REPAIR, has_memory, observed
+from evodb.strategies.decisions import REPAIR, has_memory, observed, stored_form
 from evodb.strategies.generation import Children, Generation
 from evodb.strategies.novelty import NOVELTY
 from evodb.text import storable
@@ -38,7 +38,7 @@ def fork(
     source.progress = progress
     source.require_generation(generation)
     seconds = summaries.seconds_at(source, generation)
-    experiment = changes.continued(source, request, seconds)
+    experiment = changes.continued(source, request, seconds, forking=True)
     rescore = _has_new_fitness(source, experiment, generation)
     record = RunRecord(
         name=request.overrides.get("name", ""),
@@ -116,8 +116,11 @@ class _Learner:
     def visit(self, replayed: ReplayedRound) -> None:
         builder, experiment = replayed.builder, self.experiment
         rules = self.source.rules(builder.brood.generation)
-        if builder.founded or not builder.size or rules.generation not in self.its_own:
+        if not (builder.size and builder.brood.generation and rules.generation in self.its_own):
             self.memory = {}
+            return
+        if builder.founded:
+            self.memory = stored_form(experiment.strategy.kept_over_restart(self.memory))
             return
         state = builder.state.copy()
         state.memory = self.memory

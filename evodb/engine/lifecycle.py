@@ -2,12 +2,13 @@
 
 import logging
 from collections.abc import Iterator
+from dataclasses import replace
 
 from evodb.config import changes
-from evodb.config.building import amended
+from evodb.config.building import amended, new_experiment
 from evodb.config.changes import Changes
 from evodb.config.experiment import Experiment
-from evodb.config.request import Request
+from evodb.config.request import Request, is_own
 from evodb.engine.driver import Driver, Observer
 from evodb.engine.registration import adopt, compare_code, description_rows
 from evodb.errors import EvodbError, listing
@@ -36,7 +37,10 @@ def repeats(database: Database, first: Experiment, count: int) -> Iterator[Exper
 def start(database: Database, experiment: Experiment, observer: Observer | None = None) -> Driver:
     """A new run; or, if its name is taken by the same experiment, that run."""
     transfer.sweep(database)
-    name, evolution = experiment.settings.name, experiment.settings.evolution
+    name = experiment.settings.name
+    if name and has_run(database, name):
+        experiment = _as_chosen_before(Reader.of(database, name), experiment)
+    evolution = experiment.settings.evolution
     if evolution.start_from is not None:
         source = experiment.request.start_from or Reader.of(database, evolution.start_from)
         best = _best_of(source, experiment)
@@ -57,6 +61,17 @@ def start(database: Database, experiment: Experiment, observer: Observer | None 
     except BaseException:
         transfer.erase(database, record.id)
         raise
+
+
+def _as_chosen_before(reader: Reader, experiment: Experiment) -> Experiment:
+    """Where the search is left to `auto`, a run that exists goes on with the one that it has."""
+    chosen, stored = experiment.settings.evolution.chosen, plain(reader.settings.evolution)
+    if all(stored[key] == experiment.tree["evolution"][key] for key in chosen):
+        return experiment
+    kept = {f"evolution.{key}": stored[key] for key in chosen if not is_own(stored[key])}
+    return new_experiment(
+        replace(experiment.request, overrides=experiment.request.overrides | kept)
+    )
 
 
 def _best_of(source: Reader, experiment: Experiment) -> object:

@@ -18,6 +18,14 @@ from evodb.strategies.generation import Children, Generation
 
 STRATEGIES: dict[str, type["BuiltIn"]] = {}
 
+_DEAR = 20_000  # evaluations
+
+
+def dear_budget(settings: Settings) -> int | None:
+    """The budget of evaluations, if it is small enough that each is worth some thought."""
+    budget = settings.stop.evaluations
+    return budget if budget and budget <= _DEAR else None
+
 
 class Strategy:
     """Decides who is born and who stays. Subclass it, name its `steps`, and write `propose`.
@@ -52,6 +60,9 @@ class Strategy:
     def restarts(self, generation: Generation) -> bool:
         """Whether new founders are to replace the population now."""
         return False
+
+    def kept_over_restart(self, memory: Memory) -> Memory:
+        return {}
 
     def step_effects(self) -> Mapping[str, tuple[Effect, bool]]:
         """For each step, its effect, and whether the values that it writes are mutations."""

@@ -151,6 +151,7 @@ class Decisions:
             stay[:elders] = False
             if self.generation.number == 0:
                 return stay & self._viable(scores[stay, FITNESS]), memory
+            memory = stored_form(strategy.kept_over_restart(self.state.memory))
         else:
             children = Children(self.generation, brood, scores)
             stay = np.array(strategy.survivors(self.generation, children))
@@ -179,8 +180,11 @@ def has_memory(strategy: Strategy) -> bool:
 
 
 def observed(strategy: Strategy, generation: Generation, children: Children) -> Memory:
+    return stored_form(strategy.observe(generation, children))
+
+
+def stored_form(returned: Memory) -> Memory:
     """A strategy's memory, in the very form in which a checkpoint would give it back."""
-    returned = strategy.observe(generation, children)
     if not isinstance(returned, dict):
         raise EvodbError("a strategy's observe must return a dict of arrays")
     memory = {}

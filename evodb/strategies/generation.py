@@ -59,6 +59,11 @@ class Generation:
         return _fitness(self.state.population.scores, self.ranking)
 
     @property
+    def scores(self) -> Floats:
+        """The members' whole score matrix, as `ranking` takes it."""
+        return self.state.population.scores
+
+    @property
     def violations(self) -> Floats:
         return _read_only(self.state.population.scores[:, VIOLATION])
 

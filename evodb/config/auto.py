@@ -1,0 +1,73 @@
+"""`strategy = "auto"`: chooses by genome, objectives and budget, and never by the clock."""
+
+from dataclasses import dataclass
+
+from evodb.config.defaults import GENETIC_KEYS
+from evodb.config.dotted import overridden
+from evodb.config.request import Request
+from evodb.genomes.base import Genome
+from evodb.settings import Named, Settings, Tree, parse_settings
+from evodb.strategies.base import dear_budget
+
+AUTO = "auto"
+
+_FEW_VALUES = 10  # whole numbers with fewer to choose from are often mere labels
+
+
+@dataclass(frozen=True)
+class Choice:
+    strategy: Named
+    population: int | None = None  # or else the strategy's own default
+
+
+def resolved(tree: Tree, genome: Genome, request: Request) -> Tree:
+    """`tree` with the choice made, and with the keys that it filled listed under `chosen`."""
+    settings, evolution = parse_settings(tree), tree["evolution"]
+    if settings.problem.data or any(request.given(key) is not None for key in GENETIC_KEYS):
+        return overridden(tree, {"evolution.strategy": "genetic"})
+    choice = _choice(settings, genome, has_population="population" in evolution)
+    filled = {"strategy": choice.strategy, "population": choice.population, "distinct": True}
+    chosen = [key for key in filled if key == "strategy" or key not in evolution]
+    values = {f"evolution.{key}": filled[key] for key in chosen}
+    return overridden(tree, values | {"evolution.chosen": chosen})
+
+
+def undone(tree: Tree) -> Tree:
+    """A stored run's settings as they were before `auto` chose."""
+    chosen = tree["evolution"].get("chosen")
+    if not chosen:
+        return tree
+    blanks = dict.fromkeys(f"evolution.{key}" for key in (*chosen, "chosen"))
+    return overridden(tree, blanks | dict.fromkeys(GENETIC_KEYS) | {"evolution.strategy": AUTO})
+
+
+def _choice(settings: Settings, genome: Genome, has_population: bool) -> Choice:
+    objectives, budget = len(settings.problem.directions), dear_budget(settings)
+    if objectives > 1 or genome.has_silent_loci or not _is_numeric(genome):
+        return Choice("genetic")
+    stop, evolution = settings.stop, settings.evolution
+    if stop.diversity is not None:  # the other phases of `hybrid` keep their children close
+        return Choice({"name": "cmaes", "growth": 1.0}, 100 if budget is None else None)
+    # Where users count in generations, or score a batch at a time, each generation is as large.
+    outside = not (settings.problem.function or settings.problem.command)
+    steady = has_population or outside or stop.generations is not None or evolution.restart_after
+    has_room = stop.evaluations is None or stop.evaluations >= 6 * genome.length
+    return Choice(
+        {
+            "name": "hybrid",
+            "growth": 1.0 if steady else 2.0,
+            "screening": budget is not None,
+            "descent": bool(has_room and not steady),
+            "descent_share": 0.0 if budget is None else 0.3,
+        }
+    )
+
+
+def _is_numeric(genome: Genome) -> bool:
+    """Whether a search can take the genome for a point in space."""
+    if genome.kind not in ("reals", "integers", "mixed"):
+        return False
+    low, high, continuous, _ = genome.scales.T
+    free = (low < high).nonzero()[0]
+    graded = continuous[free].any() or (high - low).max() >= _FEW_VALUES
+    return bool(graded and set(free.tolist()) <= set(genome.ordered.tolist()))

@@ -1,0 +1,103 @@
+"""What a phase of a search over numbers is, and how its state is kept in a strategy's memory."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, fields
+from functools import cache
+from typing import Any, Self
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from evodb.arrays import Array, Floats, Ints
+from evodb.state import Memory
+
+
+class Remembered:
+    """A dataclass of numbers, arrays and others of its kind, which a memory can hold."""
+
+    def memory(self, prefix: str) -> dict[str, Any]:
+        flat: dict[str, Any] = {}
+        for name, inner in _layout(type(self)):
+            value, key = getattr(self, name), f"{prefix}_{name}"
+            flat |= value.memory(key) if inner else {key: value}
+        return flat
+
+    @classmethod
+    def recalled(cls, memory: Memory, prefix: str) -> Self:
+        values = {}
+        for name, inner in _layout(cls):
+            key = f"{prefix}_{name}"
+            if inner:
+                values[name] = inner.recalled(memory, key)
+            else:
+                values[name] = memory[key] if memory[key].ndim else memory[key].item()
+        return cls(**values)
+
+
+@cache
+def _layout(kind: Any) -> list[tuple[str, type[Remembered] | None]]:
+    """Each field's name, and its class if that is itself `Remembered`."""
+    return [
+        (each.name, each.type if each.type in Remembered.__subclasses__() else None)  # type: ignore[misc]
+        for each in fields(kind)
+    ]
+
+
+@dataclass
+class Sample(Remembered):
+    """Scored individuals. A loss is to be minimised, and is infinite where there is no score."""
+
+    ids: Ints
+    points: Floats
+    losses: Floats
+    violations: Floats
+
+    def __len__(self) -> int:
+        return len(self.ids)
+
+    def __getitem__(self, rows: Array | slice) -> "Sample":
+        return Sample(self.ids[rows], self.points[rows], self.losses[rows], self.violations[rows])
+
+    def __add__(self, other: "Sample") -> "Sample":
+        return Sample(
+            *map(np.concatenate, zip(vars(self).values(), vars(other).values(), strict=True))
+        )
+
+    def ranked(self) -> "Sample":
+        """Best first: the feasible by loss, then the others by violation, then the unscored."""
+        return self[np.lexsort((self.losses, self.violations, self.losses == np.inf))]
+
+    @property
+    def all_feasible(self) -> bool:
+        return not self.violations.any() and bool(np.isfinite(self.losses).all())
+
+
+@dataclass
+class Proposal:
+    """Children to be born. `parents` is one row of ids for them all, or a row for each."""
+
+    points: Floats
+    parents: ArrayLike
+    steps: str | Sequence[str]
+    annotations: Mapping[str, ArrayLike] = field(default_factory=dict)
+
+
+class Phase(Remembered):
+    """One way of searching, which goes on for some generations until it is `finished`.
+
+    `observe` may rebind its fields, but changes no array in place: they belong to an older state.
+    """
+
+    finished: bool
+
+    def propose(self, count: int, rng: np.random.Generator) -> Proposal:
+        """About `count` children."""
+        raise NotImplementedError
+
+    def observe(self, children: Sample, rng: np.random.Generator) -> None:
+        """The children may be fewer than were proposed, and repair may have moved them."""
+        raise NotImplementedError
+
+    def future_parents(self) -> list[int]:
+        """The members, besides the coming children, that it may yet breed from."""
+        return []

@@ -1,0 +1,83 @@
+"""A descent, then a search along the axes, then CMA-ES; after that, restarts of the first and last."""
+
+from evodb.genomes.base import Genome
+from evodb.settings import Settings, Share
+from evodb.strategies import cmaes
+from evodb.strategies.base import Ingredients, dear_budget
+from evodb.strategies.cmaes import Cmaes, Tally
+from evodb.strategies.continuous.axes import AXIS, MERGE, SUM_TEST, Axes
+from evodb.strategies.continuous.descent import PROBE, QUASI_NEWTON, Descent, P
+from evodb.strategies.continuous.gaussian import MAX_FULL
+from evodb.strategies.continuous.phase import Phase, Sample
+from evodb.strategies.continuous.recombination import MEAN, Recombination
+from evodb.strategies.continuous.sampling import Sampling
+from evodb.strategies.generation import Generation
+
+_MOST_AXES = 500
+_POLISHING_SIZE = 1e-3
+_SIZE_AFTER_DESCENT = P.get("cont", 0.15)
+
+
+class Parameters(cmaes.Parameters):
+    screening: bool = True
+    descent: bool = True
+    descent_share: Share = 0.3  # of the evaluations, up to which restarts are descents
+
+
+class Hybrid(Cmaes):
+    """Each of the first two phases soon ends where the fitness is not of the kind that it needs."""
+
+    name = "hybrid"
+    steps = (MEAN, PROBE, QUASI_NEWTON, SUM_TEST, AXIS, MERGE, *Cmaes.steps)
+    phases = (Sampling, Recombination, Descent, Axes)
+    parameter_type = Parameters
+    parameters: Parameters
+
+    def __init__(self, ingredients: Ingredients) -> None:
+        super().__init__(ingredients)
+        settings, dimensions = self.settings, len(self.free)
+        # Both need their points scored just as they were asked for, and scored alike each time.
+        exact = not (self.cube.whole[self.free].any() or settings.problem.repair)
+        exact = exact and not settings.evolution.rescore
+        self._descends = exact and self.parameters.descent and dimensions <= MAX_FULL
+        self._follows_axes = exact and dimensions <= _MOST_AXES
+
+    @classmethod
+    def default_population(cls, settings: Settings, genome: Genome) -> int:
+        usual, budget = super().default_population(settings, genome), dear_budget(settings)
+        if budget is None:
+            return 100  # so that the work of a generation is spread over many children
+        return usual * 3 // 2 if budget >= P.get("big", 100) * genome.length else usual
+
+    def _first(self, tally: Tally, generation: Generation, members: Sample) -> Phase:
+        ranked = members.ranked()
+        if (best := ranked[:1]).all_feasible:
+            if self._descends and not tally.starts and len(ranked) > 3:
+                return Recombination(ranked[: len(ranked) // 2])
+            if self._descent_is_due(tally, generation):
+                return Descent.starting(best)
+            if self._follows_axes and not tally.starts:
+                return Axes.starting(best)
+        return super()._first(tally, generation, members)
+
+    def _following(self, tally: Tally, ended: Phase, members: Sample) -> Phase | None:
+        if tally.starts or isinstance(ended, Sampling):
+            return None
+        best = members.ranked()[:1]
+        if isinstance(ended, Recombination):
+            return Descent.starting(best)
+        if isinstance(ended, Descent) and self._follows_axes:
+            return Axes.starting(best)
+        polishing = isinstance(ended, Axes) and ended.promise < 0
+        return self._sampling(tally, members, best, _POLISHING_SIZE if polishing else _SIZE_AFTER_DESCENT)
+
+    def _note(self, tally: Tally, phase: Phase, children: Sample) -> None:
+        super()._note(tally, phase, children)
+        if isinstance(phase, Descent):
+            tally.descending += len(children)
+            tally.smooth |= phase.turns > 3
+
+    def _descent_is_due(self, tally: Tally, generation: Generation) -> bool:
+        share = self.parameters.descent_share
+        owed = tally.smooth and tally.descending < share * generation.state.evaluations
+        return self._descends and (owed or not tally.starts)
