@@ -3,7 +3,9 @@
 import multiprocessing
 import os
 import signal
+from functools import cache
 from pathlib import Path
+from tempfile import TemporaryDirectory
 
 import numpy as np
 import pytest
@@ -41,7 +43,15 @@ class Climber(evodb.Strategy):
         return {"size": children.annotations["size"][0] * (1.1 if gained else 0.6)}
 
 
-@pytest.fixture(params=[*STRATEGIES, "own"])
+NAMES = [*STRATEGIES, "own"]
+
+# The store treats all strategies alike, so Postgres gets the one with memory and annotations.
+in_each_store = pytest.mark.parametrize(
+    ("strategy", "db"), [*((name, "sqlite") for name in NAMES), ("own", "postgres")], indirect=True
+)
+
+
+@pytest.fixture(params=NAMES)
 def strategy(request):
     """The keywords that choose it."""
     return {"strategy": Climber if request.param == "own" else request.param}
@@ -56,31 +66,37 @@ def evolve(strategy, score=bowl, db=None, **settings):
     return evodb.evolve(score, GENOME, **strategy, **usual | settings)
 
 
+@cache
 def unbroken(strategy, **settings):
-    evolve(strategy, db="unbroken.sqlite", **settings)
-    return history("unbroken.sqlite")
+    """The history of a run that nothing disturbed. Several tests compare theirs with it."""
+    with TemporaryDirectory() as folder:
+        db = Path(folder, "unbroken.sqlite")
+        evolve({"strategy": strategy}, db=db, **settings)
+        return history(db)
 
 
-def test_it_improves_in_either_direction_and_replays(strategy, db):
+def test_it_improves_in_either_direction_and_replays(strategy):
     for direction, sign in (("minimize", 1), ("maximize", -1)):
 
         def score(x, sign=sign):
             return sign * bowl(x)
 
-        run = evolve(strategy, score, db, direction=direction, generations=40)
+        run = evolve(strategy, score, direction=direction, generations=40)
         assert sign * run.best.fitness < 0.1 < sign * run.history()[0]["best_fitness"]
         assert run.replay(recompute=True, score=score, **strategy).rescored == run.individuals
 
 
 @pytest.mark.parametrize("settings", [{}, {"restart_after": 3, "restart_gain": 0.9}])
+@in_each_store
 def test_a_resumed_run_is_the_unbroken_one(strategy, db, settings):
     evolve(strategy, db=db, generations=0, **settings)
     for generations in (1, 7, 16):
         evodb.resume(bowl, db=db, generations=generations, **strategy).replay()
-    assert history(db) == unbroken(strategy, **settings)
+    assert history(db) == unbroken(**strategy, **settings)
 
 
 @pytest.mark.filterwarnings("ignore:.*fork:DeprecationWarning")
+@in_each_store
 def test_a_killed_run_resumes_without_scoring_anybody_again(strategy, db, monkeypatch):
     def logged(x):
         with Path("calls").open("a") as calls:
@@ -93,7 +109,7 @@ def test_a_killed_run_resumes_without_scoring_anybody_again(strategy, db, monkey
         return sql(db, "select count(*) from evaluations")[0][0]
 
     monkeypatch.setattr(writer, "_INTERVAL", 0.001)  # so that the kills find a generation open
-    evolve(strategy, db="warm.sqlite")
+    expected = unbroken(**strategy)  # this also loads the kernels, for the drivers to inherit
     for _ in range(3):
         driver = multiprocessing.get_context("fork").Process(
             target=lambda: evolve(strategy, logged, db, name="it")
@@ -105,9 +121,10 @@ def test_a_killed_run_resumes_without_scoring_anybody_again(strategy, db, monkey
     calls, kept = Path("calls").stat().st_size, scored()
     evolve(strategy, logged, db, name="it")
     assert Path("calls").stat().st_size - calls == scored() - kept
-    assert history(db) == unbroken(strategy)
+    assert history(db) == expected
 
 
+@in_each_store
 def test_a_fork_with_no_change_goes_on_as_its_source_did(strategy, db):
     evolve(strategy, db=db)
     for at in (9, 4):  # the second is a fork of the first
@@ -125,16 +142,18 @@ def test_a_fork_may_change_the_strategy_the_population_and_the_fitness(strategy,
     fork.replay()
 
 
+@in_each_store
 def test_ask_and_tell_gives_the_same_history(strategy, db):
     evolve(strategy, None, db, generations=4)
     while waiting := evodb.ask(db=db, **strategy):
-        evodb.tell({each.id: bowl(each.phenotype) for each in waiting[::-2]}, db=db, **strategy)
-    assert history(db) == unbroken(strategy, generations=4)
+        some = waiting[::-1][:8]  # a generation comes in parts, and out of order
+        evodb.tell({each.id: bowl(each.phenotype) for each in some}, db=db, **strategy)
+    assert history(db) == unbroken(**strategy, generations=4)
 
 
 def test_any_number_of_workers_gives_the_same_history(strategy):
     evolve(strategy, workers=3)
-    assert history("evodb.sqlite") == unbroken(strategy)
+    assert history("evodb.sqlite") == unbroken(**strategy)
 
 
 def test_it_bears_failures_constraints_noise_repair_and_seeds(strategy):
@@ -149,6 +168,7 @@ def test_it_bears_failures_constraints_noise_repair_and_seeds(strategy):
     run.replay(recompute=True, score=score, **code, **strategy)
 
 
+@in_each_store
 def test_its_answers_are_those_of_the_literal_tracker(strategy, db):
     run = evolve(strategy, db=db)
     with evodb.open(db) as store:
