@@ -1,5 +1,10 @@
+import gc
 import json
 import os
+import sys
+from pathlib import Path
+
+os.environ["OPENBLAS_NUM_THREADS"] = "1"  # before NumPy loads; idle threads spin in each process
 
 import numpy as np
 import pytest
@@ -7,6 +12,24 @@ from click.testing import CliRunner
 from evodb.cli.main import main
 
 from benchmarks.postgres_server import PostgresServer, empty_schema, installed_binaries
+
+# By default Python looks for garbage after every 700 new objects, which slows imports and Numba.
+gc.set_threshold(50_000)
+
+
+def pytest_collection_finish():
+    """Spare each search for garbage, and each new worker, a walk through every library.
+
+    Workers then overlook random generators that were made on import: make those in the test.
+    """
+    gc.collect()
+    gc.freeze()
+
+
+@pytest.fixture
+def own_programs(monkeypatch):
+    """`evodb` and `python3` are those of this environment."""
+    monkeypatch.setenv("PATH", str(Path(sys.executable).parent), prepend=os.pathsep)
 
 
 @pytest.fixture(scope="session")

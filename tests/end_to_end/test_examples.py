@@ -74,7 +74,7 @@ def test_kepler(cli):
     assert 2 < len(run.lineage()) < 10
 
 
-def test_command(cli):
+def test_command(cli, own_programs):
     best = experiment(cli, "command").best
     assert best.genome == {"ball": "golf", "angle": pytest.approx(42, abs=8)}
     assert 3 < best.measurements["seconds_in_flight"] < 5

@@ -239,7 +239,7 @@ def test_workers_start_after_native_threads_were_used():
     pytest.importorskip("sklearn")
     done = run_script("""
         import os, sys
-        os.environ.update(OMP_NUM_THREADS="2")
+        os.environ.update(OMP_NUM_THREADS="2", OPENBLAS_NUM_THREADS="2")
         import ctypes, evodb, numpy as np
         from sklearn.cluster import KMeans
         sys.forked = True
