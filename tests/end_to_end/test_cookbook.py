@@ -17,7 +17,10 @@ def block(language, text):
 
 
 def everyone(run):
-    return [run.individual(id) for id in range(1, run.individuals + 1)]
+    """Whole populations are read far more quickly than their members one by one."""
+    generations = range(run.generations + 1)
+    members = {each.id: each for when in generations for each in run.population(when)}
+    return [members.get(id) or run.individual(id) for id in range(1, run.individuals + 1)]
 
 
 def formula_answers(run):

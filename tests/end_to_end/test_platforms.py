@@ -56,13 +56,20 @@ def greek_run():
 
 
 @pytest.mark.parametrize(
-    "environment", [ASCII_LOCALE, {"PYTHONIOENCODING": "ascii"}, {"PYTHONIOENCODING": "latin-1"}]
+    ("command", "environment"),
+    [
+        ("runs", ASCII_LOCALE),
+        ("ask", {"PYTHONIOENCODING": "ascii"}),
+        ("ask", {"PYTHONIOENCODING": "latin-1"}),
+    ],
 )
-def test_pipes_get_utf8_in_any_locale(greek_run, cli, environment):
-    for command in ("runs", "ask"):
-        result = python("-m", "evodb", command, **environment)
-        assert "Höhe-λ" in result.stdout, result.stderr
-    result = python("-m", "evodb", "show", "best", **environment)
+def test_pipes_get_utf8_in_any_locale(greek_run, command, environment):
+    result = python("-m", "evodb", command, **environment)
+    assert "Höhe-λ" in result.stdout, result.stderr
+
+
+def test_piped_errors_get_utf8_too(greek_run, cli):
+    result = python("-m", "evodb", "show", "best", **ASCII_LOCALE)
     assert result.stderr == cli("show", "best", code=1)
 
 

@@ -82,22 +82,25 @@ def test_the_temporary_file_goes_with_its_last_user(temporary, tmp_path):
     assert list(tmp_path.rglob("*")) == [temporary]
 
 
-@pytest.mark.parametrize("place", [None, "runs.sqlite"])
-def test_a_pickle_predicts_and_gives_its_lineage_in_another_process(place, temporary, tmp_path):
-    estimator = GEPRegressor(**SMALL, db=place).fit(X, Y)
-    lineage = [(step.id, str(step.formula)) for step in estimator.lineage()]
-    assert estimator.lineage()[0].origin == "drawn"
-    expected = str((lineage, estimator.predict(X).tolist()))
-    pickled = pickle.dumps((estimator, X))
-    del estimator
+def test_a_pickle_predicts_and_gives_its_lineage_in_another_process(temporary):
+    estimators, expected = [], []
+    for place in (None, "runs.sqlite"):
+        estimator = GEPRegressor(**SMALL, db=place).fit(X, Y)
+        lineage = [(step.id, str(step.formula)) for step in estimator.lineage()]
+        assert estimator.lineage()[0].origin == "drawn"
+        estimators.append(estimator)
+        expected.append(str((lineage, estimator.predict(X).tolist())))
+    pickled = pickle.dumps((estimators, X))
+    del estimator, estimators
     script = """if True:
         import pickle, sys
-        estimator, X = pickle.load(sys.stdin.buffer)
-        lineage = [(step.id, str(step.formula)) for step in estimator.lineage()]
-        print((lineage, estimator.predict(X).tolist()))"""
+        estimators, X = pickle.load(sys.stdin.buffer)
+        for estimator in estimators:
+            lineage = [(step.id, str(step.formula)) for step in estimator.lineage()]
+            print((lineage, estimator.predict(X).tolist()))"""
     command = [sys.executable, "-c", script]
     printed = subprocess.check_output(command, input=pickled, cwd=temporary)
-    assert printed.decode().strip() == expected
+    assert printed.decode().splitlines() == expected
     assert not list(temporary.iterdir())
 
 

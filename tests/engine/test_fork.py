@@ -1,6 +1,7 @@
 """A fork owns the history that it inherits, and goes on under other rules."""
 
 import os
+from itertools import product
 
 import pytest
 
@@ -23,18 +24,23 @@ def test_a_fork_that_changes_nothing_repeats_its_source(db):
         assert ours == theirs
 
 
+CHANGES_OF_BREEDING = [{"seed": 2}, {"operators": {"mutation": 0.3}}, {"selection": "roulette"}]
+CHANGES_OF_MEMBERS = [
+    {"population": 25},
+    {"population": 4},
+    {"survivors": "steady_state", "population": 6},
+    {"elite_interval": 2, "elites": 3},
+    {"rescore": True, "elites": 0},
+]
+
+
 @pytest.mark.parametrize(
-    "change",
+    ("db", "change"),
     [
-        {"seed": 2},
-        {"operators": {"mutation": 0.3}},
-        {"selection": "roulette"},
-        {"population": 25},
-        {"population": 4},
-        {"survivors": "steady_state", "population": 6},
-        {"elite_interval": 2, "elites": 3},
-        {"rescore": True, "elites": 0},
+        *product(["sqlite"], CHANGES_OF_BREEDING),  # to the store, these are all alike
+        *product(["sqlite", "postgres"], CHANGES_OF_MEMBERS),
     ],
+    indirect=["db"],
     ids=str,
 )
 def test_a_fork_shares_the_past_and_not_the_future(db, change):

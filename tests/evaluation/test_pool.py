@@ -1,5 +1,6 @@
 """The worker pool, against functions that hang, crash and start processes."""
 
+import ctypes
 import multiprocessing
 import os
 import random
@@ -56,7 +57,7 @@ def test_each_failure_is_blamed_on_its_own_individual(workers, batch):
         if (first == 21).any():
             raise ValueError("bad")
         if (first == 40).any():
-            sum(range(10**12))  # holds the GIL
+            ctypes.PyDLL(None).sleep(60)  # holds the GIL
         if (first == 64).any():
             os.kill(os.getpid(), signal.SIGKILL)
         return first

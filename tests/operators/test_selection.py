@@ -10,10 +10,14 @@ SCHEMES = ["roulette", "tournament", "linear_rank", "exponential_rank", "boltzma
 
 
 def chances(selection, scores, direction="maximize", violations=None):
-    """Start from equally many copies of each score, and count the unvaried children of each."""
+    """Deal the scores out evenly to the founders, and count the unvaried children of each."""
+    dealt = {}  # by genome: the index of its score
+
+    def kinds_of(genomes):
+        return [dealt.setdefault(x, len(dealt) % len(scores)) for x in genomes[:, 0].tolist()]
 
     def score(genomes):
-        kinds = genomes[:, 0]
+        kinds = kinds_of(genomes)
         fitness = np.array(scores, float)[kinds]
         return (
             {"fitness": fitness, "violation": np.take(violations, kinds)} if violations else fitness
@@ -22,18 +26,17 @@ def chances(selection, scores, direction="maximize", violations=None):
     seen = []
     evodb.evolve(
         score,
-        evodb.Integers(1, 0, len(scores) - 1),
+        evodb.Reals(1, 0, 1),
         direction=direction,
         batch=True,
         population=COPIES * len(scores),
-        start=[[kind] for kind in range(len(scores))] * COPIES,
         selection=selection,
         survivors="generational",
         elites=0,
         operators={},
         generations=1,
         seed=1,
-        callback=lambda progress: seen.append(progress.phenotypes[:, 0]),
+        callback=lambda progress: seen.append(kinds_of(progress.phenotypes)),
     )
     return np.bincount(seen[-1], minlength=len(scores)) / len(seen[-1])
 

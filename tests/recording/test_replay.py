@@ -8,6 +8,7 @@ import pytest
 from sqlalchemy import Double, LargeBinary, Text, delete, insert, select, update
 
 import evodb
+from benchmarks.postgres_server import empty_schema
 from evodb.recording import platform
 from evodb.recording.replay import replay
 from evodb.store.connecting import connect
@@ -117,14 +118,13 @@ RUNS = {
 }
 
 
-@pytest.mark.parametrize("kind", RUNS)
-def test_any_deleted_changed_or_added_row_is_found(db, table, kind):
-    RUNS[kind](db, table)
+def missed_edits(db, tables):
+    """The edits to these tables in which replay finds no fault."""
     missed = []
     with connect(db, "write") as database:
 
         def try_each_edit():
-            for stored in (run_records, *RUN_TABLES):
+            for stored in tables:
                 for statement in edits_of(database, stored):
                     database.command("savepoint sound")
                     database.rows(statement)
@@ -134,13 +134,24 @@ def test_any_deleted_changed_or_added_row_is_found(db, table, kind):
 
         database.transact(try_each_edit)
         assert not fault(database)
-    assert not missed
+    return missed
 
 
-def test_between_them_those_runs_have_rows_in_every_table(table):
+@pytest.mark.parametrize("kind", RUNS)
+def test_any_deleted_changed_or_added_row_is_found(table, kind):
+    RUNS[kind]("runs.sqlite", table)
+    assert not missed_edits("runs.sqlite", (run_records, *RUN_TABLES))
+
+
+def test_those_runs_fill_every_table_and_edits_to_each_are_found_in_postgres(postgres_url, table):
+    untried = [run_records, *RUN_TABLES]
     for make in RUNS.values():
-        make("runs.sqlite", table)
-    assert not [each.name for each in RUN_TABLES if not sql("runs.sqlite", f"select 1 from {each}")]
+        with empty_schema(postgres_url) as db:
+            make(db, table)
+            filled = [each for each in untried if sql(db, f"select 1 from {each}")]
+            assert not missed_edits(db, filled)
+        untried = [each for each in untried if each not in filled]
+    assert not untried
 
 
 @pytest.mark.parametrize(

@@ -93,8 +93,8 @@ def test_elites_return_from_the_archive_every_few_generations():
     ],
 )
 def test_the_culled_are_removed_and_never_breed(culling, score, survivors):
-    run = evolve(score, survivors=survivors, selection={"name": "tournament", "size": 1}, **culling)
-    culled = {id for id in range(1, run.individuals + 1) if run.individual(id).genome.sum() < 33}
+    evolve(score, survivors=survivors, selection={"name": "tournament", "size": 1}, **culling)
+    culled = {id for id, genome in sql("select id, genome from individuals") if sum(genome) < 33}
     assert len(culled) > 3
     assert not culled & {id for (id,) in sql("select individual_id from population")}
     assert not culled & {id for (id,) in sql("select parent_id from parents")}
@@ -253,10 +253,11 @@ def test_workers_and_batches_make_no_difference_to_a_history(score, settings):
 
     evolve(score, name="serial", **settings)
     evolve(score, name="other seed", seed=2, **settings)
-    assert history(None, "other seed") != history(None, "serial")
+    serial = history(None, "serial")
+    assert history(None, "other seed") != serial
     for function, workers in [(score, 2), (score, 8), (batch, 1), (batch, 2)]:
         evolve(function, workers=workers, batch=function is batch, **settings)
-        assert history(None) == history(None, "serial")
+        assert history(None) == serial
 
 
 @pytest.mark.parametrize("batch", [False, True])
