@@ -1,6 +1,5 @@
 """Settings as a tree of tables, in which a dotted key such as `stop.stall` names one value."""
 
-import copy
 from collections.abc import Iterator, Mapping
 from typing import Any
 
@@ -9,7 +8,7 @@ from evodb.settings import Tree
 
 def overridden(tree: Mapping[str, Any], overrides: Mapping[str, Any]) -> Tree:
     """A copy of `tree` with each dotted key set. None removes a key."""
-    result = copy.deepcopy(dict(tree))
+    result = _copied(tree)
     for key, value in overrides.items():
         *sections, name = key.split(".")
         table = result
@@ -25,6 +24,13 @@ def overridden(tree: Mapping[str, Any], overrides: Mapping[str, Any]) -> Tree:
         else:
             table[name] = value
     return result
+
+
+def _copied(tree: Mapping[str, Any]) -> Tree:
+    """Only tables are ever changed in place, so a long list of seeds can be shared."""
+    return {
+        key: _copied(value) if isinstance(value, dict) else value for key, value in tree.items()
+    }
 
 
 def flattened(tree: Mapping[str, Any]) -> Iterator[tuple[str, Any]]:

@@ -108,4 +108,11 @@ class OpenGeneration:
         if few:
             streak = decisions.state.failure_streak + failed
             return failed == count and pause_above < 1 and streak >= _STREAK
+        if decisions.breeding.strategy.nears_failures and _longest_run(self.failed) < failed / 2:
+            return False
         return failed > pause_above * count
+
+
+def _longest_run(flags: Flags) -> int:
+    """The most that are true in a row."""
+    return int(np.diff(np.flatnonzero(np.concatenate(([True], ~flags, [True])))).max()) - 1

@@ -53,6 +53,10 @@ class Strategy:
 
     # Few strategies need to change what follows.
 
+    # Whether it may crowd the edge of a region where the fitness fails. If so, scattered failures
+    # are no sign of an outage, however many they are.
+    nears_failures: ClassVar[bool] = False
+
     def founders(self, generation: Generation, rng: Generator) -> Array:
         """The genomes that start a run, or a restart."""
         return generation.genome.random(rng, generation.size)

@@ -24,6 +24,7 @@ from evodb.strategies.cube import UnitCube
 from evodb.strategies.generation import Children, Generation
 
 FIRST_SIZE = 0.2  # of the steps, as a share of each gene's range
+_HUGE = 1e100
 _LARGEST_BROOD, _MOST_LOCI = 5000, 2_000_000  # to which restarts may grow a generation
 
 
@@ -49,6 +50,7 @@ class Cmaes(BuiltIn):
 
     name = "cmaes"
     steps: tuple[str, ...] = (CMAES, SCREENED)
+    nears_failures = True
     phases: ClassVar[tuple[type[Phase], ...]] = (Sampling,)
     parameter_type: ClassVar[type[Parameters]] = Parameters
 
@@ -61,6 +63,7 @@ class Cmaes(BuiltIn):
         self.settings, self.cube = settings, UnitCube(genome)
         self.free = (self.cube.low < self.cube.high).nonzero()[0]
         require(len(self.free), f"{needs} a gene that can vary")
+        self._latest: tuple[Generation, tuple[Tally, Phase]] | None = None
 
     @classmethod
     def default_population(cls, settings: Settings, genome: Genome) -> int:
@@ -128,13 +131,13 @@ class Cmaes(BuiltIn):
         """The phase with which a start begins."""
         ranked = members.ranked()
         seeded = self.settings.evolution.start and not tally.starts
-        if seeded or len(members) < 2 or self.settings.evolution.rescore and tally.samplings:
+        has_no_founders = self.settings.evolution.rescore and tally.samplings
+        if seeded or has_no_founders or len(members) < 2:
             return self._sampling(tally, members, ranked[:1], FIRST_SIZE)
         parents = ranked[: len(members) // 2]
         # After a fork, the members may have come close together.
-        return self._sampling(
-            tally, members, parents, min(FIRST_SIZE, members.points.std(axis=0).max() + 1e-6)
-        )
+        size = min(FIRST_SIZE, members.points.std(axis=0).max() + 1e-6)
+        return self._sampling(tally, members, parents, size)
 
     def _following(self, tally: Tally, ended: Phase, members: Sample) -> Phase | None:
         """The phase that goes on from these members, or None for a restart."""
@@ -173,8 +176,6 @@ class Cmaes(BuiltIn):
             self._latest = generation, self._recalled(generation)
         return self._latest[1]
 
-    _latest: tuple[Generation, tuple[Tally, Phase]] | None = None
-
     def _recalled(self, generation: Generation) -> tuple[Tally, Phase]:
         tally = self._tally(generation)
         if 0 <= tally.phase < len(self.phases):
@@ -188,4 +189,15 @@ class Cmaes(BuiltIn):
 
     def _sample(self, generation: Generation, ids: Ints, genomes: Array, scores: Floats) -> Sample:
         points = self.cube.points(genomes)[:, self.free]
-        return Sample(ids, points, generation.ranking.losses(scores), scores[:, VIOLATION])
+        return Sample(
+            ids, points, _tamed(generation.ranking.losses(scores)), _tamed(scores[:, VIOLATION])
+        )
+
+
+def _tamed(values: Floats) -> Floats:
+    """In the same order, but with none so large that arithmetic on it could overflow."""
+    if not (huge := abs(values) > _HUGE).any():
+        return values
+    tamed = values.copy()
+    tamed[huge] = np.sign(values[huge]) * _HUGE * (1 + np.log(abs(values[huge]) / _HUGE))
+    return tamed

@@ -1,4 +1,4 @@
-"""A descent, then a search along the axes, then CMA-ES; after that, restarts of the first and last."""
+"""A descent, a search along the axes, and CMA-ES; then restarts of the first and the last."""
 
 from evodb.genomes.base import Genome
 from evodb.settings import Settings, Share
@@ -6,7 +6,7 @@ from evodb.strategies import cmaes
 from evodb.strategies.base import Ingredients, dear_budget
 from evodb.strategies.cmaes import Cmaes, Tally
 from evodb.strategies.continuous.axes import AXIS, MERGE, SUM_TEST, Axes
-from evodb.strategies.continuous.descent import PROBE, QUASI_NEWTON, Descent, P
+from evodb.strategies.continuous.descent import PROBE, QUASI_NEWTON, Descent
 from evodb.strategies.continuous.gaussian import MAX_FULL
 from evodb.strategies.continuous.phase import Phase, Sample
 from evodb.strategies.continuous.recombination import MEAN, Recombination
@@ -15,7 +15,7 @@ from evodb.strategies.generation import Generation
 
 _MOST_AXES = 500
 _POLISHING_SIZE = 1e-3
-_SIZE_AFTER_DESCENT = P.get("cont", 0.15)
+_SIZE_AFTER_DESCENT = 0.15
 
 
 class Parameters(cmaes.Parameters):
@@ -47,7 +47,7 @@ class Hybrid(Cmaes):
         usual, budget = super().default_population(settings, genome), dear_budget(settings)
         if budget is None:
             return 100  # so that the work of a generation is spread over many children
-        return usual * 3 // 2 if budget >= P.get("big", 100) * genome.length else usual
+        return usual * 3 // 2 if budget >= 100 * genome.length else usual
 
     def _first(self, tally: Tally, generation: Generation, members: Sample) -> Phase:
         ranked = members.ranked()
@@ -69,7 +69,9 @@ class Hybrid(Cmaes):
         if isinstance(ended, Descent) and self._follows_axes:
             return Axes.starting(best)
         polishing = isinstance(ended, Axes) and ended.promise < 0
-        return self._sampling(tally, members, best, _POLISHING_SIZE if polishing else _SIZE_AFTER_DESCENT)
+        return self._sampling(
+            tally, members, best, _POLISHING_SIZE if polishing else _SIZE_AFTER_DESCENT
+        )
 
     def _note(self, tally: Tally, phase: Phase, children: Sample) -> None:
         super()._note(tally, phase, children)

@@ -40,7 +40,7 @@ class Axes(Phase):
     def starting(cls, base: Sample) -> "Axes":
         dimensions = base.points.shape[1]
         empty, counts = np.empty((dimensions, 0)), np.ones(dimensions, np.int64)
-        return cls(base, base, empty, empty, counts, base.ids[:0], finished=not base.all_feasible)
+        return cls(base, base, empty, empty, counts, base.ids[:0])
 
     def future_parents(self) -> list[int]:
         return [int(self.base.ids[0]), int(self.merged.ids[0])]
@@ -63,15 +63,14 @@ class Axes(Phase):
         return Proposal(points, parents, [MERGE] + [AXIS] * (count - 1))
 
     def observe(self, children: Sample, rng: Generator) -> None:
-        with np.errstate(over="ignore", invalid="ignore"):
-            if not children.all_feasible:
-                self.finished = True
-            elif not self.positions.size:
-                self._judge_test(children)
-            else:
-                if len(self.gainers):
-                    self._judge_merge(children[:1])
-                self._enter(children[min(1, len(self.gainers)) :])
+        if not children.all_feasible:
+            self.finished = True
+        elif not self.positions.size:
+            self._judge_test(children)
+        else:
+            if len(self.gainers):
+                self._judge_merge(children[:1])
+            self._enter(children[min(1, len(self.gainers)) :])
 
     def _triples(self, count: int, rng: Generator) -> Floats:
         """In threes: half of the values changed, the other half changed, and all changed."""
@@ -85,7 +84,7 @@ class Axes(Phase):
         rises = children.losses[: len(children) // 3 * 3] - self.base.losses
         one, other, both = rises.reshape(-1, 3).T
         adds_up = abs(one + other - both) < 0.01 * np.minimum(abs(one), abs(other))
-        self.finished = np.count_nonzero(adds_up) <= len(adds_up) / 2
+        self.finished = int(adds_up.sum()) <= len(adds_up) / 2
         if not self.finished:
             self.positions = self.base.points.T.repeat(_MOST_PROBES, axis=1)
             self.rises = np.where(np.arange(_MOST_PROBES), np.inf, np.zeros(self.positions.shape))
@@ -102,12 +101,12 @@ class Axes(Phase):
     def _enter(self, probes: Sample) -> None:
         changed = probes.points != self.base.points
         self.idle_probes += len(probes)
-        probes, changed = (each[changed.sum(axis=1) == 1] for each in (probes, changed))
+        on_an_axis = changed.sum(axis=1) == 1  # one that would have been a repeat was moved off it
+        probes, changed = probes[on_an_axis], changed[on_an_axis]
         axes, rises = changed.argmax(axis=1), probes.losses - self.base.losses
         before = self.rises.min(axis=1)
-        self.positions, self.rises, self.counts = map(
-            np.copy, (self.positions, self.rises, self.counts)
-        )
+        self.positions, self.rises = self.positions.copy(), self.rises.copy()
+        self.counts = self.counts.copy()
         _insert(self.positions, self.rises, self.counts, axes, probes.points[changed], rises)
         gained = (rises < before[axes]) & (rises == self.rises.min(axis=1)[axes])
         self.gainers = probes.ids[gained]
@@ -180,7 +179,7 @@ def _on_axis(positions: Floats, rises: Floats, refining: bool, count: int) -> Fl
         left, right = rises[max(gap - 1, 0)] - floor, rises[min(gap, gaps - 2)] - floor
         needs[gap] = (np.sqrt(left) + np.sqrt(right) + 1e-150) / (ends[gap] - starts[gap])
     for place in range(taken, count):
-        gap = needs[:gaps].argmin()
+        gap = int(needs[:gaps].argmin())
         found[place] = (starts[gap] + ends[gap]) / 2
         starts[gaps], ends[gaps], ends[gap] = found[place], ends[gap], found[place]
         needs[gaps] = needs[gap] = 2 * needs[gap]

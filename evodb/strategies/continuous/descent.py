@@ -5,19 +5,17 @@ along the line soon finds nothing better, and that ends the phase.
 """
 
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 from numpy.random import Generator
 
-from evodb.arrays import NO_FLOATS, Floats
+from evodb.arrays import NO_FLOATS, Flags, Floats
 from evodb.strategies.continuous.phase import Phase, Proposal, Sample
 
 PROBE, QUASI_NEWTON = "probe", "quasi_newton"
 
-import os
-
-P = eval(os.environ.get("P", "{}"))
-_WIDE = P.get("wide", 0.2)  # the reach of the first probes, which see past ripples and noise
+_WIDE = 0.2  # the reach of the first probes, which see past ripples and noise
 _NARROWEST, _WIDEST = 1e-12, 1e-3  # of later probes
 _CURVED_SHARE = 1e-4  # of the last gain: what curvature is to add to a probe's loss
 _MOST_TRIES = 6  # along one line
@@ -44,8 +42,7 @@ class Descent(Phase):
         ahead = np.where(point + _WIDE <= 1, _WIDE, -2 * _WIDE)
         behind = np.where(point - _WIDE >= 0, -_WIDE, 2 * _WIDE)
         wanted = point + np.vstack((np.diag(ahead), np.diag(behind)))
-        finished = not base.all_feasible
-        return cls(base, wanted, base[:0], *[NO_FLOATS] * 4, finished=finished)
+        return cls(base, wanted, base[:0], NO_FLOATS, NO_FLOATS, NO_FLOATS, NO_FLOATS)
 
     def future_parents(self) -> list[int]:
         on_the_line = self.scored.ids.tolist() if len(self.lengths) else []
@@ -95,7 +92,7 @@ class Descent(Phase):
         best, tries = self.scored.losses.argmin(), len(self.lengths)
         gain = self.base.losses[0] - self.scored.losses[best]
         length = _next_length(
-            self.lengths, self.scored.losses - self.base.losses, self.slope @ self.step
+            self.lengths, self.scored.losses - self.base.losses, float(self.slope @ self.step)
         )
         point = (self.base.points + length * self.step).clip(0, 1)
         is_new = (
@@ -127,7 +124,8 @@ def _parabolas(moves: Floats, rises: Floats) -> tuple[Floats, Floats]:
 
 def _bfgs(hessian: Floats, step: Floats, change: Floats) -> Floats:
     """The Hessian after a `step` that brought this `change` of slope."""
-    found, expected = step @ change, step @ hessian @ step
+    found: Any = step @ change
+    expected: Any = step @ hessian @ step
     if 0 < found < expected:  # BFGS is slow to unlearn too much curvature, so all of it is scaled
         hessian = hessian * max(found / expected, 0.1)
     bend = hessian @ step
@@ -145,21 +143,23 @@ def _newton_step(point: Floats, slope: Floats, hessian: Floats) -> Floats:
     if not (np.isfinite(hessian).all() and np.isfinite(slope).all()):
         return step
     direction, free = -slope, np.ones(len(point), bool)
-    while (
-        free := free & ~(((point <= 0) & (direction < 0)) | ((point >= 1) & (direction > 0)))
-    ).any():
+    while (free := free & ~_leaving(point, direction)).any():
         direction = np.zeros(len(point))
         direction[free] = -np.linalg.lstsq(hessian[np.ix_(free, free)], slope[free], rcond=1e-15)[0]
-        if not (((point <= 0) & (direction < 0)) | ((point >= 1) & (direction > 0))).any():
+        if not _leaving(point, direction).any():
             return np.asarray(direction / max(1, abs(direction).max()))
     return step
+
+
+def _leaving(point: Floats, direction: Floats) -> Flags:
+    return ((point <= 0) & (direction < 0)) | ((point >= 1) & (direction > 0))
 
 
 def _next_length(lengths: Floats, rises: Floats, slope: float) -> float:
     """The minimum of a parabola through the best point on the line and its neighbours."""
     order = lengths.argsort()
     lengths, rises = np.append(0, lengths[order]), np.append(0, rises[order])
-    best = rises.argmin()
+    best = int(rises.argmin())
     if best == 0 or len(lengths) == 2:  # the slope at the base stands in for a third point
         bend = (rises[1] / lengths[1] - slope) / lengths[1]
         lowest = -slope / (2 * bend)

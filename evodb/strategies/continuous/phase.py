@@ -1,9 +1,8 @@
 """What a phase of a search over numbers is, and how its state is kept in a strategy's memory."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field, fields
-from functools import cache
-from typing import Any, Self
+from dataclasses import dataclass, field
+from typing import Any, ClassVar, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -15,32 +14,26 @@ from evodb.state import Memory
 class Remembered:
     """A dataclass of numbers, arrays and others of its kind, which a memory can hold."""
 
+    __dataclass_fields__: ClassVar[dict[str, Any]]
+
     def memory(self, prefix: str) -> dict[str, Any]:
         flat: dict[str, Any] = {}
-        for name, inner in _layout(type(self)):
-            value, key = getattr(self, name), f"{prefix}_{name}"
-            flat |= value.memory(key) if inner else {key: value}
+        for name, value in vars(self).items():
+            if isinstance(value, Remembered):
+                flat |= value.memory(f"{prefix}_{name}")
+            else:
+                flat[f"{prefix}_{name}"] = value
         return flat
 
     @classmethod
     def recalled(cls, memory: Memory, prefix: str) -> Self:
-        values = {}
-        for name, inner in _layout(cls):
-            key = f"{prefix}_{name}"
-            if inner:
-                values[name] = inner.recalled(memory, key)
+        values: dict[str, Any] = {}
+        for name, declared in cls.__dataclass_fields__.items():
+            if (value := memory.get(f"{prefix}_{name}")) is None:
+                values[name] = declared.type.recalled(memory, f"{prefix}_{name}")
             else:
-                values[name] = memory[key] if memory[key].ndim else memory[key].item()
+                values[name] = value if value.ndim else value.item()
         return cls(**values)
-
-
-@cache
-def _layout(kind: Any) -> list[tuple[str, type[Remembered] | None]]:
-    """Each field's name, and its class if that is itself `Remembered`."""
-    return [
-        (each.name, each.type if each.type in Remembered.__subclasses__() else None)  # type: ignore[misc]
-        for each in fields(kind)
-    ]
 
 
 @dataclass

@@ -42,7 +42,7 @@ class Quadratic(Remembered):
         nearest = squares.argsort()[: points_wanted(dimensions)]
         radius = np.sqrt(squares[nearest].mean()) + 1e-100
         normal, squares = normal[nearest] / radius, squares[nearest] / radius**2
-        excesses = losses[nearest] / 2 - losses[nearest].min() / 2  # a whole one could overflow
+        excesses = losses[nearest] - losses[nearest].min()
         typical = np.median(excesses) + 1e-300
         # A huge value, such as marks a failure, says only that its point is bad.
         targets = np.minimum(excesses, 1e3 * typical) / typical
@@ -68,5 +68,5 @@ class Quadratic(Remembered):
 
 def agreement(one: Floats, other: Floats) -> float:
     """Kendall's τ: 1 if they order every pair alike, and -1 if they order none alike."""
-    signs = [np.sign(values[:, None] / 2 - values / 2) for values in (one, other)]
+    signs = [np.sign(values[:, None] - values) for values in (one, other)]
     return float((signs[0] * signs[1]).sum() / (len(one) * (len(one) - 1)))

@@ -12,13 +12,13 @@ from evodb.strategies.continuous.gaussian import MAX_FULL, Gaussian
 from evodb.strategies.continuous.penalty import Penalty
 from evodb.strategies.continuous.phase import Phase, Proposal, Sample
 from evodb.strategies.continuous.quadratic import Quadratic
-from evodb.strategies.continuous.descent import P
 
 CMAES, SCREENED = "cmaes", "screened"
 
 _SMALL_BROOD = 32  # a larger one is for speed, so it is not screened, and records less
 _MOST_REHEARSALS = 5
 _LEAST_TRUST = 0.3
+_LATELY = 10  # generations
 
 
 @dataclass
@@ -70,6 +70,10 @@ class Sampling(Phase):
             self.parents = self.parents[:1]
             return
         self.penalty.adapt(children[scored])
+        if (
+            self.penalty.is_far_outside
+        ):  # its weight is rising, so the losses say nothing of progress
+            self.medians = NO_FLOATS
         losses = self.penalty.losses(children)
         order = losses.argsort(kind="stable")
         self.parents = children.ids[order[: min(len(order), _SMALL_BROOD) // 2]]
@@ -97,20 +101,20 @@ class Sampling(Phase):
 
     def _has_ended(self, losses: Floats, infeasible: bool) -> bool:
         """Whether it has converged, or has stalled. `losses` are in order."""
-        gaussian, median = self.gaussian, losses[(len(losses) - 1) // 2]
+        gaussian, best, median = self.gaussian, losses[0], losses[(len(losses) - 1) // 2]
         window = math.ceil(10 + 30 * len(gaussian.mean) / len(losses))
         self.medians = medians = np.append(self.medians[1 - 3 * window :], median)
         if gaussian.degenerate or gaussian.deviations.max() < 1e-14:
             return True
-        latest = medians[-10:]
-        level = max(latest.max(), median) / 2 - min(latest.min(), losses[0]) / 2
-        if len(latest) == 10 and level <= 1e-14 * abs(losses[0]) and not infeasible:
-            return True
-        if (
-            len(latest) == 10
-            and losses[0] / 2 - self.to_beat / 2 > P.get("hopeless", 10) * level
-            and not infeasible
-        ):
-            return True  # it is closing in on a worse optimum than is known
-        stalled = len(medians) == 3 * window and gaussian.updates % 5 == 0
-        return stalled and bool(np.median(medians[-window:]) >= np.median(medians[:window]))
+        if len(medians) >= _LATELY and not infeasible:
+            reach = medians[-_LATELY:].max() - min(medians[-_LATELY:].min(), best)
+            is_flat = reach <= 2e-14 * abs(best)
+            is_hopeless = best - self.to_beat > 10 * reach
+            if is_flat or is_hopeless:
+                return True
+        if len(medians) < 3 * window:
+            return False
+        earlier, later = (
+            np.sort(part)[window // 2] for part in (medians[:window], medians[-window:])
+        )
+        return bool(later >= earlier)
