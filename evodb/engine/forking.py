@@ -91,7 +91,8 @@ def _has_new_fitness(source: Reader, experiment: Experiment, generation: int) ->
 
 def _state_at(source: Reader, generation: int, experiment: Experiment, rescore: bool) -> State:
     """The source's state then. The strategy's memory is learnt again from the record."""
-    if rescore or not has_memory(experiment.strategy):
+    strategy = experiment.strategy
+    if not has_memory(strategy) or (rescore and not strategy.observes_everything):
         return replay(source, generation).state
     learner = _Learner(source, experiment)
     state = replay(source, generation, learner.visit, annotated=True).state
@@ -116,12 +117,14 @@ class _Learner:
     def visit(self, replayed: ReplayedRound) -> None:
         builder, experiment = replayed.builder, self.experiment
         rules = self.source.rules(builder.brood.generation)
-        if not (builder.size and builder.brood.generation and rules.generation in self.its_own):
-            self.memory = {}
-            return
-        if builder.founded:
-            self.memory = stored_form(experiment.strategy.kept_over_restart(self.memory))
-            return
+        strategy, begun = experiment.strategy, builder.size and builder.brood.generation
+        if not strategy.observes_everything:
+            if not (begun and rules.generation in self.its_own):
+                self.memory = {}
+                return
+            if builder.founded:
+                self.memory = stored_form(strategy.kept_over_restart(self.memory))
+                return
         state = builder.state.copy()
         state.memory = self.memory
         generation = Generation(experiment.genome, rules.ranking, state, steps={})

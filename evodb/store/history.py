@@ -188,7 +188,7 @@ def _genomes(reader: Reader, births: dict[str, Any], ids: Ints, generations: Int
 
 def annotate(reader: Reader, broods: list[Brood]) -> None:
     """Give consecutive broods their annotations."""
-    if not any(brood.has_declared_parents for brood in broods):
+    if not reader.database.has(schema.birth_annotations):
         return
     firsts = [brood.first_id for brood in broods]
     high = firsts[-1] + len(broods[-1].genomes) - 1

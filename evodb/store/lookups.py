@@ -5,7 +5,6 @@ from typing import Any
 
 from sqlalchemy import Select, and_, bindparam, literal, select
 
-from evodb.events import Effect
 from evodb.store import schema
 from evodb.store.reader import IDS, Reader
 from evodb.store.schema import attempts, births, messages, of_run
@@ -71,7 +70,7 @@ def operation_rows(reader: Reader, ids: Sequence[int], with_data: bool) -> Rows:
 
 
 def annotation_rows(reader: Reader, ids: Sequence[int]) -> Rows:
-    stored = any(step.effect == Effect.SET for step in reader.steps.values())
+    stored = reader.database.has(schema.birth_annotations)
     return reader.rows_of(_ANNOTATIONS, ids if stored else [])
 
 

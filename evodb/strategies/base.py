@@ -7,7 +7,7 @@ from typing import ClassVar
 import numpy as np
 from numpy.random import Generator
 
-from evodb.arrays import NO_INTS, Array, Flags, Ints
+from evodb.arrays import NO_INTS, Array, Flags, Floats, Ints
 from evodb.events import Effect
 from evodb.genomes.base import Genome
 from evodb.operators.base import Variation
@@ -57,9 +57,17 @@ class Strategy:
     # are no sign of an outage, however many they are.
     nears_failures: ClassVar[bool] = False
 
+    # Whether `observe` is shown every generation: founders too and, at a fork, those of any
+    # strategy and fitness. Its memory is then never emptied for it.
+    observes_everything: ClassVar[bool] = False
+
     def founders(self, generation: Generation, rng: Generator) -> Array:
         """The genomes that start a run, or a restart."""
         return generation.genome.random(rng, generation.size)
+
+    def founder_annotations(self, count: int) -> dict[str, Floats]:
+        """Numbers to store for each of so many founders."""
+        return {}
 
     def restarts(self, generation: Generation) -> bool:
         """Whether new founders are to replace the population now."""

@@ -137,21 +137,25 @@ class Decisions:
             rows, renewed = breeding.novelty.renewed(rng, genomes)
             genomes[rows[~seeded[rows]]] = renewed[~seeded[rows]]
         origins = np.where(seeded, int(Founding.SEEDED), int(Founding.DRAWN))
-        return BroodBuilder(breeding.genome, self.state, origins, len(genomes), genomes)
+        builder = BroodBuilder(breeding.genome, self.state, origins, len(genomes), genomes)
+        builder.brood.annotations = breeding.strategy.founder_annotations(len(genomes))
+        return builder
 
     def survivors(self, brood: Brood, scores: Floats) -> tuple[Flags, Memory]:
         """Who stays, given the latest scores of the population and then of its children; and
         what the strategy now remembers."""
         elders, strategy = len(self.state.population), self.breeding.strategy
-        if self.catching_up:
-            return np.ones(elders, bool), {}
         memory: Memory = {}
+        if strategy.observes_everything and (self.founding or self.catching_up):
+            memory = observed(strategy, self.generation, Children(self.generation, brood, scores))
+        if self.catching_up:
+            return np.ones(elders, bool), memory
         if self.founding:
             stay = not_culled(scores, self.breeding.rules.ranking)
             stay[:elders] = False
             if self.generation.number == 0:
                 return stay & self._viable(scores[stay, FITNESS]), memory
-            memory = stored_form(strategy.kept_over_restart(self.state.memory))
+            memory |= stored_form(strategy.kept_over_restart(self.state.memory))
         else:
             children = Children(self.generation, brood, scores)
             stay = np.array(strategy.survivors(self.generation, children))
