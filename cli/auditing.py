@@ -39,7 +39,7 @@ def lineage(run: "Run", individual: Any, everyone: bool, limit: int, as_json: bo
     """Trace an individual's main line of descent.
 
     Copies whose phenotype did not change are folded together. A line of more steps than --limit
-    shows its ends, and steps that were fitter than all before them.
+    shows its ends, its migrations, and steps that were fitter than all before them.
     """
     id = run.identify(individual)
     if everyone and as_json:
@@ -72,7 +72,8 @@ def _main_line(id: int, steps: "list[Descent]", sign: float, limit: int) -> None
     say(f"Individual {id} descends from founder {steps[0].id} by {changes} of phenotype.", "")
     places, last = list(range(len(steps))), -1
     if 0 < limit < len(steps):
-        places = sorted({0, *_milestones(steps, sign, limit - 2), len(steps) - 1})
+        migrated = (place for place, step in enumerate(steps) if step.migrations)
+        places = sorted({0, *_milestones(steps, sign, limit - 2), *migrated, len(steps) - 1})
     for place in places:
         if place > last + 1:
             say(f"    … {counted(place - last - 1, 'other change')}")
@@ -88,6 +89,8 @@ def _step(step: "Descent") -> None:
         how += f", with {shown(step.other_parents)}"
     if step.silent:
         how += f" (silent: {shown(step.silent)})"
+    if step.island is not None:
+        how += f", on island {step.island}"
     fitness = "none" if step.fitness is None else shown(step.fitness)
     change = "" if step.change is None else f" ({step.change:+.4g})"
     say(f"gen {step.generation:<5} id {step.id:<8} fitness {fitness}{change}  {how}")
@@ -95,6 +98,9 @@ def _step(step: "Descent") -> None:
         say(f"    {shown(step.formula, _width())}")
     if step.copies:
         say(f"    then {len(step.copies)} with the same phenotype, to id {step.copies[-1]}")
+    for move in step.migrations:
+        whose = "its other parent: " if move.id in step.other_parents else ""
+        say(f"    {whose}{move.describe()}")
 
 
 @click.command()

@@ -8,6 +8,7 @@ from . import options
 from .output import counted, document, entry, limited, records, say, shown, table
 
 if TYPE_CHECKING:
+    from evodb.audit.migrations import Migrant
     from evodb.run import Run
 
 which_generation = click.option(
@@ -82,6 +83,51 @@ def founders(run: "Run", generation: int | None, limit: int, as_json: bool) -> N
 
 
 @click.command()
+@click.argument("individual", default="best", metavar="[ID]")
+@options.limit(30)
+@options.json_flag
+@options.reads_run
+def migrations(run: "Run", individual: Any, limit: int, as_json: bool) -> None:
+    """List the moves between islands, and say which led to the best, or to another individual.
+
+    A move mattered if the individual is the migrant, or descends from a child that it had
+    afterwards. Those that mattered come first, and the latest first among them.
+    """
+    id = run.identify(individual)
+    moves = run.migrations(id)
+    if as_json:
+        document({"run": run.name, "id": id, "migrations": moves})
+        return
+    if not moves:
+        say(f"Run {run.name!r} has no migrations.")
+        return
+    mattered = [move for move in moves if move.mattered]
+    on_line = [move for move in mattered if move.main_line]
+    say(
+        f"Of {counted(len(moves), 'migration')}, {len(mattered):,} mattered to individual {id}, "
+        f"{len(on_line):,} of them on its main line.",
+        "",
+    )
+    moves.sort(key=lambda move: (move.mattered, move.generation), reverse=True)
+    names = ("generation", "id", "from", "to", "fitness", "children", "ancestor", "mattered")
+    limited(names, map(_migration, moves), limit)
+
+
+def _migration(move: "Migrant") -> tuple[Any, ...]:
+    mattered = "main line" if move.main_line else "yes"
+    return (
+        move.generation,
+        move.id,
+        move.from_island,
+        move.to_island,
+        move.fitness,
+        move.children,
+        "yes" if move.ancestor else "",
+        mattered if move.mattered else "",
+    )
+
+
+@click.command()
 @click.argument("first", metavar="ID")
 @click.argument("second", metavar="ID")
 @click.option("--all", "everything", is_flag=True, help="Also list loci that code in neither.")
@@ -116,4 +162,4 @@ def _value(value: Any, coding: bool) -> str:
     return entry(value) if coding else f"{entry(value)} (silent)"
 
 
-commands = [descendants, ancestor, founders, diff]
+commands = [descendants, ancestor, founders, migrations, diff]

@@ -67,14 +67,16 @@ def runs(db: str, as_json: bool) -> None:
 def show(run: "Run", individual: Any, as_json: bool) -> None:
     """Show one individual: its genome, its parents and its score."""
     each = run.individual(individual)
+    moves = [move for move in run.migrations(each.id) if move.main_line]
     if as_json:
-        document({"run": run.name, **each.as_json()})
+        document({"run": run.name, **each.as_json(), **({"migrations": moves} if moves else {})})
         return
     facts: dict[str, Any] = {
         "generation": each.generation,
+        "island": each.island,
         "parents": each.parents or each.origin,
         "operations": list(map(_operation, each.operations)),
-        "annotations": each.annotations,
+        "annotations": each.annotations if each.island is None else None,
         "fitness": each.status if each.fitness is None else each.fitness,
         "violation": each.violation or None,
         "measurements": each.measurements,
@@ -91,6 +93,8 @@ def show(run: "Run", individual: Any, as_json: bool) -> None:
         f"Individual {each.id}",
         *(f"  {name:<13}{shown(value)}" for name, value in facts.items() if shown(value)),
     )
+    if moves:
+        say("On its main line of descent:", *(f"  {move.describe()}" for move in moves))
     if each.message:
         say(*each.message.splitlines())
 

@@ -1,12 +1,13 @@
 """The events of a run, as plain typed values. Each holds a batch of them in arrays."""
 
-from dataclasses import dataclass, field
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
 from enum import IntEnum
 from typing import NamedTuple
 
 import numpy as np
 
-from evodb.arrays import NO_BYTES, NO_FLOATS, NO_INTS, Array, Flags, Floats, Ints
+from evodb.arrays import NO_BYTES, NO_FLOATS, NO_INTS, Array, Flags, Floats, Ints, starts
 
 # Columns of a score matrix. The objectives start at FITNESS; fitted weights follow them.
 VIOLATION, SIZE, POLE, FITNESS = range(4)
@@ -19,6 +20,10 @@ ROW, PARTNER, START, STOP, TARGET, END, EXPRESSED, SITE_COLUMNS = range(8)
 CHILD_ID, LOCUS = range(2)
 MUTATION_STEP, OLD_VALUE, NEW_VALUE, CODING, MUTATION_COLUMNS = range(2, 7)
 MUTATED_ID, MUTATED_LOCUS, ACTIVATION_STEP, ACTIVATION_COLUMNS = range(2, 6)
+
+# What the strategy "islands" notes at a birth: its island, and perhaps a member that has just
+# arrived there, with the island that it left.
+ISLAND, MIGRANT, MIGRANT_FROM = "island", "migrant", "migrant_from"
 
 
 class Founding(IntEnum):
@@ -100,6 +105,25 @@ class Operations:
             some.loci, some.values = self.loci[entries], self.values[entries]
             some.sources = self.sources[entries]
         return some
+
+    def shifted(self, rows: int) -> "Operations":
+        """The same operations, for copies that lie so many rows further on."""
+        sites = self.sites.copy()
+        sites[:, ROW] += rows
+        sites[sites[:, PARTNER] >= 0, PARTNER] += rows
+        return replace(self, sites=sites)
+
+    @classmethod
+    def joined(cls, parts: Sequence["Operations"]) -> "Operations":
+        """One operator's operations on successive parts of a brood."""
+        arrays = {
+            name: np.concatenate([getattr(part, name) for part in parts])
+            for name in ("sites", "loci", "values", "sources", "masks")
+        }
+        whole = replace(parts[0], **arrays)
+        if len(whole.offsets):
+            whole.offsets = starts(np.concatenate([np.diff(part.offsets) for part in parts]))
+        return whole
 
 
 @dataclass(slots=True)

@@ -10,10 +10,11 @@ from typing import TYPE_CHECKING, Any, Literal, TextIO
 import numpy as np
 
 from evodb.arrays import Array
-from evodb.audit import export, fronts, lineage, mutations, pedigree
+from evodb.audit import export, fronts, lineage, migrations, mutations, pedigree
 from evodb.audit.answers import Rows, as_json
 from evodb.audit.credit import Credit, operator_credit
 from evodb.audit.individuals import Individual, load
+from evodb.audit.migrations import Migrant
 from evodb.audit.models import Model
 from evodb.audit.mutations import Mutation, Waker
 from evodb.errors import EvodbError
@@ -181,6 +182,10 @@ class Run:
         return pedigree.founders(
             self.reader, self.generations if generation is None else generation
         )
+
+    def migrations(self, individual: Id = "best") -> Rows[Migrant]:
+        """Every move from one island to another, and whether it led to this individual."""
+        return migrations.migrants(self.reader, self.identify(individual))
 
     def diff(self, first: Id, second: Id) -> Rows[Difference]:
         rows = self.reader.genomes([self.identify(first), self.identify(second)])

@@ -39,10 +39,13 @@ def _number(value: Any) -> str:
 
 def _descent(step: Descent) -> str:
     lines = [f"id {step.id}, generation {step.generation}, fitness {_number(step.fitness)}"]
+    if step.island is not None:
+        lines.append(f"born on island {step.island}")
     if step.formula:
         lines += wrap(step.formula.text(4), 60, max_lines=4, placeholder=" ...")
     if step.copies:
         lines.append(f"(then {len(step.copies)} with the same phenotype, to id {step.copies[-1]})")
+    lines += (move.describe() for move in step.migrations)
     return _label(*lines)
 
 

@@ -9,7 +9,7 @@ import numpy as np
 
 from evodb.arrays import Array, Ints
 from evodb.audit.answers import Rows, as_json
-from evodb.events import Effect, Founding, Status
+from evodb.events import ISLAND, Effect, Founding, Status
 from evodb.genomes.base import Genome
 from evodb.gep.formula import Formula
 from evodb.store import lookups
@@ -48,6 +48,7 @@ class Individual:
     scored_in: int = field(default=-1, repr=False)  # the generation of its latest score
     pole: bool = field(default=False, repr=False)  # whether its formula may run wild between rows
     annotations: dict[str, float] = field(default_factory=dict, repr=False)  # by its strategy
+    island: int | None = field(default=None, repr=False)  # where it was born
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         # An estimator that 0.1.0 pickled holds individuals without annotations.
@@ -111,6 +112,8 @@ class Individual:
             "annotations": self.annotations,
         }
         document |= {name: value for name, value in optional.items() if value}
+        if self.island is not None:
+            document["island"] = self.island
         return dict(as_json(document | {"operations": self.operations}))
 
 
@@ -143,7 +146,10 @@ def load(
         made = operation(reader, row)
         found[made.individual_id].operations.append(made)
     for individual, name, value in lookups.annotation_rows(reader, distinct):
-        found[individual].annotations[name] = value
+        each = found[individual]
+        each.annotations[name] = value
+        if name == ISLAND and reader.rules(each.generation).has_islands:
+            each.island = int(value)
     _add_scores(reader, found, reader.record.generation if generation is None else generation)
     return Rows(found[each] for each in wanted)
 

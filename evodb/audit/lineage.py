@@ -7,6 +7,7 @@ from typing import Any
 from evodb.audit import pedigree
 from evodb.audit.answers import Rows
 from evodb.audit.individuals import Individual, load
+from evodb.audit.migrations import Migration, by_migrant
 from evodb.gep.formula import Formula
 from evodb.store import lookups
 from evodb.store.reader import Reader
@@ -20,6 +21,8 @@ class Descent:
 
     `operators` changed what is expressed, and `silent` ones did not. `change` is in the first
     objective, since the step before; None if a fork changed the fitness between the two.
+    `island` is where it was born. `migrations` are those that had brought its other parents
+    there, and then those by which it, or a copy, carried the line to another island.
     """
 
     id: int
@@ -33,6 +36,8 @@ class Descent:
     formula: Formula | None
     changed_loci: int
     copies: list[int] = field(default_factory=list)
+    island: int | None = None
+    migrations: tuple[Migration, ...] = ()
 
 
 def main_line(reader: Reader, individual: int) -> list[int]:
@@ -49,12 +54,22 @@ def loaded(reader: Reader, ids: list[int]) -> Iterator[Individual]:
 def lineage(reader: Reader, individual: int) -> Rows[Descent]:
     steps: Rows[Descent] = Rows()
     last: Individual | None = None
+    moves = by_migrant(reader)
+
+    def moves_before(child: Individual, parents: list[int]) -> tuple[Migration, ...]:
+        made = (move for parent in parents for move in moves.get(parent, ()))
+        return tuple(move for move in made if move.generation <= child.generation)
+
     for each in loaded(reader, main_line(reader, individual)):
+        if last:
+            steps[-1].migrations += moves_before(each, [last.id])
         if last and each.repeats(last):
             steps[-1].copies.append(each.id)
         else:
             steps.append(_descent(reader, each, last))
+            steps[-1].migrations = moves_before(each, each.parents[1:])
         last = each
+    steps[-1].migrations += tuple(moves.get(individual, ()))
     return steps
 
 
@@ -70,6 +85,7 @@ def _descent(reader: Reader, child: Individual, parent: Individual | None) -> De
         change=_change(reader, child, parent) if parent else None,
         formula=child.formula,
         changed_loci=int((child._row != parent._row).sum()) if parent else 0,
+        island=child.island,
     )
 
 

@@ -54,6 +54,17 @@ def ancestry(reader: Reader, individual: int) -> Flags:
     return np.frombuffer(marked, bool)
 
 
+def children(reader: Reader, individuals: Sequence[int]) -> dict[int, list[int]]:
+    """Those of whom each individual is a parent."""
+    found: dict[int, list[int]] = {individual: [] for individual in individuals}
+    for low, high in stretches(reader, min(individuals) + 1, reader.record.individuals):
+        born, parents = links(reader, low, high)
+        wanted = np.isin(parents, individuals)
+        for child, parent in zip(born[wanted].tolist(), parents[wanted].tolist(), strict=True):
+            found[parent].append(child)
+    return found
+
+
 def descendants(reader: Reader, individual: int) -> Ints:
     marked = bytearray(max(reader.record.individuals, individual) + 1)
     marked[individual] = True

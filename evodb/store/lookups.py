@@ -5,6 +5,7 @@ from typing import Any
 
 from sqlalchemy import Select, and_, bindparam, literal, select
 
+from evodb.events import ISLAND, MIGRANT, MIGRANT_FROM
 from evodb.store import schema
 from evodb.store.reader import IDS, Reader
 from evodb.store.schema import attempts, births, messages, of_run
@@ -49,7 +50,20 @@ def _lines() -> Select[Any]:
     return select(known.c.id, known.c.generation, known.c.parent_id).order_by(known.c.id)
 
 
-_LINES = _lines()
+def _migrations() -> Select[Any]:
+    migrant, origin, destination = (schema.birth_annotations.alias() for _ in range(3))
+    statement = select(births.c.generation, migrant.c.value, origin.c.value, destination.c.value)
+    for noted, name in ((migrant, MIGRANT), (origin, MIGRANT_FROM), (destination, ISLAND)):
+        statement = statement.where(
+            noted.c.run_id == births.c.run_id,
+            noted.c.individual_id == births.c.id,
+            noted.c.name == name,
+        )
+    closed = births.c.generation <= bindparam("last")
+    return statement.where(of_run(births), closed).order_by(births.c.id)
+
+
+_LINES, _MIGRATIONS = _lines(), _migrations()
 
 
 def first_parent_lines(reader: Reader, ids: Sequence[int], depth: int = 2**31 - 1) -> Rows:
@@ -72,6 +86,14 @@ def operation_rows(reader: Reader, ids: Sequence[int], with_data: bool) -> Rows:
 def annotation_rows(reader: Reader, ids: Sequence[int]) -> Rows:
     stored = reader.database.has(schema.birth_annotations)
     return reader.rows_of(_ANNOTATIONS, ids if stored else [])
+
+
+def migration_rows(reader: Reader) -> list[Any]:
+    """The generation, the migrant, and the islands that it left and reached, for a whole run."""
+    if not any(rules.has_islands for rules in reader.all_rules):
+        return []
+    rows = reader.rows(_MIGRATIONS, last=reader.record.generation)
+    return [row for row in rows if reader.rules(row.generation).has_islands]
 
 
 def attempt_rows(reader: Reader, ids: Sequence[int]) -> Rows:

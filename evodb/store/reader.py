@@ -18,7 +18,7 @@ from evodb.events import Effect, Round, Step
 from evodb.genomes.base import Genome
 from evodb.gep.primitives import Primitive
 from evodb.operators.ranking import Ranking
-from evodb.settings import Settings, parse_settings
+from evodb.settings import Settings, parse_settings, split_named
 from evodb.state import State
 from evodb.store import schema
 from evodb.store.database import Database
@@ -69,6 +69,11 @@ class Rules:
     ranking: Ranking
     rescore: bool  # whether a new fitness begins here, so that older scores no longer count
     recipe: Columns | None  # of the table, if the problem is one
+
+    @cached_property
+    def has_islands(self) -> bool:
+        name, _ = split_named(self.ranking.settings.evolution.strategy)
+        return name == "islands"
 
 
 class Reader:
