@@ -10,13 +10,14 @@ import click
 
 os.environ["OPENBLAS_NUM_THREADS"] = "1"  # before NumPy loads; every side gets the same cores
 
-from . import formulas, scale, search, speed
+from . import formulas, objectives, scale, search, speed
 
 PLAIN: dict[str, Callable[[], None]] = {
     "regression": speed.regression,
     "vectors": speed.vectors,
     "pool": speed.pool,
     "objectives": search.objectives,
+    "many": objectives.many,
     "rastrigin": search.continuous,
     "ferreira": search.ferreira,
     "start": scale.start,
