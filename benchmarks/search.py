@@ -16,7 +16,7 @@ from pymoo.problems import get_problem
 import evodb
 from evodb.config import keywords
 from evodb.engine import lifecycle
-from evodb.store.database import connect
+from evodb.store.connecting import connect
 
 from .harness import cores, on_own_cores, scratch, table
 from .workloads import rastrigin, tour_length
