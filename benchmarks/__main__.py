@@ -10,7 +10,7 @@ import click
 
 os.environ["OPENBLAS_NUM_THREADS"] = "1"  # before NumPy loads; every side gets the same cores
 
-from . import formulas, objectives, scale, search, speed
+from . import formulas, islands, objectives, scale, search, speed
 
 PLAIN: dict[str, Callable[[], None]] = {
     "regression": speed.regression,
@@ -18,6 +18,7 @@ PLAIN: dict[str, Callable[[], None]] = {
     "pool": speed.pool,
     "objectives": search.objectives,
     "many": objectives.many,
+    "islands": islands.deceptive,
     "rastrigin": search.continuous,
     "ferreira": search.ferreira,
     "start": scale.start,
