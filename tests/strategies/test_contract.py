@@ -18,6 +18,7 @@ from tests.support.small_runs import sql
 from tests.support.tracker import Tracker
 
 GENOME = evodb.Reals(4, -3, 3)
+CENTRES = np.ones(4)  # of the bowl, or of one for each objective
 
 
 class Climber(evodb.Strategy):
@@ -52,17 +53,24 @@ in_each_store = pytest.mark.parametrize(
 
 
 @pytest.fixture(params=NAMES)
-def strategy(request):
+def strategy(request, monkeypatch):
     """The keywords that choose it."""
+    if request.param == "nsga3":
+        monkeypatch.setitem(globals(), "CENTRES", 1 + 0.1 * np.eye(3, 4, k=1))
     return {"strategy": Climber if request.param == "own" else request.param}
 
 
 def bowl(x):
-    return ((x - 1) ** 2).sum()
+    return ((x - CENTRES) ** 2).sum(axis=-1)
+
+
+def directions(direction):
+    return direction if CENTRES.ndim == 1 else [direction] * len(CENTRES)
 
 
 def evolve(strategy, score=bowl, db=None, **settings):
-    usual = {"direction": "minimize", "population": 12, "generations": 16, "seed": 1, "db": db}
+    usual = {"population": 12, "generations": 16, "seed": 1, "db": db}
+    usual["direction"] = directions("minimize")
     return evodb.evolve(score, GENOME, **strategy, **usual | settings)
 
 
@@ -81,8 +89,8 @@ def test_it_improves_in_either_direction_and_replays(strategy):
         def score(x, sign=sign):
             return sign * bowl(x)
 
-        run = evolve(strategy, score, direction=direction, generations=40)
-        assert sign * run.best.fitness < 0.1 < sign * run.history()[0]["best_fitness"]
+        run = evolve(strategy, score, direction=directions(direction), generations=40)
+        assert sign * run.best_fitness < 0.1 < sign * run.history()[0]["best_fitness"]
         assert run.replay(recompute=True, score=score, **strategy).rescored == run.individuals
 
 
@@ -134,11 +142,13 @@ def test_a_fork_with_no_change_goes_on_as_its_source_did(strategy, db):
 
 @pytest.mark.parametrize("population", [5, 30])
 def test_a_fork_may_change_the_strategy_the_population_and_the_fitness(strategy, population):
-    evolve({"strategy": "differential"})
+    if strategy["strategy"] == "islands":
+        population = max(population, 16)  # two elites and two children on each island
+    evolve({"strategy": "differential" if CENTRES.ndim == 1 else "genetic"})
     evodb.fork(bowl, at=3, strategy="genetic", elites=2)
     changed = {"population": population, "generations": 12, **strategy}
     fork = evodb.fork(lambda x: bowl(x) + 1, at=6, **changed)
-    assert len(fork.population()) == population and fork.best.fitness >= 1
+    assert len(fork.population()) == population and fork.best_fitness >= 1
     fork.replay()
 
 
@@ -164,7 +174,7 @@ def test_it_bears_failures_constraints_noise_repair_and_seeds(strategy):
 
     code = {"repair": lambda x: np.append(0, x[1:])}
     run = evolve(strategy, score, rescore=True, start=[[0, -3, 0, 0]], generations=30, **code)
-    assert (run.best.violation, run.best.genome[0]) == (0, 0) and run.best.fitness < 3
+    assert (run.best.violation, run.best.genome[0]) == (0, 0) and run.best_fitness < 3
     run.replay(recompute=True, score=score, **code, **strategy)
 
 
