@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from enum import IntEnum
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -116,7 +116,7 @@ class Operations:
     @classmethod
     def joined(cls, parts: Sequence["Operations"]) -> "Operations":
         """One operator's operations on successive parts of a brood."""
-        arrays = {
+        arrays: dict[str, Any] = {
             name: np.concatenate([getattr(part, name) for part in parts])
             for name in ("sites", "loci", "values", "sources", "masks")
         }

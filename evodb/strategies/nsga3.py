@@ -15,8 +15,8 @@ from evodb.strategies.generation import Generation
 from evodb.strategies.genetic import Genetic
 from evodb.strategies.survival import Survival, not_culled
 
-_USUAL_POPULATION, _FEWEST, _MOST = 210, 8, 500
-_BREADTH = 1.5  # members for each square root of the budget
+_MANY = 4  # objectives, from which on a front needs more points
+_FEWEST, _MOST = 8, 500  # members, by default
 
 
 class Nsga3(Genetic):
@@ -32,9 +32,11 @@ class Nsga3(Genetic):
     @classmethod
     def default_population(cls, settings: Settings, genome: Genome) -> int:
         """A larger budget buys both a finer front and more generations."""
+        many = len(settings.problem.directions) >= _MANY
         if (budget := settings.stop.evaluations) is None:
-            return _USUAL_POPULATION
-        return min(max(round(_BREADTH * math.sqrt(budget)), _FEWEST), _MOST)
+            return 210 if many else 100
+        breadth = 1.5 if many else 1.0
+        return min(max(round(breadth * math.sqrt(budget)), _FEWEST), _MOST)
 
     def _costs(self, generation: Generation) -> Floats:
         from evodb.operators import niching  # moocore is slow to import

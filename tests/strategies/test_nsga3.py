@@ -132,6 +132,12 @@ def test_the_population_suits_the_budget(budget, population):
     assert run.individuals == population
 
 
+@pytest.mark.parametrize(("budget", "population"), [(None, 100), (400, 20)])
+def test_few_objectives_get_a_smaller_population(budget, population):
+    three = {"direction": ["minimize"] * 3, "population": None, "generations": 0}
+    assert evolve(lambda x: sphere(x, 3), evaluations=budget, **three).individuals == population
+
+
 @pytest.mark.parametrize(
     ("settings", "message"),
     [
