@@ -117,7 +117,7 @@ def _settings(tree: Tree, rates: Tree, genome: Genome, request: Request) -> Sett
     tree = defaults.filled(tree, defaults.for_search(parse_settings(tree), request.tuned))
     if tree["evolution"].get("strategy") == AUTO:
         tree = auto.resolved(tree, genome, request)
-    tree = defaults.filled(tree, _population(parse_settings(tree), genome))
+    tree = defaults.filled(tree, _strategy_defaults(parse_settings(tree), genome))
     settings = parse_settings(overridden(tree, rates | {"genome": genome.stored_form()}))
     if uses_operators(settings.evolution.strategy):
         return settings
@@ -127,10 +127,12 @@ def _settings(tree: Tree, rates: Tree, genome: Genome, request: Request) -> Sett
     return parse_settings(overridden(tree, bare))
 
 
-def _population(settings: Settings, genome: Genome) -> Tree:
+def _strategy_defaults(settings: Settings, genome: Genome) -> Tree:
     if is_own(named := settings.evolution.strategy):
         return {}
-    return {"evolution.population": _built_in(named).default_population(settings, genome)}
+    kind = _built_in(named)
+    population = kind.default_population(settings, genome)
+    return {"evolution.population": population, **kind.default_settings}
 
 
 def _check(settings: Settings, genome: Genome) -> None:

@@ -91,8 +91,6 @@ def for_search(settings: Settings, tuned: bool) -> Tree:
     if len(settings.problem.directions) > 1:  # NSGA-II
         defaults["evolution.survivors"] = "plus"
         defaults["evolution.selection"] = {"name": "tournament", "size": 2}
-    if split_named(settings.evolution.strategy)[0] == "nsga3":
-        defaults["evolution.elites"] = 0  # an elite is the most isolated, and often an outlier
     stop = settings.stop
     others = ("target_fitness", "stall", "diversity", "stop_when")
     if all(getattr(stop, rule) is None for rule in (*BUDGETS, *others)):

@@ -109,6 +109,7 @@ class BuiltIn(Strategy):
 
     name: ClassVar[str]
     uses_operators: ClassVar[bool] = False  # and selection, elites and the like
+    default_settings: ClassVar[Mapping[str, object]] = {}  # by dotted key, where they are unusual
 
     def __init_subclass__(cls) -> None:
         STRATEGIES[cls.name] = cls

@@ -1,6 +1,8 @@
 """The genetic algorithm for many objectives, among which hardly any point dominates another."""
 
 import math
+from collections.abc import Mapping
+from typing import ClassVar
 
 import numpy as np
 
@@ -21,6 +23,8 @@ _FEWEST, _MOST = 8, 500  # members, by default
 
 class Nsga3(Genetic):
     name = "nsga3"
+    # An elite would be the most isolated member, which is often an outlier.
+    default_settings: ClassVar[Mapping[str, object]] = {"evolution.elites": 0}
 
     def __init__(self, ingredients: Ingredients) -> None:
         settings = ingredients.settings

@@ -129,7 +129,7 @@ def test_it_finds_the_whole_front_of_a_discrete_problem():
 @pytest.mark.parametrize(("budget", "population"), [(None, 210), (20, 8), (400, 30), (10**9, 500)])
 def test_the_population_suits_the_budget(budget, population):
     run = evolve(population=None, evaluations=budget, generations=0)
-    assert run.individuals == population
+    assert (run.individuals, run.settings["evolution"]["elites"]) == (population, 0)
 
 
 @pytest.mark.parametrize(("budget", "population"), [(None, 100), (400, 20)])
