@@ -4,6 +4,7 @@ import io
 from collections.abc import Callable
 from dataclasses import dataclass, field, fields
 from operator import attrgetter
+from typing import Any
 
 import numpy as np
 from xxhash import xxh3_64_hexdigest
@@ -11,7 +12,7 @@ from xxhash import xxh3_64_hexdigest
 from evodb.arrays import NO_INTS, Array, Floats, Ints
 from evodb.errors import DamageError
 
-Memory = dict[str, Array]
+Memory = dict[str, Any]  # arrays, or numbers on their way to becoming arrays
 
 
 @dataclass(slots=True)

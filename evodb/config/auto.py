@@ -43,6 +43,8 @@ def undone(tree: Tree) -> Tree:
 
 def _choice(settings: Settings, genome: Genome, has_population: bool) -> Choice:
     objectives, budget = len(settings.problem.directions), dear_budget(settings)
+    if objectives > 3 or (objectives == 3 and genome.kind == "reals"):
+        return Choice("nsga3")
     if objectives > 1 or genome.has_silent_loci or not _is_numeric(genome):
         return Choice("genetic")
     stop, evolution = settings.stop, settings.evolution

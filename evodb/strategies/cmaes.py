@@ -8,7 +8,7 @@ import numpy as np
 from msgspec import Meta, Struct
 from numpy.random import Generator
 
-from evodb.arrays import Array, Flags, Floats, Ints
+from evodb.arrays import NO_INTS, Array, Flags, Floats, Ints
 from evodb.errors import require
 from evodb.events import VIOLATION
 from evodb.genomes.base import Genome
@@ -63,7 +63,7 @@ class Cmaes(BuiltIn):
         self.settings, self.cube = settings, UnitCube(genome)
         self.free = (self.cube.low < self.cube.high).nonzero()[0]
         require(len(self.free), f"{needs} a gene that can vary")
-        self._latest: tuple[Generation, tuple[Tally, Phase]] | None = None
+        self._latest: tuple[Children, tuple[Tally, Phase | None]] | None = None
 
     @classmethod
     def default_population(cls, settings: Settings, genome: Genome) -> int:
@@ -87,7 +87,7 @@ class Cmaes(BuiltIn):
         return tally.memory("tally")
 
     def propose(self, generation: Generation, rng: Generator) -> BroodBuilder:
-        tally, phase = self._present(generation)
+        tally, phase = self._recalled(generation)
         proposal = phase.propose(self._count(generation, tally), rng)
         points = np.zeros((len(proposal.points), generation.genome.length))
         points[:, self.free] = proposal.points
@@ -100,30 +100,46 @@ class Cmaes(BuiltIn):
         )
 
     def rescored(self, generation: Generation) -> Ints:
-        """The members that stay."""
-        rows = generation.ids.searchsorted(self._present(generation)[1].future_parents())
-        return np.array(sorted({generation.ranking.best(generation.scores), *rows.tolist()}))
+        return np.array([generation.ranking.best(generation.scores)])
 
     def survivors(self, generation: Generation, children: Children) -> Flags:
-        elders, staying = len(generation.ids), self.rescored(generation)
-        stay = np.arange(len(children.all_scores)) >= elders
-        stay[staying] = True
+        tally, phase = self._learnt(generation, children)
+        ids = np.concatenate((generation.ids, children.ids))
+        costs = np.concatenate((children.member_costs, children.costs))
+        # The places go to the best, to those who are to breed, to the children, and to the rest.
+        claims = np.where(ids >= children.ids[0], 1, 2)
+        claims[ids.searchsorted(phase.parents() if phase else NO_INTS)] = 0
+        if self.settings.evolution.rescore:  # no stale score may pass for the best
+            claims[self.rescored(generation)] = 0
+        else:
+            claims[costs.argmin()] = 0
+        places = max(self._count(generation, tally), len(children.ids))
+        stay: Flags = claims == 0
+        stay[np.lexsort((costs, claims))[:places]] = True
         return stay
 
     def observe(self, generation: Generation, children: Children) -> Memory:
-        tally, phase = self._recalled(generation)
+        tally, phase = self._learnt(generation, children)
+        return tally.memory("tally") | (phase.memory("phase") if phase else {"restart": True})
+
+    def _learnt(self, generation: Generation, children: Children) -> tuple[Tally, Phase | None]:
+        """The state after these children; no phase means a restart. It is worked out once."""
+        if self._latest and self._latest[0] is children:
+            return self._latest[1]
+        tally, present = self._recalled(generation)
         scores = children.all_scores[len(generation.ids) :]
         sample = self._sample(generation, children.ids, children.genomes, scores)
-        phase.observe(sample, learning_stream(generation.ranking.settings.seed, generation.number))
-        self._note(tally, phase, sample)
+        present.observe(
+            sample, learning_stream(generation.ranking.settings.seed, generation.number)
+        )
+        self._note(tally, present, sample)
         tally.best_loss = sample.losses[sample.violations == 0].min(initial=tally.best_loss)
-        if phase.finished:
-            members = self._members(generation)[self.rescored(generation)] + sample
-            if not (following := self._following(tally, phase, members)):
-                tally.phase = -1
-                return tally.memory("tally") | {"restart": np.array(True)}
-            phase, tally.phase = following, self.phases.index(type(following))
-        return tally.memory("tally") | phase.memory("phase")
+        phase: Phase | None = present
+        if present.finished:
+            phase = self._following(tally, present, self._members(generation) + sample)
+        tally.phase = self.phases.index(type(phase)) if phase else -1
+        self._latest = children, (tally, phase)
+        return tally, phase
 
     # `hybrid` changes the next three.
 
@@ -170,19 +186,15 @@ class Cmaes(BuiltIn):
         memory = generation.state.memory
         return Tally.recalled(memory, "tally") if memory else Tally()
 
-    def _present(self, generation: Generation) -> tuple[Tally, Phase]:
-        """As `_recalled`, but made once for each generation, and so not to be changed."""
-        if self._latest is None or self._latest[0] is not generation:
-            self._latest = generation, self._recalled(generation)
-        return self._latest[1]
-
     def _recalled(self, generation: Generation) -> tuple[Tally, Phase]:
         tally = self._tally(generation)
         if 0 <= tally.phase < len(self.phases):
-            return tally, self.phases[tally.phase].recalled(generation.state.memory, "phase")
-        phase = self._first(tally, generation, self._members(generation))
-        tally.phase = self.phases.index(type(phase))
-        return tally, phase
+            phase = self.phases[tally.phase].recalled(generation.state.memory, "phase")
+            # A fork to other parameters may expect members that its source did not keep.
+            members, parents = generation.state.population.ids, phase.parents()
+            if (members.take(members.searchsorted(parents), mode="clip") == parents).all():
+                return tally, phase
+        return tally, self._first(tally, generation, self._members(generation))
 
     def _members(self, generation: Generation) -> Sample:
         return self._sample(generation, generation.ids, generation.genomes, generation.scores)

@@ -42,8 +42,8 @@ class Axes(Phase):
         empty, counts = np.empty((dimensions, 0)), np.ones(dimensions, np.int64)
         return cls(base, base, empty, empty, counts, base.ids[:0])
 
-    def future_parents(self) -> list[int]:
-        return [int(self.base.ids[0]), int(self.merged.ids[0])]
+    def parents(self) -> Ints:
+        return np.concatenate((self.base.ids, self.merged.ids, self.gainers))
 
     def propose(self, count: int, rng: Generator) -> Proposal:
         if not self.positions.size:

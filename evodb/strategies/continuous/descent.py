@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 from numpy.random import Generator
 
-from evodb.arrays import NO_FLOATS, Flags, Floats
+from evodb.arrays import NO_FLOATS, Flags, Floats, Ints
 from evodb.strategies.continuous.phase import Phase, Proposal, Sample
 
 PROBE, QUASI_NEWTON = "probe", "quasi_newton"
@@ -44,9 +44,9 @@ class Descent(Phase):
         wanted = point + np.vstack((np.diag(ahead), np.diag(behind)))
         return cls(base, wanted, base[:0], NO_FLOATS, NO_FLOATS, NO_FLOATS, NO_FLOATS)
 
-    def future_parents(self) -> list[int]:
-        on_the_line = self.scored.ids.tolist() if len(self.lengths) else []
-        return [*self.base.ids.tolist(), *on_the_line]
+    def parents(self) -> Ints:
+        """Any point on the line may become the next base."""
+        return np.append(self.base.ids, self.scored.ids) if len(self.lengths) else self.base.ids
 
     def propose(self, count: int, rng: Generator) -> Proposal:
         step = QUASI_NEWTON if len(self.lengths) else PROBE

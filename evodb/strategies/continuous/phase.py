@@ -91,6 +91,6 @@ class Phase(Remembered):
         """The children may be fewer than were proposed, and repair may have moved them."""
         raise NotImplementedError
 
-    def future_parents(self) -> list[int]:
-        """The members, besides the coming children, that it may yet breed from."""
-        return []
+    def parents(self) -> Ints:
+        """The ids of those that it may yet breed from, who must stay members."""
+        raise NotImplementedError

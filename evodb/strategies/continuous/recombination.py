@@ -4,6 +4,7 @@ from dataclasses import dataclass
 
 from numpy.random import Generator
 
+from evodb.arrays import Ints
 from evodb.strategies.continuous.gaussian import weighted_mean
 from evodb.strategies.continuous.phase import Phase, Proposal, Sample
 
@@ -14,11 +15,14 @@ MEAN = "mean"
 class Recombination(Phase):
     """In many dimensions, the mean of a few random points is likely to beat the best of them."""
 
-    parents: Sample  # the best first
+    better: Sample  # the best first
     finished: bool = False
 
+    def parents(self) -> Ints:
+        return self.better.ids
+
     def propose(self, count: int, rng: Generator) -> Proposal:
-        return Proposal(weighted_mean(self.parents.points)[None], self.parents.ids, MEAN)
+        return Proposal(weighted_mean(self.better.points)[None], self.better.ids, MEAN)
 
     def observe(self, children: Sample, rng: Generator) -> None:
         self.finished = True

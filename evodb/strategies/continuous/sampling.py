@@ -28,7 +28,7 @@ class Sampling(Phase):
     children, the more such rehearsals there are."""
 
     gaussian: Gaussian
-    parents: Ints  # the members that weigh most in the mean, the heaviest first
+    heaviest: Ints  # the members that weigh most in the mean, in that order
     penalty: Penalty
     screening: bool
     recent: Sample  # what the model is fitted to
@@ -45,7 +45,7 @@ class Sampling(Phase):
     ) -> "Sampling":
         return cls(
             gaussian=gaussian,
-            parents=parents,
+            heaviest=parents,
             penalty=Penalty(),
             screening=screening and len(gaussian.mean) <= MAX_FULL,
             recent=members[np.isfinite(members.losses) & screening],
@@ -54,20 +54,19 @@ class Sampling(Phase):
             to_beat=to_beat,
         )
 
-    def future_parents(self) -> list[int]:
-        return [int(self.parents[0])]  # in case the children teach nothing
+    def parents(self) -> Ints:
+        return self.heaviest
 
     def propose(self, count: int, rng: Generator) -> Proposal:
         points = self.gaussian.draw(rng, count, orthogonal=self.screening and count <= _SMALL_BROOD)
         step = SCREENED if self.rehearsals else CMAES
         if count > _SMALL_BROOD:
-            return Proposal(points, self.parents[:2], step)
-        return Proposal(points, self.parents, step, {"spread": self.gaussian.deviations.mean()})
+            return Proposal(points, self.heaviest[:2], step)
+        return Proposal(points, self.heaviest, step, {"spread": self.gaussian.deviations.mean()})
 
     def observe(self, children: Sample, rng: Generator) -> None:
         scored, self.rehearsals = np.isfinite(children.losses), 0
         if len(children) < 2 or not scored.any():
-            self.parents = self.parents[:1]
             return
         self.penalty.adapt(children[scored])
         if (
@@ -76,7 +75,7 @@ class Sampling(Phase):
             self.medians = NO_FLOATS
         losses = self.penalty.losses(children)
         order = losses.argsort(kind="stable")
-        self.parents = children.ids[order[: min(len(order), _SMALL_BROOD) // 2]]
+        self.heaviest = children.ids[order[: min(len(order), _SMALL_BROOD) // 2]]
         self.gaussian.update(children.points[order])
         if self.screening and len(children) <= _SMALL_BROOD:
             self._screen(children[scored], len(children), rng)
