@@ -125,6 +125,21 @@ class Operations:
             whole.offsets = starts(np.concatenate([np.diff(part.offsets) for part in parts]))
         return whole
 
+    def where(self, kept: Flags) -> "Operations":
+        """The operations whose flag is set."""
+        if np.count_nonzero(kept) == len(kept):
+            return self
+        some = Operations(self.effect, self.sites[kept], step=self.step)
+        if len(self.masks):
+            some.masks = self.masks[kept]
+        if len(self.offsets):
+            counts = self.offsets[1:] - self.offsets[:-1]
+            some.offsets, entries = starts(counts[kept]), kept.repeat(counts)
+            some.loci, some.values = self.loci[entries], self.values[entries]
+            if len(self.sources):
+                some.sources = self.sources[entries]
+        return some
+
 
 @dataclass(slots=True)
 class Brood:

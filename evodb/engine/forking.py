@@ -127,6 +127,8 @@ class _Learner:
                 return
         state = builder.state.copy()
         state.memory = self.memory
-        generation = Generation(experiment.genome, rules.ranking, state, steps={})
+        acted = (self.source.steps[each.step] for each in builder.brood.operations)
+        steps = {step.operator: step for step in acted if step.operator not in (NOVELTY, REPAIR)}
+        generation = Generation(experiment.genome, rules.ranking, state, steps)
         children = Children(generation, builder.brood, replayed.latest)
         self.memory = observed(experiment.strategy, generation, children)

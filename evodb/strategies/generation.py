@@ -8,7 +8,7 @@ from numpy.typing import ArrayLike
 
 from evodb.arrays import Array, Flags, Floats, Ints, first_true
 from evodb.errors import EvodbError, require, unknown
-from evodb.events import FITNESS, VIOLATION, Brood, Step
+from evodb.events import FITNESS, ROW, VIOLATION, Brood, Step
 from evodb.floats import as_floats
 from evodb.genomes.base import Genome
 from evodb.operators.ranking import Ranking
@@ -158,6 +158,13 @@ class Children:
     def parent_rows(self) -> Ints:
         """Where each child's main parent is among the members."""
         return self._generation.ids.searchsorted(self._brood.parent_ids[: len(self._brood.genomes)])
+
+    @property
+    def changed_rows(self) -> dict[str, Ints]:
+        """For each of the strategy's steps that acted, in their order, the children it acted on."""
+        names = {step.number: name for name, step in self._generation.steps.items()}
+        acted = (each for each in self._brood.operations if each.step in names)
+        return {names[each.step]: each.sites[:, ROW] for each in acted}
 
     @property
     def annotations(self) -> dict[str, Floats]:
