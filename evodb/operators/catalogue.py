@@ -5,14 +5,22 @@ from typing import Any
 
 from evodb.errors import EvodbError, unknown
 from evodb.genomes.base import Genome
-from evodb.operators import grafting, mutation, ordering, rearrangement, recombination
+from evodb.operators import borrowing, grafting, mutation, ordering, rearrangement, recombination
 from evodb.operators.base import OPERATORS, Variation
 from evodb.operators.custom import Custom, CustomBlend
 from evodb.operators.protocol import Operator
 from evodb.settings import parse
 
 # Importing these modules is what lists their operators in OPERATORS.
-__all__ = ["OPERATORS", "grafting", "mutation", "ordering", "rearrangement", "recombination"]
+__all__ = [
+    "OPERATORS",
+    "borrowing",
+    "grafting",
+    "mutation",
+    "ordering",
+    "rearrangement",
+    "recombination",
+]
 
 
 def parse_operators(

@@ -6,9 +6,10 @@ import numpy as np
 from numpy.random import Generator
 
 from evodb.arrays import Array, Floats, Ints
-from evodb.events import Effect, Operations
+from evodb.events import ROW, Effect, Operations
 from evodb.genomes.base import Genome, Region
 from evodb.jit import kernel
+from evodb.operators import draws
 from evodb.operators.base import Variation, written
 from evodb.operators.regions import Regional
 from evodb.operators.scale import NUMERIC, shifted, to_unit
@@ -88,3 +89,36 @@ class Gaussian(NumericMutation):
 
     def shifts(self, rng: Generator, genome: Genome, loci: Ints, values: Array) -> Floats:
         return rng.normal(0, self.sigma, len(loci))
+
+
+class BitExchange(Variation):
+    """Clear a one and set a zero, which keeps the number of ones. The rate is that of a copy."""
+
+    name = "bit_exchange"
+    effect = Effect.WRITE
+    kinds = ("bits",)
+
+    def draw(self, rng: Generator, genome: Genome, genomes: Array) -> Operations:
+        rows, loci = _one_and_zero(draws.seed(rng), genomes, self.chosen(rng, genomes))
+        old = genomes[rows, loci]
+        return written(rows, loci, old, old ^ 1)
+
+
+@kernel
+def _one_and_zero(seed: int, genomes: Array, sites: Ints) -> tuple[Ints, Ints]:
+    """Rows and loci of a random one and a random zero, in each copy that has both."""
+    rows, loci = np.empty(2 * len(sites), np.int64), np.empty(2 * len(sites), np.int64)
+    length, used = genomes.shape[1], 0
+    ones, zeros = np.empty(length, np.int64), np.empty(length, np.int64)
+    for k in range(len(sites)):
+        row, count = sites[k, ROW], 0
+        for locus in range(length):
+            ones[np.uint64(count)] = zeros[np.uint64(locus - count)] = locus
+            count += genomes[row, locus]
+        if 0 < count < length:
+            one = ones[int(draws.uniform(seed, 2 * k) * count)]
+            zero = zeros[int(draws.uniform(seed, 2 * k + 1) * (length - count))]
+            rows[used] = rows[used + 1] = row
+            loci[used], loci[used + 1] = min(one, zero), max(one, zero)
+            used += 2
+    return rows[:used], loci[:used]
