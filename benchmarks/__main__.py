@@ -11,6 +11,7 @@ import click
 os.environ["OPENBLAS_NUM_THREADS"] = "1"  # before NumPy loads; every side gets the same cores
 
 from . import formulas, islands, objectives, scale, search, speed
+from . import anytime, formulas, scale, search, speed
 
 PLAIN: dict[str, Callable[[], None]] = {
     "regression": speed.regression,
@@ -20,6 +21,7 @@ PLAIN: dict[str, Callable[[], None]] = {
     "many": objectives.many,
     "islands": islands.deceptive,
     "rastrigin": search.continuous,
+    "anytime": anytime.budgets,
     "ferreira": search.ferreira,
     "start": scale.start,
     "interfaces": scale.interfaces,

@@ -2,6 +2,7 @@
 
 import time
 from collections.abc import Callable, Iterator
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -57,7 +58,10 @@ def combinatorial(data: Path) -> None:
         problems = [(tour, data / "tsp" / f"{name}.tsp", best) for name, best in TOURS.items()]
         problems += [(knapsack, data / "knapsack" / name, best) for name, best in KNAPSACKS.items()]
         for solve, path, optimum in problems:
-            found = np.array(on_own_cores(solve, [(path, seed) for seed in SEEDS]))
+            found, textbook = (
+                np.array(on_own_cores(partial(solve, **settings), [(path, seed) for seed in SEEDS]))
+                for settings in ({}, {"strategy": "genetic"})
+            )
             gaps = np.abs(found / optimum - 1)
             yield (
                 path.stem,
@@ -65,11 +69,11 @@ def combinatorial(data: Path) -> None:
                 int(np.median(found)),
                 f"{np.median(gaps):.1%}",
                 f"{gaps.max():.1%}",
+                f"{np.median(np.abs(textbook / optimum - 1)):.1%}",
             )
 
-    table(
-        "Tours and knapsacks in 10 s", ("problem", "optimum", "median", "off by", "worst"), rows()
-    )
+    names = ("problem", "optimum", "median", "off by", "worst", "`genetic` is off by")
+    table("Tours and knapsacks in 10 s", names, rows())
 
 
 def continuous() -> None:
