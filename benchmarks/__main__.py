@@ -10,8 +10,7 @@ import click
 
 os.environ["OPENBLAS_NUM_THREADS"] = "1"  # before NumPy loads; every side gets the same cores
 
-from . import formulas, islands, objectives, scale, search, speed
-from . import anytime, formulas, scale, search, speed
+from . import anytime, formulas, islands, objectives, scale, search, speed
 
 PLAIN: dict[str, Callable[[], None]] = {
     "regression": speed.regression,

@@ -50,6 +50,7 @@ def evolve(work: Vectors, db: Any) -> evodb.Run:
         population=work.population,
         generations=work.generations,
         batch=work.batch,
+        strategy="genetic",
         survivors="steady_state" if work.steady else None,
         seed=1,
         db=db,

@@ -20,7 +20,7 @@ from evodb.audit.mutations import Mutation, Waker
 from evodb.errors import EvodbError
 from evodb.genomes.base import Genome
 from evodb.gep.primitives import Primitive
-from evodb.settings import Direction, Tree
+from evodb.settings import Direction, Tree, split_named
 from evodb.store import lookups, summaries
 from evodb.store.connecting import located
 from evodb.store.reader import OnProgress, Reader
@@ -98,6 +98,11 @@ class Run:
     @property
     def directions(self) -> list[Direction]:
         return self.reader.settings.problem.directions
+
+    @property
+    def strategy(self) -> str:
+        """The name of the search, which `auto` may have chosen."""
+        return split_named(self.reader.settings.evolution.strategy)[0]
 
     def columns(self, generation: int | None = None) -> Columns | None:
         """How the table became inputs, if the run fitted one."""
@@ -322,6 +327,7 @@ class Run:
             "status": self.status,
             "reason": self.reason,
             "seed": self.seed,
+            "strategy": self.strategy,
             "generations": self.generations,
             "individuals": self.individuals,
             "failures": self.failures,

@@ -1,5 +1,6 @@
 """`strategy = "auto"`: chooses by genome, objectives and budget, and never by the clock."""
 
+import math
 from dataclasses import dataclass
 
 from evodb.config.defaults import GENETIC_KEYS
@@ -42,27 +43,28 @@ def undone(tree: Tree) -> Tree:
 
 
 def _choice(settings: Settings, genome: Genome, has_population: bool) -> Choice:
-    objectives, budget = len(settings.problem.directions), dear_budget(settings)
+    objectives, budget = len(settings.problem.directions), settings.stop.evaluations
     if objectives > 3 or (objectives == 3 and genome.kind == "reals"):
         return Choice("nsga3")
-    if objectives > 1 or genome.has_silent_loci or not _is_numeric(genome):
-        return Choice("genetic")
-    stop, evolution = settings.stop, settings.evolution
-    if stop.diversity is not None:  # the other phases of `hybrid` keep their children close
-        return Choice({"name": "cmaes", "growth": 1.0}, 100 if budget is None else None)
+    if objectives > 1 or genome.kind == "gep":
+        return Choice("genetic", min(max(round(math.sqrt(budget)), 10), 100) if budget else None)
     # Where users count in generations, or score a batch at a time, each generation is as large.
-    outside = not (settings.problem.function or settings.problem.command)
-    steady = has_population or outside or stop.generations is not None or evolution.restart_after
+    told = not (settings.problem.function or settings.problem.command)
+    counted = settings.stop.generations is not None or settings.evolution.restart_after > 0
+    steady = has_population or told or counted
+    if not _is_numeric(genome):
+        return Choice("adaptive")
+    return _for_numbers(settings, genome, steady)
+
+
+def _for_numbers(settings: Settings, genome: Genome, steady: bool) -> Choice:
+    stop, is_dear = settings.stop, dear_budget(settings) is not None
+    shared = {"growth": 1.0 if steady else 2.0, "screening": is_dear}
+    if stop.diversity is not None:  # the other phases of `hybrid` keep their children close
+        return Choice({"name": "cmaes", **shared}, None if is_dear else 100)
     has_room = stop.evaluations is None or stop.evaluations >= 6 * genome.length
-    return Choice(
-        {
-            "name": "hybrid",
-            "growth": 1.0 if steady else 2.0,
-            "screening": budget is not None,
-            "descent": bool(has_room and not steady),
-            "descent_share": 0.0 if budget is None else 0.3,
-        }
-    )
+    descents = {"descent": has_room and not steady, "descent_share": 0.3 if is_dear else 0.0}
+    return Choice({"name": "hybrid", **shared, **descents})
 
 
 def _is_numeric(genome: Genome) -> bool:

@@ -112,8 +112,9 @@ class Driver:
     def _warn_of_idle_workers(self) -> None:
         children, workers = self.experiment.strategy.step_size, self.evaluation.workers
         if children and children < workers and self.experiment.problem.scores_in_processes:
-            notice = "Each step has %d children, so %d workers stay idle; see evolution.children."
-            logging.getLogger("evodb").warning(notice, children, workers - children)
+            key = "children" if self.experiment.settings.operators else "population"
+            notice = "Each step has %d children, so %d workers stay idle; see evolution.%s."
+            logging.getLogger("evodb").warning(notice, children, workers - children, key)
 
     @contextmanager
     def running(self) -> Iterator[None]:

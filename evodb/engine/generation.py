@@ -100,7 +100,8 @@ class OpenGeneration:
             return False
         count, decisions = len(self.failed), self.decisions
         # A few children may well all fail by chance, so it is a streak of failures that counts.
-        few = decisions.breeding.strategy.step_size and count < _FEW
+        steps = decisions.breeding.strategy.step_size or "population" in decisions.evolution.chosen
+        few = steps and count < _FEW
         if self.task.generation == 0:
             may_redraw = decisions.state.draws < decisions.evolution.redraws and not out_of_calls
             unlucky = few and may_redraw and decisions.state.evaluations + count < _STREAK
