@@ -10,7 +10,7 @@ import click
 
 os.environ["OPENBLAS_NUM_THREADS"] = "1"  # before NumPy loads; every side gets the same cores
 
-from . import anytime, formulas, islands, objectives, scale, search, speed
+from . import anytime, formulas, islands, mixed, objectives, scale, search, speed
 
 PLAIN: dict[str, Callable[[], None]] = {
     "regression": speed.regression,
@@ -21,6 +21,10 @@ PLAIN: dict[str, Callable[[], None]] = {
     "islands": islands.deceptive,
     "rastrigin": search.continuous,
     "anytime": anytime.budgets,
+    "mixed": mixed.mixed,
+    "mixed-budgets": mixed.budgets,
+    "mixed-choosing": mixed.choosing,
+    "mixed-objectives": mixed.few_objectives,
     "ferreira": search.ferreira,
     "start": scale.start,
     "interfaces": scale.interfaces,

@@ -148,7 +148,10 @@ def test_a_fork_may_change_the_strategy_the_population_and_the_fitness(strategy,
     evodb.fork(bowl, at=3, strategy="genetic", elites=2)
     changed = {"population": population, "generations": 12, **strategy}
     fork = evodb.fork(lambda x: bowl(x) + 1, at=6, **changed)
-    assert len(fork.population()) == population and fork.best_fitness >= 1
+    members = fork.population()
+    if strategy["strategy"] == "surrogate":  # which keeps its elders, for its model to learn from
+        members = [each for each in members if each.generation == 12]
+    assert len(members) == population and fork.best_fitness >= 1
     fork.replay()
 
 

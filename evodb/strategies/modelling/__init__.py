@@ -1,0 +1,1 @@
+"""The models and the candidates of the strategy `surrogate`."""
