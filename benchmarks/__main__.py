@@ -10,7 +10,7 @@ import click
 
 os.environ["OPENBLAS_NUM_THREADS"] = "1"  # before NumPy loads; every side gets the same cores
 
-from . import anytime, formulas, islands, mixed, objectives, scale, search, speed
+from . import anytime, bbob, formulas, islands, mixed, objectives, scale, search, speed
 
 PLAIN: dict[str, Callable[[], None]] = {
     "regression": speed.regression,
@@ -19,10 +19,12 @@ PLAIN: dict[str, Callable[[], None]] = {
     "objectives": search.objectives,
     "many": objectives.many,
     "islands": islands.deceptive,
+    "bbob": bbob.ten_dimensions,
+    "bbob-dimensions": bbob.other_dimensions,
+    "bbob-noise": bbob.noisy,
     "rastrigin": search.continuous,
     "anytime": anytime.budgets,
     "mixed": mixed.mixed,
-    "mixed-budgets": mixed.budgets,
     "mixed-choosing": mixed.choosing,
     "mixed-objectives": mixed.few_objectives,
     "ferreira": search.ferreira,

@@ -1,4 +1,4 @@
-"""Dear evaluations on named genes: the strategy `surrogate` beside Optuna and random search."""
+"""Dear evaluations on named genes: evodb beside Optuna and random search."""
 
 import math
 import time
@@ -53,7 +53,7 @@ class Judge:
         return {"fitness": seen, "constraints": constraints}
 
 
-def by_evodb(judge: Judge, seed: int, budget: int, strategy: str = "surrogate") -> None:
+def by_evodb(judge: Judge, seed: int, budget: int, strategy: str = "auto") -> None:
     settings = {"strategy": strategy, "evaluations": budget, "seed": seed, "distinct": True}
     with scratch() as db:
         genome = evodb.Mixed(judge.problem.genes)
@@ -106,30 +106,8 @@ def mixed() -> None:
         wins = np.mean(np.sign(theirs[:, None] - ours) + 1) / 2
         return name, np.median(ours), np.median(theirs), np.median(chance), f"{wins:.0%}"
 
-    names = ("problem", "surrogate", "Optuna", "random search", "pairs of seeds won")
+    names = ("problem", "evodb", "Optuna", "random search", "pairs of seeds won")
     table("The loss after 100 evaluations", names, map(row, PROBLEMS))
-
-
-def budgets() -> None:
-    """Up to which budget the model pays."""
-    budgets = np.array([100, 300, 1000, 2000])
-
-    def medians(strategy: str) -> Floats:
-        search = partial(by_evodb, strategy=strategy)
-        found = [results(search, name, range(3), budgets[-1]) for name in SYNTHETIC]
-        return np.median(np.array(found)[:, :, budgets - 1], axis=1)
-
-    def row(rival: str) -> tuple[Any, ...]:
-        theirs = medians(rival)
-        differ = ~np.isclose(ours, theirs, rtol=0.01, atol=1e-6)
-        wins, losses = (
-            (differ & (ours < theirs)).sum(axis=0),
-            (differ & (ours > theirs)).sum(axis=0),
-        )
-        return rival, *map("{} : {}".format, wins, losses)
-
-    ours, names = medians("surrogate"), ("against", *map("{:,}".format, budgets))
-    table("Problems won and lost, by evaluations", names, map(row, ("genetic", "differential")))
 
 
 def milliseconds(search: Callable[..., None], trials: int) -> float:
@@ -141,16 +119,18 @@ def milliseconds(search: Callable[..., None], trials: int) -> float:
 
 
 def choosing() -> None:
+    searches = (by_evodb, partial(by_evodb, strategy="surrogate"), by_optuna)
+
     def row(trials: int) -> tuple[Any, ...]:
-        return trials, milliseconds(by_evodb, trials), milliseconds(by_optuna, trials)
+        return trials, *(milliseconds(search, trials) for search in searches)
 
     with cores(1):
-        names = ("trials", "surrogate", "Optuna")
+        names = ("trials", "evodb", "`surrogate` throughout", "Optuna")
         table("CPU milliseconds for one more trial", names, map(row, (30, 100, 1000, 3000)))
 
 
 def volumes(name: str, seed: int) -> list[float]:
-    """The hypervolume of all that was tried: by `surrogate`, by Optuna and by pymoo's NSGA-II."""
+    """The hypervolume of all that was tried: by evodb, by Optuna and by pymoo's NSGA-II."""
     problem, tried = get_problem(name, n_var=6), []
     directions, limits = (
         ["minimize"] * problem.n_obj,
@@ -169,7 +149,7 @@ def volumes(name: str, seed: int) -> list[float]:
 
     with scratch() as db:
         genome = evodb.Reals(problem.n_var, list(problem.xl), list(problem.xu))
-        settings = {"strategy": "surrogate", "evaluations": 100, "seed": seed, "db": db}
+        settings = {"evaluations": 100, "seed": seed, "db": db}
         evodb.evolve(problem.evaluate, genome, direction=directions, **settings)
     ours = volume()
     optuna.logging.set_verbosity(optuna.logging.ERROR)
@@ -185,5 +165,5 @@ def few_objectives() -> None:
         found = on_own_cores(volumes, [(name, seed) for seed in SEEDS])
         return name.upper(), *np.median(found, axis=0)
 
-    names = ("problem", "surrogate", "Optuna", "NSGA-II")
+    names = ("problem", "evodb", "Optuna", "NSGA-II")
     table("The hypervolume after 100 evaluations", names, map(row, REFERENCE_POINTS))

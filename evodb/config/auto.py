@@ -12,6 +12,7 @@ from evodb.strategies.base import dear_budget
 
 AUTO = "auto"
 
+_MODELLED_GENES = 100
 _FEW_VALUES = 10  # whole numbers with fewer to choose from are often mere labels
 
 
@@ -44,7 +45,11 @@ def undone(tree: Tree) -> Tree:
 
 def _choice(settings: Settings, genome: Genome, has_population: bool) -> Choice:
     objectives, budget = len(settings.problem.directions), settings.stop.evaluations
-    if objectives > 3 or (objectives == 3 and genome.kind == "reals"):
+    if objectives > 3:
+        return Choice("nsga3")
+    if budget and budget <= _most_for_surrogate(settings, genome):
+        return Choice("surrogate")
+    if objectives == 3 and genome.kind == "reals":
         return Choice("nsga3")
     if objectives > 1 or genome.kind == "gep":
         return Choice("genetic", min(max(round(math.sqrt(budget)), 10), 100) if budget else None)
@@ -53,8 +58,17 @@ def _choice(settings: Settings, genome: Genome, has_population: bool) -> Choice:
     counted = settings.stop.generations is not None or settings.evolution.restart_after > 0
     steady = has_population or told or counted
     if not _is_numeric(genome):
-        return Choice("adaptive")
+        return Choice({"name": "adaptive", "growth": 1.0 if steady else 2.0})
     return _for_numbers(settings, genome, steady)
+
+
+def _most_for_surrogate(settings: Settings, genome: Genome) -> int:
+    """Its model gains soonest and bears noise best, but other searches end closer."""
+    if genome.kind not in ("reals", "integers", "mixed") or genome.length > _MODELLED_GENES:
+        return 0
+    if len(settings.problem.directions) > 1 or not _is_numeric(genome):
+        return 1000
+    return min(20 * genome.length, 200) if genome.kind == "reals" else 200
 
 
 def _for_numbers(settings: Settings, genome: Genome, steady: bool) -> Choice:

@@ -3,13 +3,14 @@
 A run has two phases. In the *sprint*, the best of parents and children stay, and the very best
 breed most. When that stalls, new founders start *lines*: each member has one child, which can
 replace only its own parent. Lines are slower, but keep their variety, and so end better. Whenever
-they stall, twice as many start.
+they stall, more start.
 """
 
 from collections.abc import Mapping
+from typing import Annotated
 
 import numpy as np
-from msgspec import Struct
+from msgspec import Meta, Struct
 from numpy.random import Generator
 
 from evodb.arrays import Array, Flags, Floats, Ints
@@ -32,11 +33,15 @@ _MOST_LINES, _MOST_LOCI = 3200, 1_000_000  # past either, a restart adds no more
 _SPRINT_PATIENCE, _LINES_PATIENCE = 20, 100  # the fewest generations that make a stall
 
 
+class Parameters(Struct):
+    growth: Annotated[float, Meta(ge=1, le=10)] = 2.0  # of the number of lines, at each stall
+
+
 class Adaptive(BuiltIn):
     name = "adaptive"
 
     def __init__(self, ingredients: Ingredients) -> None:
-        parse(ingredients.parameters, Struct, "evolution.strategy.")
+        self.growth = parse(ingredients.parameters, Parameters, "evolution.strategy.").growth
         settings, genome = ingredients.settings, ingredients.genome
         require(genome.kind != "gep", 'the strategy "adaptive" does not evolve formulas')
         require(
@@ -128,7 +133,7 @@ class Adaptive(BuiltIn):
         genome, count = generation.genome, generation.size
         if _in_lines(generation):
             most = min(_MOST_LINES, _MOST_LOCI // genome.length)
-            count = max(count, min(2 * len(generation.ids), most))
+            count = max(count, min(int(self.growth * len(generation.ids)), most))
         return genome.random(rng, count)
 
     def _blank_memory(self, generation: Generation) -> Memory:

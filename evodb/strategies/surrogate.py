@@ -41,6 +41,7 @@ class Surrogate(BuiltIn):
 
     name = "surrogate"
     steps = STEPS
+    nears_failures = True
 
     def __init__(self, ingredients: Ingredients) -> None:
         self.parameters = parse(ingredients.parameters, Parameters, "evolution.strategy.")
