@@ -15,6 +15,7 @@ from . import anytime, bbob, formulas, islands, mixed, objectives, scale, search
 PLAIN: dict[str, Callable[[], None]] = {
     "regression": speed.regression,
     "vectors": speed.vectors,
+    "auto": speed.automatic,
     "pool": speed.pool,
     "objectives": search.objectives,
     "many": objectives.many,

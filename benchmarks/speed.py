@@ -9,6 +9,8 @@ from dataclasses import replace
 from functools import partial
 from typing import Any
 
+import numpy as np
+
 import evodb
 from evodb import launch
 from evodb.config import keywords
@@ -38,14 +40,18 @@ def regress(work: Regression, data: Any, db: Any, workers: int = 1) -> evodb.Run
     return outcome.run
 
 
-def evolve(work: Vectors, db: Any) -> evodb.Run:
+def _genome(work: Vectors) -> Any:
     genomes = {
         "bits": evodb.Bits,
         "reals": partial(evodb.Reals, low=-peers.BOUND, high=peers.BOUND),
     }
+    return genomes.get(work.kind, evodb.Permutation)(work.length)
+
+
+def evolve(work: Vectors, db: Any) -> evodb.Run:
     return evodb.evolve(
         work.function,
-        genomes.get(work.kind, evodb.Permutation)(work.length),
+        _genome(work),
         direction="minimize",
         population=work.population,
         generations=work.generations,
@@ -159,6 +165,31 @@ def vectors() -> None:
         table("Genetic algorithms", names, _vector_rows(server.url))
 
 
+def automatic() -> None:
+    """`auto` against peers of its default population, taking turns; the median of five seeds."""
+
+    def ours(work: Vectors, seed: int, settings: dict[str, Any]) -> int:
+        with scratch() as db:
+            usual = {"direction": "minimize", "batch": True, "seed": seed, "db": db}
+            return evodb.evolve(work.function, _genome(work), **usual, **settings).individuals
+
+    budgets = {"no settings": {}, "max_seconds=3": {"max_seconds": 3}}
+    budgets |= {f"evaluations={count:,}": {"evaluations": count} for count in (100_000, 1_000_000)}
+
+    def row(name: str) -> tuple[Any, ...]:
+        work, turns = Vectors(*PROBLEMS[name], population=100, generations=200), []
+        for seed in range(5):
+            sides = [partial(side, work) for side in (peers.deap, peers.pygad_, peers.pymoo)]
+            sides += [partial(ours, work, seed, settings) for settings in budgets.values()]
+            turns.append([rate(side, 1) for side in sides])
+        rates = np.median(turns, axis=0)
+        fastest = rates[:3].max()
+        return name, fastest, *(f"{each / fastest:.1f}×" for each in rates[3:])
+
+    with cores(1):
+        table("`auto`", ("problem", "the fastest peer", *budgets), map(row, PROBLEMS))
+
+
 def _busy(genome: Any) -> float:
     until = time.process_time() + 0.01
     while time.process_time() < until:
@@ -171,7 +202,7 @@ def pool() -> None:
         with scratch() as db:
             size = {"population": 50, "generations": 9, "workers": workers}
             return evodb.evolve(
-                _busy, evodb.Bits(20), direction="maximize", db=db, **size
+                _busy, evodb.Bits(20), direction="maximize", strategy="genetic", db=db, **size
             ).individuals
 
     one, two = (rate(partial(run, workers), 1) for workers in (1, 2))

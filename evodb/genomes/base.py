@@ -7,7 +7,6 @@ from typing import TYPE_CHECKING, Any, ClassVar, Literal
 import numpy as np
 from msgspec import Struct
 from numpy.random import Generator
-from xxhash import xxh3_64_intdigest
 
 from evodb.arrays import NO_FLOATS, Array, Flags, Floats, Ints, first_true
 from evodb.errors import EvodbError
@@ -249,7 +248,9 @@ class Genome(Struct, tag_field="kind", dict=True, forbid_unknown_fields=True):
 
     def fingerprints(self, genomes: Array) -> Array:
         """A 64-bit key for each row, which is the same for the same phenotype."""
-        return np.array([xxh3_64_intdigest(row.data) for row in genomes], np.uint64)
+        from evodb.genomes.hashing import row_hashes  # Numba is slow to import
+
+        return row_hashes(genomes)
 
     def pack(self, genomes: Array) -> Array:
         """The stored bytes, one row for each genome."""

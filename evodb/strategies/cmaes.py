@@ -64,6 +64,7 @@ class Cmaes(BuiltIn):
         self.free = (self.cube.low < self.cube.high).nonzero()[0]
         require(len(self.free), f"{needs} a gene that can vary")
         self._latest: tuple[Children, tuple[Tally, Phase | None]] | None = None
+        self._proposing: tuple[Generation, tuple[Tally, Phase]] | None = None
 
     @classmethod
     def default_population(cls, settings: Settings, genome: Genome) -> int:
@@ -88,6 +89,7 @@ class Cmaes(BuiltIn):
 
     def propose(self, generation: Generation, rng: Generator) -> BroodBuilder:
         tally, phase = self._recalled(generation)
+        self._proposing = generation, (tally, phase)  # to spare `_learnt` recalling them again
         proposal = phase.propose(self._count(generation, tally), rng)
         points = np.zeros((len(proposal.points), generation.genome.length))
         points[:, self.free] = proposal.points
@@ -126,7 +128,9 @@ class Cmaes(BuiltIn):
         """The state after these children; no phase means a restart. It is worked out once."""
         if self._latest and self._latest[0] is children:
             return self._latest[1]
-        tally, present = self._recalled(generation)
+        proposing, self._proposing = self._proposing, None
+        is_at_hand = proposing and proposing[0] is generation
+        tally, present = proposing[1] if proposing and is_at_hand else self._recalled(generation)
         scores = children.all_scores[len(generation.ids) :]
         sample = self._sample(generation, children.ids, children.genomes, scores)
         present.observe(

@@ -7,7 +7,7 @@ import numpy as np
 from numpy.random import Generator
 
 from evodb.arrays import NO_INTS, Array, Flags, Floats, Ints
-from evodb.errors import EvodbError, require
+from evodb.errors import EvodbError
 from evodb.events import FITNESS, Brood, Founding, Step
 from evodb.genomes.base import Genome
 from evodb.operators.base import Variation
@@ -193,9 +193,9 @@ def stored_form(returned: Memory) -> Memory:
         raise EvodbError("a strategy's observe must return a dict of arrays")
     memory = {}
     for name, value in returned.items():
-        memory[name] = np.array(value)
-        storable = (
-            isinstance(name, str) and name.isidentifier() and memory[name].dtype.kind in "biuf"
-        )
-        require(storable, f"a strategy's memory holds numbers under plain names, unlike {name!r}")
+        array = memory[name] = np.array(value)
+        if not (isinstance(name, str) and name.isidentifier() and array.dtype.kind in "biuf"):
+            raise EvodbError(
+                f"a strategy's memory holds numbers under plain names, unlike {name!r}"
+            )
     return memory

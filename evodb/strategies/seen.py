@@ -20,7 +20,7 @@ class Seen:
     def __init__(self, genome: Genome) -> None:
         self.genome = genome
         self.count = 0  # of different phenotypes in the block that has more
-        self._tables = np.zeros((2, 2 * BLOCK), np.uint64)  # open addressing; 0 is a free slot
+        self._tables = [_empty(), _empty()]  # open addressing; 0 is a free slot
         self._counts = [0, 0]
 
     @classmethod
@@ -33,7 +33,7 @@ class Seen:
 
     def is_new(self, fingerprints: Array) -> Flags:
         """Whether each was never bred, and is the first of its kind here."""
-        return _is_new(fingerprints, self._tables)
+        return _is_new(fingerprints, *self._tables)
 
     def add(self, first_id: int, fingerprints: Array) -> None:
         """Take in the individuals with consecutive ids from `first_id`."""
@@ -41,10 +41,22 @@ class Seen:
             block, place = divmod(first_id, BLOCK)
             table, fitting = block % 2, fingerprints[: BLOCK - place]
             if place == 0:
-                self._tables[table], self._counts[table] = 0, 0
+                self._tables[table], self._counts[table] = _empty(), 0
+            self._make_room(table, self._counts[table] + len(fitting))
             self._counts[table] += _insert(fitting, self._tables[table])
             first_id, fingerprints = first_id + len(fitting), fingerprints[len(fitting) :]
         self.count = max(self._counts)
+
+    def _make_room(self, table: int, count: int) -> None:
+        """A table is kept at most half full, and no larger than that, so that it stays cached."""
+        old = self._tables[table]
+        if 2 * count > len(old):
+            self._tables[table] = np.zeros(1 << (2 * count - 1).bit_length(), np.uint64)
+            _insert(old[old > 0], self._tables[table])
+
+
+def _empty() -> Array:
+    return np.zeros(1 << 12, np.uint64)
 
 
 @helper
@@ -69,14 +81,14 @@ def _insert(fingerprints: Array, table: Array) -> int:
 
 
 @kernel
-def _is_new(fingerprints: Array, tables: Array) -> Flags:
+def _is_new(fingerprints: Array, one: Array, other: Array) -> Flags:
     size = 2
     while size < 2 * len(fingerprints):
         size *= 2
     here, new = np.zeros(size, np.uint64), np.ones(len(fingerprints), np.bool_)
     for row, fingerprint in enumerate(fingerprints):
         key = fingerprint | np.uint64(1)
-        for table in (here, tables[0], tables[1]):
+        for table in (here, one, other):
             if table[_slot(key, table)]:
                 new[row] = False
         here[_slot(key, here)] = key
