@@ -94,7 +94,13 @@ def history() -> None:
     )
     with scratch() as db:
         size = {"population": 500, "generations": 2000, "batch": True, "seed": 1, "db": db}
-        run = evodb.evolve(rastrigin, evodb.Reals(30, -5.12, 5.12), direction="minimize", **size)
+        run = evodb.evolve(
+            rastrigin,
+            evodb.Reals(30, -5.12, 5.12),
+            direction="minimize",
+            strategy="genetic",
+            **size,
+        )
         table(
             "30 reals", ("bytes an individual",), [[run.reader.database.size() // run.individuals]]
         )

@@ -16,6 +16,7 @@ from pymoo.problems import get_problem
 
 import evodb
 from evodb.config import keywords
+from evodb.config.building import new_experiment
 from evodb.engine import lifecycle
 from evodb.store.connecting import connect
 
@@ -122,7 +123,7 @@ def _success(
     cases = pd.DataFrame({"a": a, "y": np.polyval(powers, a)})
     shared = {"data": cases, "target": "y", "head": 6, "selection": "roulette", "seed": 0}
     operators = {"mutation": rates[0], **moves, **crossings}
-    first = lifecycle.plan(keywords.request(shared | settings | {"operators": operators}))
+    first = new_experiment(keywords.request(shared | settings | {"operators": operators}))
     with scratch() as db, connect(db, "create") as database:
         runs = lifecycle.repeats(database, first, 200)
         return float(

@@ -14,7 +14,6 @@ from evodb.engine.driver import Driver, Ending, Observer
 from evodb.errors import RunStopped, require
 from evodb.events import Task
 from evodb.run import Run
-from evodb.settings import split_named
 from evodb.store.connecting import connect
 from evodb.store.database import Location
 from evodb.store.reader import OnProgress, Reader, unwatched
@@ -70,11 +69,6 @@ def start(
     check_name(first.settings.name or "")
     for note in first.data.notes if first.data else ():
         logging.getLogger("evodb").info("%s", note)
-    if (evolution := first.settings.evolution).chosen:
-        notice = "Chose the strategy %s, with a population of %d."
-        logging.getLogger("evodb").info(
-            notice, split_named(evolution.strategy)[0], evolution.population
-        )
     needs_earlier_run = first.settings.evolution.start_from is not None and not request.start_from
     with connect(db, "write" if needs_earlier_run else "create") as database:
         for experiment in lifecycle.repeats(database, first, repeat) if repeat else [first]:

@@ -13,7 +13,7 @@ from evodb.engine.driver import Driver, Observer
 from evodb.engine.registration import adopt, compare_code, description_rows
 from evodb.errors import EvodbError, listing
 from evodb.recording import platform
-from evodb.settings import plain
+from evodb.settings import plain, split_named
 from evodb.store import summaries, transfer
 from evodb.store.attempts import StoredAttempts
 from evodb.store.database import Database
@@ -47,6 +47,10 @@ def start(database: Database, experiment: Experiment, observer: Observer | None 
         experiment = amended(experiment, evolution={"start": [*evolution.start, best]})
     if name and has_run(database, name):
         return _start_again(Reader(database, claim(database, name)), experiment, observer)
+    if evolution.chosen:
+        notice = "Chose the strategy %s, with a population of %d."
+        strategy, _ = split_named(evolution.strategy)
+        logging.getLogger("evodb").info(notice, strategy, evolution.population)
     record = RunRecord(name=name or "")
     adopt(record, experiment)
     rows = description_rows(experiment, generation=0, first_step=1, rescore=True)

@@ -1,0 +1,123 @@
+"""CMA-ES and the other phases of `hybrid`."""
+
+import math
+
+import numpy as np
+import pytest
+
+import evodb
+from evodb.strategies.continuous.gaussian import Gaussian, rates
+from evodb.strategies.continuous.quadratic import Quadratic, agreement
+
+ROTATION = np.linalg.qr(np.random.default_rng(0).standard_normal((5, 5)))[0]
+
+
+def ellipsoid(x):
+    return ((x - 1) @ ROTATION) ** 2 @ np.geomspace(1, 1e4, 5)
+
+
+def rastrigin(x):
+    return ((x - 1.3) ** 2 - 10 * np.cos(7 * (x - 1.3)) + 10).sum(axis=-1)
+
+
+def evolve(score, genome=None, **settings):
+    usual = {"direction": "minimize", "batch": True, "seed": 1}
+    return evodb.evolve(score, genome or evodb.Reals(5, -5, 5), **usual | settings)
+
+
+def test_an_update_is_that_of_the_tutorial():
+    n, count, size = 4, 8, 0.05
+    steps = np.random.default_rng(1).normal(0, 0.7, (count, n))
+    gaussian, rate = Gaussian.around(np.full(n, 0.5), size, np.zeros(n)), rates(n, count)
+    gaussian.update(0.5 + size * steps)
+
+    mean_step = sum(rate.weights[k] * steps[k] for k in range(count // 2))
+    path = math.sqrt(rate.path * (2 - rate.path) * rate.mass) * mean_step
+    covariance = (1 - rate.rank_one - rate.rank_many * rate.weights.sum()) * np.eye(n)
+    covariance += rate.rank_one * np.outer(path, path)
+    for weight, step in zip(rate.weights, steps, strict=True):
+        weight *= 1 if weight > 0 else n / (step @ step)
+        covariance += rate.rank_many * weight * np.outer(step, step)
+    size_path = math.sqrt(rate.size_path * (2 - rate.size_path) * rate.mass) * mean_step
+    expected_length = math.sqrt(2) * math.gamma((n + 1) / 2) / math.gamma(n / 2)
+    change = rate.size_path / rate.damping * (np.linalg.norm(size_path) / expected_length - 1)
+    assert gaussian.mean == pytest.approx(0.5 + size * mean_step)
+    assert gaussian.covariance == pytest.approx(covariance)
+    assert gaussian.scales == pytest.approx(size * math.exp(change), rel=1e-3)
+
+
+def test_the_model_orders_points_as_a_quadratic_loss_does():
+    rng, gaussian = np.random.default_rng(0), Gaussian.around(np.full(5, 0.5), 0.1, np.zeros(5))
+    known, fresh = gaussian.draw(rng, 60, False), gaussian.draw(rng, 40, False)
+    model = Quadratic.fitted(gaussian, known, ellipsoid(2 * known))
+    assert agreement(model(fresh), ellipsoid(2 * fresh)) > 0.9
+
+
+def test_screening_saves_evaluations():
+    def needed(screening):
+        strategy = {"name": "cmaes", "screening": screening}
+        run = evolve(ellipsoid, strategy=strategy, target_fitness=1e-8, evaluations=4000)
+        assert run.reason == "target_fitness"
+        return run.individuals
+
+    assert needed(screening=True) < needed(screening=False) / 2
+
+
+def test_a_smooth_loss_is_solved_by_descent():
+    run = evolve(ellipsoid, evaluations=300, target_fitness=1e-8)
+    assert run.reason == "target_fitness" and run.origin().operators == ["quasi_newton"]
+
+
+def test_a_sum_of_terms_is_solved_along_the_axes():
+    run = evolve(rastrigin, evodb.Reals(12, -5, 5), evaluations=4000, target_fitness=1e-6)
+    assert run.reason == "target_fitness" and run.origin().operators == ["merge"]
+
+
+def test_restarts_double_the_population():
+    run = evolve(rastrigin, evodb.Reals(2, -5, 5), strategy="cmaes", evaluations=1500)
+    births = evodb.open().sql("select count(*) as n from individuals group by generation")
+    assert {6, 12, 24} <= {row["n"] for row in births}
+    run.replay()
+
+
+def test_whole_numbers_and_an_optimum_on_a_bound():
+    genes = {name: evodb.Integer(0, 50) for name in "abc"} | {"x": evodb.Real(0, 1)}
+
+    def loss(genes):
+        return (genes["a"] - 7) ** 2 + (genes["b"] - genes["a"]) ** 2 - genes["c"] + genes["x"]
+
+    run = evolve(loss, evodb.Mixed(genes), strategy="cmaes", batch=False, evaluations=600)
+    assert run.best.genome == {"a": 7, "b": 7, "c": 50, "x": pytest.approx(0, abs=1e-3)}
+
+
+@pytest.mark.parametrize("budget", [{}, {"evaluations": 2000}])
+@pytest.mark.parametrize(
+    "held",
+    [
+        lambda gap: {"equalities": [gap]},
+        lambda gap: {"constraints": [gap - 1e-4, -gap - 1e-4]},
+        lambda gap: {"violation": max(abs(gap) - 1e-4, 0)},
+    ],
+)
+def test_an_equality_is_followed_to_its_optimum(held, budget):
+    def score(x):
+        return {"fitness": ((x - [4, 1, 2]) ** 2).sum(), **held(x.sum() - 4)}
+
+    best = evolve(score, evodb.Reals(3, -10, 10), batch=False, **budget).best
+    assert best.violation == 0 and best.fitness == pytest.approx(3, abs=1e-3)
+
+
+def test_columns_are_read_as_rows_would_be():
+    def columns(x):
+        fitness = np.where(x[:, 0] > 4, np.nan, x[:, 1])
+        return {"fitness": fitness, "constraints": x[:, :2], "equalities": x[:, 2], "far": x[:, 3]}
+
+    def rows(x):
+        return [{name: each[row] for name, each in columns(x).items()} for row in range(len(x))]
+
+    def scores(function):
+        run = evolve(function, strategy="genetic", population=40, generations=0)
+        born = map(run.individual, range(1, 41))
+        return [(each.fitness, each.violation, each.measurements) for each in born]
+
+    assert scores(columns) == scores(rows)
