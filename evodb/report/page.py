@@ -12,6 +12,7 @@ from evodb.report import fits, search
 from evodb.report.files import MARK, Destination, writable
 from evodb.report.style import GREY, brief, colours
 from evodb.report.trees import tree
+from evodb.settings import split_named
 from evodb.store.reader import Reader
 
 
@@ -32,6 +33,7 @@ def _facts(reader: Reader) -> dict[str, Any]:
     record = reader.record
     return {
         "run": record,
+        "strategy": split_named(reader.settings.evolution.strategy)[0],
         "best": load(reader, [record.best_id])[0] if record.best_id else None,
         "columns": reader.rules().recipe,
         "threshold": reader.settings.problem.threshold,
