@@ -132,6 +132,7 @@ KEYS = {
     name: f"{section}.{name}"
     for section, kind in SECTIONS.items()
     for name in kind.__struct_fields__
+    if name != "chosen"  # evodb's own note
 } | {name: name for name in ("seed", "name", "operators")}
 
 
