@@ -86,7 +86,7 @@ def main(trials: int, first: int, jobs: int, stores: tuple[str, ...], postgres: 
                     raise click.UsageError("Postgres is not installed; see --postgres and --store")
                 postgres = stack.enter_context(PostgresServer(binaries)).url
             amcheck = checks.install_amcheck(stack.enter_context(empty_schema(postgres)))
-        # There are seven experiments and at most three stores, so every pair comes in turn.
+        # There are eleven experiments and at most three stores, so every pair comes in turn.
         plans = [
             Plan(
                 number=number,

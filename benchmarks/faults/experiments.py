@@ -12,15 +12,17 @@ class Experiment:
     title: str
     generations: int
     settings: str
+    evaluations: int | None = None  # a budget for `auto` to choose by, which outlasts the run
 
     @property
     def has_function(self) -> bool:
         return "function =" in self.settings
 
     def write(self, folder: Path, name: str, seed: int) -> None:
+        budget = f"evaluations = {self.evaluations}, " if self.evaluations else ""
         (folder / f"{name}.toml").write_text(
             f'name = "{name}"\nseed = {seed}\n{self.settings}\n'
-            f'stop = {{ generations = {self.generations}, callback = "model.py:callback" }}'
+            f'stop = {{ {budget}generations = {self.generations}, callback = "model.py:callback" }}'
         )
 
 
@@ -48,7 +50,7 @@ EXPERIMENTS = (
         settings="""
         problem = { function = "model.py:noisy", direction = "maximize" }
         genome = { kind = "bits", n = 40 }
-        evolution = { population = 10, elites = 2, rescore = true }""",
+        evolution = { strategy = "genetic", population = 10, elites = 2, rescore = true }""",
     ),
     Experiment(
         title="GA, steady state",
@@ -56,7 +58,7 @@ EXPERIMENTS = (
         settings="""
         problem = { function = "model.py:tour", direction = "minimize" }
         genome = { kind = "permutation", n = 15 }
-        evolution = { population = 10, survivors = "steady_state" }
+        evolution = { strategy = "genetic", population = 10, survivors = "steady_state" }
         evaluation = { workers = 2, retries = 1 }""",
     ),
     Experiment(
@@ -85,6 +87,43 @@ EXPERIMENTS = (
         problem = { function = "model.py:sphere", direction = "minimize" }
         genome = { kind = "reals", n = 4, low = -2, high = 2 }
         evolution = { strategy = "differential", population = 10 }""",
+    ),
+    Experiment(
+        title="auto: hybrid",
+        generations=14,
+        settings="""
+        problem = { function = "model.py:sphere", direction = "minimize" }
+        genome = { kind = "reals", n = 4, low = -2, high = 2 }""",
+        evaluations=2000,
+    ),
+    Experiment(
+        title="auto: adaptive",
+        generations=12,
+        settings="""
+        problem = { function = "model.py:tour", direction = "minimize" }
+        genome = { kind = "permutation", n = 6 }
+        evolution.population = 10
+        evaluation = { workers = 2, retries = 1 }""",
+    ),
+    Experiment(
+        title="auto: surrogate",
+        generations=10,
+        settings="""
+        problem = { function = "model.py:sphere", direction = "minimize" }
+        genome = { kind = "reals", n = 4, low = -2, high = 2 }
+        evolution.population = 6""",
+        evaluations=80,
+    ),
+    # `auto` descends only where no generations are counted, and the trials count them.
+    Experiment(
+        title="hybrid, with descents",
+        generations=30,
+        settings="""
+        problem = { function = "model.py:sphere", direction = "minimize" }
+        genome = { kind = "reals", n = 4, low = -2, high = 2 }
+        evolution.strategy = { name = "hybrid", descent = true, growth = 2.0 }
+        evolution.population = 10
+        evolution.distinct = true""",
     ),
 )
 
