@@ -38,7 +38,7 @@ def test_success_rates_have_wilsons_interval(successes, count):
 
 @pytest.mark.parametrize(("direction", "target"), [("maximize", 18), ("minimize", 2)])
 def test_the_figures_are_those_of_the_histories(db, direction, target):
-    runs = repeat("x", 9, direction=direction, db=db)
+    runs = repeat("x", 9, direction=direction, db=db, strategy="genetic")  # which some runs fail
     (group,) = evodb.open(db).compare("x", target=target).groups
     sign, bests = -1 if direction == "maximize" else 1, [run.best.fitness for run in runs]
     curves = np.array([[row["champion_fitness"] for row in run.history()] for run in runs])

@@ -68,10 +68,10 @@ def statuses(db):
 def test_runs_come_through_a_mix_of_faults_with_the_unbroken_history(db):
     sqlite = ["--store", "sqlite", "--store", "sqlite-network"]
     where = ["--store", "postgres", "--postgres", db] if "://" in db else sqlite
-    command = [sys.executable, "-m", "benchmarks.faults", "--trials", "7", "--jobs", "1", *where]
+    command = [sys.executable, "-m", "benchmarks.faults", "--trials", "11", "--jobs", "1", *where]
     done = subprocess.run(command, cwd=Path(__file__).parents[2], capture_output=True, text=True)
     assert done.returncode == 0, done.stderr
-    assert "7 of 7 trials passed" in done.stdout
+    assert "11 of 11 trials passed" in done.stdout
     assert "SIGKILL to the driver" in done.stdout
 
 
@@ -86,7 +86,7 @@ def test_results_are_committed_while_the_next_evaluation_hangs(db, cli):
     assert cli("replay", "--db", db, "--json")["ok"]
     Path("calls").write_text("")
     assert cli("resume", "it.toml", "--db", db, "--json")["status"] == "finished"
-    assert len(Path("calls").read_text()) == 10 + 4 * 9 - 15
+    assert len(Path("calls").read_text()) == 10 + 4 * 10 - 15
 
 
 def test_a_result_is_committed_before_a_call_that_lets_no_other_thread_run():

@@ -138,6 +138,6 @@ def test_a_fork_that_stops_while_it_rescores_goes_on(db, monkeypatch):
     with evodb.open(db) as store:
         store.run().replay()
     evodb.resume(preempted, db=db).replay()
-    assert len(os.environ["CALLS"]) == 1 + 10 + 9
+    assert len(os.environ["CALLS"]) == 1 + 10 + 10
     evodb.fork(zeros, at=3, db=db, run=1)
     assert history(db, 2) == history(db, 3)

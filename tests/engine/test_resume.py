@@ -162,7 +162,7 @@ def test_an_edited_stop_section_holds_as_it_is_written(cli):
     cli("run", "it.toml")
     edit("it.toml", "generations = 5", "generations = 50")
     summary = cli("resume", "it.toml", "--json")
-    assert (summary["reason"], summary["generations"]) == ("evaluations", 10)
+    assert (summary["reason"], summary["generations"]) == ("evaluations", 9)
 
 
 def test_a_named_run_that_is_started_again_goes_on(db):
@@ -222,8 +222,8 @@ def licensed(bits):
 
 
 def test_an_outage_pauses_the_run_and_costs_it_nothing(db, monkeypatch):
-    monkeypatch.setenv("WEATHER", "." * 21 + "x" * 14 + "....!")
-    with pytest.raises(evodb.RunStopped, match=r"(?s)7 of 9 .* generation 2.*no licence"):
+    monkeypatch.setenv("WEATHER", "." * 22 + "x" * 16 + "....!")
+    with pytest.raises(evodb.RunStopped, match=r"(?s)8 of 10 .* generation 2.*no licence"):
         evolve(db, licensed)
     with pytest.raises(evodb.RunStopped):
         evodb.resume(licensed, db=db)

@@ -156,6 +156,7 @@ def test_a_function_that_cannot_reach_a_worker_is_one_error(spawning):
 
 def test_workers_that_die_at_their_start_are_one_error(monkeypatch):
     monkeypatch.setattr(pool, "fork_preferred", lambda: True)
+    monkeypatch.setattr(pool, "prepare_to_fork", lambda: True)  # earlier tests may leave threads
     monkeypatch.setattr(os, "setsid", lambda: os._exit(7))
     with pytest.raises(EvodbError, match=r"keep dying.*exit code 7"):
         scored(lambda x: 0, 5, workers=2)

@@ -196,10 +196,13 @@ def test_recompute_rescores(cli, table):
     assert cli("replay", "--recompute", "--json")["rescored"] == 20 + 12 * 19
     write_experiment()
     cli("run", "it.toml")
-    assert cli("replay", "it.toml", "--recompute", "--json")["rescored"] == 10 + 5 * 9
+    assert cli("replay", "it.toml", "--recompute", "--json")["rescored"] == 10 + 5 * 10
     edit("model.py", "WEIGHT = 1", "WEIGHT = 2")
     assert "individual 1: its fitness is" in cli("replay", "it.toml", "--recompute", code=1)
     cli("replay")
+
+
+CACHED_REPEATS = {"deterministic": True, "distinct": False, "generations": 30}
 
 
 def rarely_viable(bits):
@@ -218,7 +221,8 @@ def rarely_viable(bits):
         (ones, {"survivors": "plus", "cull_past": 15}, "stays where exited = entered"),
         (ones, {"restart_after": 1, "generations": 15}, "births where parent_id = 0 and id > 10"),
         (ones, {"repair": np.sort}, "operations where operator = 'repair'"),
-        (ones, {"deterministic": True, "generations": 30}, "attempts where status = 1"),
+        (ones, CACHED_REPEATS, "attempts where status = 1"),
+        (ones, CACHED_REPEATS | {"strategy": "genetic"}, "attempts where status = 1"),
     ],
 )
 def test_every_kind_of_generation_replays(db, score, settings, evidence):

@@ -197,7 +197,7 @@ def test_a_formula_whose_primitive_is_not_at_hand_is_shown_but_not_computed():
 
 def test_a_long_run_is_thinned_and_keeps_its_ends(monkeypatch):
     monkeypatch.setattr(search, "_POINTS", 20)
-    run = evolve(sphere, evodb.Reals(30, -1, 1), generations=300)
+    run = evolve(sphere, evodb.Reals(30, -1, 1), generations=300, strategy="genetic")
     drawn, steps = charts(run.report()), run.lineage()
     generations = drawn["diversity"]["data"][0]["x"]
     assert (len(generations), generations[0], generations[-1]) == (20, 0, 300)

@@ -274,7 +274,8 @@ def rows_handled(plan):
 def test_the_views_take_work_in_proportion_to_the_run(postgres):
     def work(population):
         genome, run_work = evodb.GEP(terminals=["a"]), {}
-        run = evolve(postgres, lambda formula: formula(2.0), genome, population=population)
+        settings = {"strategy": "genetic", "population": population}
+        run = evolve(postgres, lambda formula: formula(2.0), genome, **settings)
         with directly(postgres) as execute:
             execute("set jit = off")
             for source in _OF_ONE_RUN:

@@ -107,6 +107,7 @@ def test_a_variable_that_the_function_assigns_is_compared(caplog):
         return score
 
     evolve(None, counting(0))
+    caplog.clear()
     evodb.resume(counting(0), generations=6)
     assert caplog.text == ""
     evodb.resume(counting(-1), generations=7)
@@ -131,6 +132,7 @@ def test_a_working_folder_may_gain_outputs_but_its_inputs_count(tmp_path, caplog
     evolve(None, name="earlier").report()
 
     evolve(None, depends_on=["."]).report()
+    caplog.clear()
     for name in ("slurm-1.out", "slurm-2.out"):
         write_later(name, "2")
     folder.rename(tmp_path / "moved")
@@ -239,6 +241,7 @@ def test_a_run_of_0_1_0_resumes_untouched_and_is_refused_after_an_edit(caplog, o
     Path("data/a.txt").write_text("1\n")
     code = {"score": "model.py:score", "repair": "model.py:repair", "depends_on": ["data"]}
     evolve(None, genome=evodb.Reals(3, 0, 1), generations=1, **code)
+    caplog.clear()
     sql("evodb.sqlite", "update run_records set fingerprint = ?", json.dumps(STORED_BY_0_1_0))
     edit("model.py", old, new)
     with pytest.raises(evodb.EvodbError, match=label):
