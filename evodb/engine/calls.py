@@ -1,10 +1,14 @@
 """For anything but a table, `evaluations` is a cap on the calls that are really made."""
 
+from collections import defaultdict
+
 import numpy as np
 
-from evodb.events import Results, Status
+from evodb.evaluation.cache import Cached
+from evodb.events import Results, Status, is_failure
 from evodb.problems.base import Problem
-from evodb.store import summaries
+from evodb.store import history, summaries
+from evodb.store.attempts import StoredAttempts
 from evodb.store.reader import Reader
 
 # Generations in a row that the cache may serve whole before the search counts as exhausted.
@@ -16,19 +20,21 @@ class CallBudget:
 
     def __init__(self, reader: Reader, problem: Problem, cap: int) -> None:
         self.cap, self._cached = cap, problem.caches_calls
-        self.made = summaries.call_count(reader, self._cached)
+        self.made, last_call = summaries.calls_made(reader, self._cached)
         # A distinct brood has something new for as long as the space does.
         self._patience = 1 if problem.settings.evolution.distinct else _PATIENCE
-        self._made_before, self._idle_generations = -1, 0
+        self._made_before = self.made
+        # Read from the record, so that a resumed run ends where an unbroken one does.
+        # New rules, as of a fork, get their own chance to find something.
+        self._idle_after = max(last_call, reader.rules().generation - 1)
 
     @property
     def left(self) -> int:
         return max(0, self.cap - self.made)
 
-    @property
-    def exhausted(self) -> bool:
+    def exhausted(self, generation: int) -> bool:
         """Whether the search has stopped finding anything that needs a call."""
-        return self._idle_generations >= self._patience
+        return generation - self._idle_after >= self._patience
 
     def count(self, results: Results) -> None:
         self.made += len(results.ids)
@@ -37,7 +43,24 @@ class CallBudget:
             instant = (results.statuses == Status.INVALID) & (results.seconds == 0)
             self.made -= int(np.count_nonzero(instant | (results.statuses == Status.CACHED)))
 
-    def close_generation(self) -> None:
-        idle = self.made == self._made_before
-        self._idle_generations = self._idle_generations + 1 if idle else 0
-        self._made_before = self.made
+    def close_generation(self, generation: int) -> None:
+        if self.made > self._made_before:
+            self._made_before, self._idle_after = self.made, generation
+
+
+def refill(cache: Cached, reader: Reader, last_id: int) -> None:
+    """Fill the cache from the record, so that a resumed run spends no call on a known answer.
+
+    It takes the latest individuals, as many as it has room for.
+    """
+    first_id, scored_from = max(1, last_id + 1 - len(cache.keys)), reader.scored_from()
+    for low, genomes in history.genomes_between(reader, first_id, last_id):
+        high, measured = low + len(genomes) - 1, defaultdict(list)
+        for row in summaries.measurements_between(reader, low, high):
+            measured[row.generation].append((row.individual_id, row.name, row.value))
+        for generation, found in StoredAttempts(reader, low, high).latest().items():
+            if generation >= scored_from:
+                results = Results.of(found.ids, found.scores)
+                results.measurements = measured[generation]
+                answered = results[~is_failure(found.statuses)]
+                cache.recall(genomes[answered.ids - low], answered)

@@ -11,12 +11,13 @@ from dataclasses import dataclass
 import numpy as np
 
 from evodb.config.experiment import Experiment
-from evodb.engine.calls import CallBudget
+from evodb.engine.calls import CallBudget, refill
 from evodb.engine.compiling import compiler_watch
 from evodb.engine.generation import OpenGeneration
 from evodb.engine.progress import Progress
 from evodb.engine.signals import Signals
 from evodb.engine.stopping import Stopper
+from evodb.evaluation.cache import Cached
 from evodb.evaluation.executors import Executor
 from evodb.events import Results
 from evodb.recording.fold import all_scores
@@ -30,6 +31,8 @@ from evodb.strategies.decisions import Breeding, Decisions
 from evodb.strategies.seen import Seen
 
 Observer = Callable[[Progress], None]
+
+EDIT_ACCEPTED = "edit accepted"  # the kind of a note
 
 _REASON_LENGTH = 1000
 _UNGUARDED = nullcontext()  # where none of the user's code runs
@@ -82,12 +85,20 @@ class Driver:
         folder_name = re.sub(r"[^\w.-]", "_", self.record.name).lstrip(".")
         attempts_folder = experiment.request.folder / "attempts" / folder_name
         self.executor = experiment.problem.executor(attempts_folder)
+        if self.calls and isinstance(self.executor, Cached) and not self._code_was_edited():
+            born = int(self.open.task.ids[-1]) if self.open else 0
+            refill(self.executor, reader, max(born, self.state.next_id - 1))
         self.ending = Ending(RunStatus.WAITING, "for scores")
         self._own_rule_met = False
         self._main_thread = threading.get_ident()
         # Having freed a block this large, glibc keeps smaller ones for the next generation
         # instead of handing them back to the kernel, to be faulted in again.
         np.empty(30 << 20, np.uint8)
+
+    def _code_was_edited(self) -> bool:
+        """If so, the scores on record may not be those that the function gives now."""
+        just_now = any(note.kind == EDIT_ACCEPTED for note in self.notes)
+        return just_now or bool(summaries.note_details(self.reader, [EDIT_ACCEPTED]))
 
     @property
     def bytes_written(self) -> int:

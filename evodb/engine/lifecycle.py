@@ -9,7 +9,7 @@ from evodb.config.building import amended, new_experiment
 from evodb.config.changes import Changes
 from evodb.config.experiment import Experiment
 from evodb.config.request import Request, is_own
-from evodb.engine.driver import Driver, Observer
+from evodb.engine.driver import EDIT_ACCEPTED, Driver, Observer
 from evodb.engine.registration import adopt, compare_code, description_rows
 from evodb.errors import EvodbError, listing
 from evodb.recording import platform
@@ -140,7 +140,7 @@ def _carry_on(
             raise _refusal(
                 record, "code or data", edited, ", or --accept-changes if it is harmless"
             )
-        notes.append(Note("edit accepted", ", ".join(edited)))
+        notes.append(Note(EDIT_ACCEPTED, ", ".join(edited)))
     steps = summaries.step_names(reader, reader.rules().generation)
     if steps != list(map(storable, experiment.steps(first_number=1))):
         raise _refusal(record, "steps", steps)

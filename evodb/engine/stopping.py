@@ -31,7 +31,7 @@ class Stopper:
     def add(self, state: State, closing: Closing) -> None:
         self.latest = closing.round
         if self.calls:
-            self.calls.close_generation()
+            self.calls.close_generation(state.generation)
         if self._stall:
             self._stall.add(state, closing)
 
@@ -71,7 +71,7 @@ class Stopper:
         for rule, share in self.spent(state, seconds).items():
             if share >= 1:
                 return rule
-        return "exhausted" if self.calls and self.calls.exhausted else None
+        return "exhausted" if self.calls and self.calls.exhausted(state.generation) else None
 
     def _goal(self, state: State) -> str | None:
         stop, ranking, champions = self.stop, self.ranking, state.archive

@@ -39,12 +39,7 @@ class Cached:
         slots, new, self.count = _look_up(keys, self.keys, self.index, self.count)
 
         def keep(results: Results) -> None:
-            scored = slots[task.ids.searchsorted(results.ids)]
-            self.scores[scored] = results.scores
-            self.known[scored] = ~is_failure(results.statuses)
-            for individual, name, value in results.measurements:
-                slot = int(slots[task.ids.searchsorted(individual)])
-                self.measurements.setdefault(slot, {})[name] = value
+            self._keep(task.ids, slots, results)
             report(results)
 
         if new.any():
@@ -54,6 +49,20 @@ class Cached:
             report(self._served(task.ids[hits], slots[hits]))
         if (twins_of_failures := ~(new | hits)).any():
             self.executor.score(task[twins_of_failures], keep)
+
+    def recall(self, genomes: Array, results: Results) -> None:
+        """Take in what an earlier process found for these genomes. They must fit."""
+        keys = self.genome.fingerprints(genomes)
+        slots, _, self.count = _look_up(keys, self.keys, self.index, self.count)
+        self._keep(results.ids, slots, results)
+
+    def _keep(self, ids: Ints, slots: Ints, results: Results) -> None:
+        scored = slots[ids.searchsorted(results.ids)]
+        self.scores[scored] = results.scores
+        self.known[scored] = ~is_failure(results.statuses)
+        for individual, name, value in results.measurements:
+            slot = int(slots[ids.searchsorted(individual)])
+            self.measurements.setdefault(slot, {})[name] = value
 
     def _served(self, ids: Ints, slots: Ints) -> Results:
         results = Results.of(ids, self.scores[slots])

@@ -93,13 +93,22 @@ def has_any_score(reader: Reader) -> bool:
     return bool(reader.rows(select(attempts.c.status).where(of_run(attempts), scored).limit(1)))
 
 
-def call_count(reader: Reader, cached: bool) -> int:
-    """The attempts that were not served from a cache, if the run has one."""
-    statement = select(func.count()).select_from(attempts).where(of_run(attempts))
+def calls_made(reader: Reader, cached: bool) -> tuple[int, int]:
+    """How many attempts no cache has served, and the generation of the last; -1 if none."""
+    last_generation = func.coalesce(func.max(attempts.c.generation), -1)
+    statement = select(func.count(), last_generation).where(of_run(attempts))
     if cached:
         instant = (attempts.c.status == int(Status.INVALID)) & (attempts.c.microseconds == 0)
         statement = statement.where(attempts.c.status != int(Status.CACHED), ~instant)
-    return int(reader.rows(statement)[0][0])
+    count, generation = reader.rows(statement)[0]
+    return int(count), int(generation)
+
+
+def measurements_between(reader: Reader, low: int, high: int) -> list[Any]:
+    """The rows of individuals `low` to `high`."""
+    table = schema.measurements
+    inside = table.c.individual_id.between(low, high)
+    return list(reader.rows(select(table).where(of_run(table), inside)))
 
 
 def note_details(reader: Reader, kinds: Collection[str]) -> list[str]:

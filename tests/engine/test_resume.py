@@ -33,6 +33,52 @@ def test_an_extended_run_equals_one_that_never_stopped(db, table):
     assert notes(db, "stop rule changed") == ["stop.generations = 20"]
 
 
+def test_an_exhausted_search_ends_in_the_same_generation_however_it_is_resumed(db):
+    def preempt(progress):
+        if progress.generation == whole.generations - 1:
+            raise KeyboardInterrupt
+
+    settings = {"deterministic": True, "generations": None, "evaluations": 1000}
+    whole = evolve(db, genome=evodb.Bits(5), **settings)
+    with pytest.raises(KeyboardInterrupt):
+        evolve(db, genome=evodb.Bits(5), callback=preempt, **settings)
+    for _ in range(2):
+        assert evodb.resume(ones, db=db).reason == "exhausted"
+        assert history(db, 1) == history(db, 2)
+    assert evodb.fork(ones, db=db, at=whole.generations).generations == whole.generations + 1
+
+
+def measured(bits):
+    os.environ["CALLS"] += "."
+    if len(os.environ["CALLS"]) == 100:
+        raise KeyboardInterrupt
+    return {"fitness": bits.sum(), "first": bits[0]} if bits[1:3].any() else None
+
+
+def test_a_resumed_run_spends_no_call_on_what_it_had_cached(db, monkeypatch):
+    settings = {"strategy": "genetic", "deterministic": True, "generations": 99, "evaluations": 60}
+    monkeypatch.setenv("CALLS", "")
+    evolve(db, measured, evodb.Bits(10), **settings)
+    with pytest.raises(KeyboardInterrupt):
+        evolve(db, measured, evodb.Bits(10), **settings)
+    evodb.resume(measured, db=db).replay()
+    assert history(db, 1) == history(db, 2)
+    values = "select individual_id, name, value from measurements where run_id = ? order by 1"
+    assert sql(db, values, 1) == sql(db, values, 2) != []
+    assert len(os.environ["CALLS"]) == 60 + 1 + 60
+    fork = evodb.fork(lambda bits: -1.0, db=db, at=1)
+    assert {each.fitness for each in fork.population()} == {-1}
+
+
+def test_scores_from_before_an_accepted_edit_are_not_served_again():
+    settings = {"deterministic": True, "distinct": False, "evaluations": 1000, "generations": 1}
+    evolve(None, genome=evodb.Bits(3), **settings)
+    for generations in (2, 3):
+        more = {"generations": generations, "evaluations": 1000, "accept_changes": True}
+        run = evodb.resume(lambda bits: -1.0, **more)
+        assert run.individual(run.individuals).fitness == -1
+
+
 def test_resume_does_not_read_old_generations(db):
     for _ in range(2):
         evolve(db, generations=30, elites=0)
