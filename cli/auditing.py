@@ -86,7 +86,9 @@ def _main_line(id: int, steps: "list[Descent]", sign: float, limit: int) -> None
 def _step(step: "Descent") -> None:
     how = " + ".join(step.operators) or f"founder ({step.origin})"
     if step.other_parents:
-        how += f", with {shown(step.other_parents)}"
+        how += f", with {shown(step.other_parents[:3])}"
+        if (more := len(step.other_parents) - 3) > 0:
+            how += f" and {more} more"
     if step.silent:
         how += f" (silent: {shown(step.silent)})"
     if step.island is not None:

@@ -88,6 +88,7 @@ _LIMITS = {
         click.IntRange(0),
         "Stop at this generation; founders are 0.",
     ),
+    "--evaluations": ("stop.evaluations", click.IntRange(1), "Make at most this many in all."),
     "--max-seconds": (
         "stop.max_seconds",
         click.FloatRange(0, min_open=True),

@@ -3,13 +3,15 @@
 import heapq
 from collections import defaultdict
 from dataclasses import dataclass, field
+from itertools import pairwise
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from evodb.arrays import Ints
+from evodb.arrays import NO_INTS, Ints
 from evodb.audit.answers import Rows
 from evodb.audit.birth import Births, as_operations, regrow
+from evodb.audit.individuals import load
 from evodb.events import Founding
 from evodb.genomes.effects import apply
 from evodb.store.reader import Reader
@@ -56,6 +58,8 @@ def blame(reader: Reader, individual: int) -> Rows[Blame]:
         each.carriers.reverse()
     for each, coding in zip(rows, genome.coding(row)[0].tolist(), strict=True):
         each.coding = coding
+    if genome.derived_loci:
+        _blame_derived(reader, rows, individual, walk.births)
     if genome.has_silent_loci:
         _wakings(reader, rows, walk)
     return rows
@@ -143,6 +147,33 @@ class _Backtrace:
             row = self.rows[locus]
             row.writer, row.written_locus = writer, place
             row.written_id, row.written_generation = visit.individual, visit.generation
+
+
+def _blame_derived(reader: Reader, rows: Rows[Blame], individual: int, births: Births) -> None:
+    """An item's place in a permutation can change though its own key does not, and the reverse.
+    So it is followed by its value, up to a child that has it from no parent."""
+    genome, waiting = reader.genome, {individual: np.array(reader.genome.derived_loci)}
+    while waiting:
+        (child,) = load(reader, [max(waiting)])
+        loci = waiting.pop(child.id)
+        own, *inherited = reader.genomes([child.id, *child.parents])
+        for parent, theirs in zip(child.parents, inherited, strict=True):
+            differs = genome.differing(own, theirs)[loci]
+            if not differs.all():
+                waiting[parent] = np.append(waiting.get(parent, NO_INTS), loci[~differs])
+            loci = loci[differs]
+        writers = dict.fromkeys(
+            loci.tolist(), "founder" if child.origin == "drawn" else child.origin
+        )
+        if writers and child.parents:
+            birth = regrow(births, child.id)
+            for each, (old, new) in zip(birth.operations, pairwise(birth.genomes), strict=True):
+                changed = loci[genome.differing(old, new)[loci]]
+                writers |= dict.fromkeys(changed.tolist(), each.operator)
+        for locus, writer in writers.items():
+            row = rows[locus]
+            row.writer, row.written_locus, row.carriers = writer, locus, []
+            row.written_id, row.written_generation = child.id, child.generation
 
 
 def _wakings(reader: Reader, rows: Rows[Blame], walk: _Backtrace) -> None:

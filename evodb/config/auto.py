@@ -56,6 +56,7 @@ def _choice(settings: Settings, genome: Genome, has_population: bool) -> Choice:
     # Where users count in generations, or score a batch at a time, each generation is as large.
     told = not (settings.problem.function or settings.problem.command)
     counted = settings.stop.generations is not None or settings.evolution.restart_after > 0
+    counted = counted or settings.stop.stall is not None
     steady = has_population or told or counted
     if not _is_numeric(genome):
         return Choice({"name": "adaptive", "growth": 1.0 if steady else 2.0})
@@ -78,7 +79,9 @@ def _for_numbers(settings: Settings, genome: Genome, steady: bool) -> Choice:
         return Choice({"name": "cmaes", **shared}, None if is_dear else 100)
     has_room = stop.evaluations is None or stop.evaluations >= 6 * genome.length
     descents = {"descent": has_room and not steady, "descent_share": 0.3 if is_dear else 0.0}
-    return Choice({"name": "hybrid", **shared, **descents})
+    # Under `stall`, a few small generations without a gain would end a run that has hardly begun.
+    population = min(100, stop.evaluations // 20) if stop.stall and stop.evaluations else 0
+    return Choice({"name": "hybrid", **shared, **descents}, population if population > 20 else None)
 
 
 def _is_numeric(genome: Genome) -> bool:

@@ -238,10 +238,11 @@ class Driver:
         if closing.round.kept:
             self.stopper.add(self.state, closing)
             self._tell_listeners()
-        elif self.state.draws > self.experiment.settings.evolution.redraws or self._out_of_calls():
+        elif not decisions.may_draw(self.state.draws) or self._out_of_calls():
             reason = (
                 f"no founder was viable in {self.state.draws} draws "
-                "(all were culled, or scored None, NaN or infinity)"
+                "(all were culled, or scored None, NaN or infinity); "
+                "give a known solution in evolution.start, or more evolution.redraws"
             )
             raise Ending(RunStatus.FAILED, reason)
 

@@ -3,7 +3,7 @@
 import numpy as np
 
 from evodb.arrays import Flags, Ints
-from evodb.events import Results, Task, is_failure
+from evodb.events import FITNESS, Results, Task, is_failure
 from evodb.recording.brood import BroodBuilder, regrown
 from evodb.store import history
 from evodb.store.attempts import StoredAttempts
@@ -11,6 +11,7 @@ from evodb.store.reader import Reader
 from evodb.strategies.decisions import Decisions
 
 _FEW, _STREAK = 30, 10  # in steps of fewer children, so many failures in a row are an outage
+_LONG_STREAK = 100
 _GAP = 1000  # ids further apart than this are read by separate queries
 
 
@@ -102,13 +103,20 @@ class OpenGeneration:
         # A few children may well all fail by chance, so it is a streak of failures that counts.
         steps = decisions.breeding.strategy.step_size or "population" in decisions.evolution.chosen
         few = steps and count < _FEW
+        # Where most of the space fails, a short streak is no sign of anything.
+        budget = decisions.generation.ranking.settings.stop.evaluations or _STREAK
+        patience = min(max(budget // 5, _STREAK), _LONG_STREAK)
         if self.task.generation == 0:
-            may_redraw = decisions.state.draws < decisions.evolution.redraws and not out_of_calls
-            unlucky = few and may_redraw and decisions.state.evaluations + count < _STREAK
+            may_redraw = decisions.may_draw(decisions.state.draws + 1) and not out_of_calls
+            unlucky = few and may_redraw and decisions.state.evaluations + count < patience
             return failed == count and not unlucky
         if few:
             streak = decisions.state.failure_streak + failed
-            return failed == count and pause_above < 1 and streak >= _STREAK
+            if not decisions.breeding.strategy.nears_failures:
+                patience = _STREAK
+            elif not np.isnan(decisions.state.population.scores[:, FITNESS]).any():
+                patience = min(patience, _FEW)
+            return failed == count and pause_above < 1 and streak >= patience
         if decisions.breeding.strategy.nears_failures and _longest_run(self.failed) < failed / 2:
             return False
         return failed > pause_above * count

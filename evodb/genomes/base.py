@@ -137,6 +137,11 @@ class Genome(Struct, tag_field="kind", dict=True, forbid_unknown_fields=True):
         """Whether each locus has a part in the phenotype."""
         return np.ones(genomes.shape, bool)
 
+    @property
+    def derived_loci(self) -> list[int]:
+        """Those whose `locus_values` follow from several stored numbers."""
+        return []
+
     def differing(self, one: Array, other: Array) -> Flags:
         """Whether two genomes have different `locus_values`, at each locus."""
         return np.asarray(one != other)

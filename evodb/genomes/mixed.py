@@ -125,6 +125,10 @@ class Mixed(Genome, tag="mixed"):
             rows[:, loci] = Order.places(rows[:, loci])
         return rows
 
+    @property
+    def derived_loci(self) -> list[int]:
+        return [locus for at in self._orders.values() for locus in range(at.start, at.stop)]
+
     def differing(self, one: Array, other: Array) -> Flags:
         return np.asarray(self._placed(one[None])[0] != self._placed(other[None])[0])
 

@@ -22,6 +22,7 @@ from evodb.strategies.seen import Seen
 from evodb.strategies.survival import not_culled
 
 REPAIR = "repair"  # the step that follows those of any strategy
+_USUAL_POPULATION = 100
 YOUTH = 100  # generations from each start, over which `early_pressure` fades away
 
 
@@ -91,6 +92,13 @@ class Decisions:
             self.returns = breeding.strategy.returning(self.generation)
             if evolution.rescore:
                 self.rescored = breeding.strategy.rescored(self.generation)
+
+    def may_draw(self, draws: int) -> bool:
+        """Whether founders may be drawn once more, after so many unviable draws. A small population
+        that `auto` chose gets as many founders in all as one of the usual size."""
+        evolution = self.evolution
+        share = min(1, evolution.population / _USUAL_POPULATION)
+        return draws * (share if "population" in evolution.chosen else 1) <= evolution.redraws
 
     def _stalled(self) -> bool:
         state, evolution = self.state, self.evolution
@@ -172,7 +180,7 @@ class Decisions:
 
     def _viable(self, fitness: Floats) -> bool:
         scored = fitness[~np.isnan(fitness)]
-        may_redraw = self.state.draws < self.evolution.redraws
+        may_redraw = self.may_draw(self.state.draws + 1)
         maximising = self.breeding.rules.ranking.signs[0] < 0
         if self.breeding.genome.zero_is_unviable and maximising and may_redraw:
             return bool(scored.any())

@@ -121,3 +121,27 @@ def test_columns_are_read_as_rows_would_be():
         return [(each.fitness, each.violation, each.measurements) for each in born]
 
     assert scores(columns) == scores(rows)
+
+
+@pytest.mark.parametrize("outside", [lambda: None, lambda: 1 / 0])
+def test_an_optimum_on_the_edge_of_a_region_that_fails(outside):
+    def score(x):
+        return x @ x if x[0] > 2 else outside()
+
+    run = evolve(score, evodb.Reals(4, -5, 5), batch=False, evaluations=500, seed=0)
+    assert run.best.fitness < 4.05
+
+
+def test_small_broods_of_founders_are_drawn_until_one_has_a_score():
+    def score(x):
+        return x @ x if x[0] > 4 else None
+
+    assert evolve(score, evodb.Reals(4, -100, 5), batch=False, evaluations=1000, seed=0).best_id
+
+
+def test_stall_does_not_end_a_run_after_a_few_small_generations():
+    def steps(x):
+        return np.floor(abs(x - 1)).sum(axis=1)
+
+    run = evolve(steps, evodb.Reals(10, -9, 9), stall=10, evaluations=5000, seed=7)
+    assert run.best.fitness == 0

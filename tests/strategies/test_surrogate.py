@@ -147,3 +147,13 @@ def test_when_stuck_it_changes_one_gene_at_a_time_and_by_much():
     moves = [abs(each.genome - run.individual(each.parents[0]).genome) for each in probes]
     assert {np.count_nonzero(move) for move in moves} == {1}
     assert np.median(np.max(moves, axis=1)) > 0.5
+
+
+def test_blame_for_a_place_in_a_permutation_names_who_changed_that_place():
+    genes = {"x": Real(0, 1), "stages": evodb.Permutation(["a", "b", "c"])}
+    run = evolve(lambda genes: genes["x"] ** 2 + genes["stages"].index("b"), evodb.Mixed(genes))
+    for item, blamed in zip("abc", run.blame()[1:], strict=True):
+        writer = run.individual(blamed.written_id)
+        family = [writer, *map(run.individual, writer.parents)]
+        own, *inherited = (each.genome["stages"].index(item) for each in family)
+        assert own == blamed.value and own not in inherited

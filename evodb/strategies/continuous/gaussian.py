@@ -107,6 +107,12 @@ class Gaussian(Remembered):
         """The z of each point."""
         return _times((points - self.mean) / self.scales, self.inverse_root)
 
+    def retreat(self, point: Floats) -> None:
+        """From a region without scores, go back to a point that has one, and look closer."""
+        self.mean, self.scales = point, self.scales * 0.7
+        self.scales *= np.maximum(1, self.least_deviations / self.deviations)
+        self.path = self.size_path = np.zeros(len(point))
+
     def update(self, ranked: Floats) -> None:
         """Learn from points, the best first."""
         count, dimensions = ranked.shape

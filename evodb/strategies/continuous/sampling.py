@@ -29,6 +29,7 @@ class Sampling(Phase):
 
     gaussian: Gaussian
     heaviest: Ints  # the members that weigh most in the mean, in that order
+    foothold: Floats  # a point that has a score
     penalty: Penalty
     screening: bool
     recent: Sample  # what the model is fitted to
@@ -46,6 +47,7 @@ class Sampling(Phase):
         return cls(
             gaussian=gaussian,
             heaviest=parents,
+            foothold=members.ranked().points[0],
             penalty=Penalty(),
             screening=screening and len(gaussian.mean) <= MAX_FULL,
             recent=members[np.isfinite(members.losses) & screening],
@@ -66,7 +68,11 @@ class Sampling(Phase):
 
     def observe(self, children: Sample, rng: Generator) -> None:
         scored, self.rehearsals = np.isfinite(children.losses), 0
-        if len(children) < 2 or not scored.any():
+        if not scored.any():
+            self.gaussian.retreat(self.foothold)
+            return
+        self.foothold = children.ranked().points[0]
+        if len(children) < 2:
             return
         self.penalty.adapt(children[scored])
         if (
@@ -86,6 +92,8 @@ class Sampling(Phase):
         if self.model and len(children) > 1:
             found = quadratic.agreement(self.model(children.points), self.penalty.losses(children))
             self.trust += 0.3 * (found - self.trust)
+        if len(children) < count:  # the model knows nothing of where the fitness fails
+            self.trust = min(self.trust, _LEAST_TRUST * len(children) / count)
         self.recent = (self.recent + children)[-3 * quadratic.points_wanted(dimensions) :]
         if len(self.recent) <= 2 * dimensions:
             return
