@@ -118,7 +118,8 @@ class Prediction:
 
     @property
     def deviations(self) -> Floats:
-        return np.sqrt(self._model.variance * np.maximum(self._unexplained, _LEAST_VARIANCE))
+        variances = self._model.variance * np.maximum(self._unexplained, _LEAST_VARIANCE)
+        return np.asarray(np.sqrt(variances))
 
     def believe(self, row: int) -> None:
         """Be as sure as if this point had been observed, and had come out as expected."""
