@@ -19,7 +19,7 @@ def conclude(outcome: "RunOutcome", file: str | None, quiet: bool) -> int:
     if outcome.stopped_early:
         notice(f"{ending.detail}\nRun {run.name} {run.status}: {run.reason}.".strip())
         notice(f"Go on with: {_resume_command(outcome, file)}")
-        return 128 + ending.signal if ending.signal else 1
+        return 128 + ending.signal if ending.signal else int(not outcome.was_asked_to_stop)
     if quiet:
         return 0
     if outcome.waiting:

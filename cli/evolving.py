@@ -1,4 +1,4 @@
-"""Commands that evolve: fit, run, resume and fork."""
+"""Commands that evolve: fit, run, resume, fork and stop."""
 
 import sys
 from typing import TYPE_CHECKING, Any
@@ -157,4 +157,20 @@ def fork(
     _end(outcome, file, as_json)
 
 
-commands = [fit, run, resume, fork]
+@click.command()
+@click.option("--now", is_flag=True, help="Give up the evaluations in progress, as Ctrl-C does.")
+@click.option("--run", "run_name", metavar="NAME|ID", help="[default: the only live one]")
+@options.database
+@options.json_flag
+def stop(now: bool, run_name: str | None, db: str, as_json: bool) -> None:
+    """Ask a live run to commit and stop, once its evaluations in progress have ended."""
+    import evodb
+
+    name = evodb.stop(db=db, run=run_name, now=now)
+    if as_json:
+        document({"run": name, "asked_to_stop": True})
+    else:
+        say(f"Asked run {name} to stop. `evodb runs` shows when it has.")
+
+
+commands = [fit, run, resume, fork, stop]

@@ -11,6 +11,7 @@ from .api import tell as tell
 from .audit.individuals import Individual as Individual
 from .databases import copy as copy
 from .databases import delete as delete
+from .databases import stop as stop
 from .databases import upgrade as upgrade
 from .engine.progress import Progress as Progress
 from .errors import DamageError as DamageError
@@ -28,6 +29,8 @@ from .gep.chromosome import GEP as GEP
 from .gep.formula import Formula as Formula
 from .gep.primitives import Primitive as Primitive
 from .operators.protocol import Operator as Operator
+from .outside import Objective as Objective
+from .outside import record as record
 from .problems.table.metrics import Metric as Metric
 from .run import Run as Run
 from .runs import Store as Store

@@ -23,7 +23,7 @@ from evodb.store.database import Location
 from evodb.tables.dataset import from_arrays
 
 Score = Callable[..., Any]
-Directions = Direction | Sequence[Direction]
+Directions = Direction | Sequence[Direction] | Mapping[str, Direction]
 
 
 @overload
@@ -141,7 +141,7 @@ def run_experiment(
 
 def _start(asked: Request, db: Location | None, repeat: int | None) -> Run | list[Run]:
     outcomes = list(launch.start(asked, db, repeat))
-    runs = [_result(outcome) for outcome in reversed(outcomes)][::-1]  # a signal is raised first
+    runs = [result_of(outcome) for outcome in reversed(outcomes)][::-1]  # a signal is raised first
     return runs if repeat else runs[0]
 
 
@@ -161,7 +161,7 @@ def resume(
     edit to the code was harmless.
     """
     asked = request({"score": score, "experiment": experiment, **settings})
-    return _result(launch.resume(asked, db, run, accept_changes))
+    return result_of(launch.resume(asked, db, run, accept_changes))
 
 
 @spelled_out(AnyKeywords)
@@ -176,7 +176,7 @@ def fork(
 ) -> Run:
     """A new run from generation `at` of another, under changed settings or another fitness."""
     asked = request({"score": score, "experiment": experiment, **settings})
-    return _result(launch.fork(asked, db, run, at))
+    return result_of(launch.fork(asked, db, run, at))
 
 
 @dataclass(frozen=True)
@@ -210,8 +210,8 @@ def ask(
         return []
     phenotypes = outcome.run.encoding.decode(task.genomes)
     return [
-        Candidate(id, task.generation, each)
-        for id, each in zip(task.ids.tolist(), phenotypes, strict=True)
+        Candidate(*each)
+        for each in zip(task.ids.tolist(), task.generations, phenotypes, strict=True)
     ]
 
 
@@ -231,10 +231,10 @@ def tell(
         told: launch.Scores | Path = Path(scores)
     else:
         told = scores.items() if isinstance(scores, Mapping) else scores
-    return _result(launch.tell(request({"experiment": experiment, **code}), db, run, told))
+    return result_of(launch.tell(request({"experiment": experiment, **code}), db, run, told))
 
 
-def _result(outcome: RunOutcome) -> Run:
+def result_of(outcome: RunOutcome) -> Run:
     run, ending, log = outcome.run, outcome.ending, logging.getLogger("evodb")
     if ending.signal:
         resume = f"evodb.resume(..., db={run.location!r}, run={run.name!r})"
@@ -242,7 +242,9 @@ def _result(outcome: RunOutcome) -> Run:
         if ending.signal == signal.SIGINT:
             raise KeyboardInterrupt
         raise SystemExit(128 + ending.signal)
-    if outcome.stopped_early:
+    if outcome.was_asked_to_stop:
+        log.warning("Run %r was asked to stop, and can be resumed.", run.name)
+    elif outcome.stopped_early:
         raise RunStopped(f"run {run.name!r} {run.status}: {ending.reason}\n{ending.detail}".strip())
     if run.failures:
         notice = "%d attempts failed in run %r; the `evaluations` view says why."

@@ -24,6 +24,7 @@ MUTATED_ID, MUTATED_LOCUS, ACTIVATION_STEP, ACTIVATION_COLUMNS = range(2, 6)
 # What the strategy "islands" notes at a birth: its island, and perhaps a member that has just
 # arrived there, with the island that it left.
 ISLAND, MIGRANT, MIGRANT_FROM = "island", "migrant", "migrant_from"
+SOURCE_ID = "source_id"  # noted on an individual that was imported from another run
 
 
 class Founding(IntEnum):
@@ -31,6 +32,7 @@ class Founding(IntEnum):
 
     DRAWN = 0  # at random
     SEEDED = -1  # given by the user
+    IMPORTED = -2  # given with its score
 
 
 class Status(IntEnum):
@@ -42,9 +44,11 @@ class Status(IntEnum):
     ERROR = 3
     TIMEOUT = 4
     CRASHED = 5
+    IMPORTED = 6
 
 
-_SCORED = np.array([status in (Status.OK, Status.CACHED) for status in Status])
+SCORED = (Status.OK, Status.CACHED, Status.IMPORTED)
+_SCORED = np.array([status in SCORED for status in Status])
 _FAILED = np.array([status in (Status.ERROR, Status.TIMEOUT, Status.CRASHED) for status in Status])
 
 
@@ -166,6 +170,13 @@ class Brood:
         return np.arange(self.first_id, self.first_id + len(self.genomes))
 
     @property
+    def is_fresh_start(self) -> bool:
+        """Whether it is the founders of a run or of a restart. Seeds that come later only join."""
+        if not len(self.parent_ids) or self.parent_ids[0] > 0:
+            return False
+        return self.generation == 0 or bool((self.parent_ids == Founding.DRAWN).any())
+
+    @property
     def has_declared_parents(self) -> bool:
         """A SET comes first at a birth."""
         return bool(self.operations) and self.operations[0].effect == Effect.SET
@@ -178,12 +189,38 @@ class Task:
     generation: int
     ids: Ints
     genomes: Array
+    first_due: Ints | None = None  # for each, if some are pending from earlier generations
 
     def __len__(self) -> int:
         return len(self.ids)
 
     def __getitem__(self, rows: slice | Array) -> "Task":
-        return Task(self.generation, self.ids[rows], self.genomes[rows])
+        first_due = None if self.first_due is None else self.first_due[rows]
+        return Task(self.generation, self.ids[rows], self.genomes[rows], first_due)
+
+    @property
+    def generations(self) -> list[int]:
+        """The generation that each is scored for. It does not depend on when its score comes."""
+        return [self.generation] * len(self) if self.first_due is None else self.first_due.tolist()
+
+
+class DetailKind(IntEnum):
+    """The numbers are stored."""
+
+    CONSTRAINT = 0
+    EQUALITY = 1
+    TEXT = 2  # a measurement that is no number
+    ANSWER = 3  # what a recorded function returned, if its score does not tell
+
+
+class Detail(NamedTuple):
+    """What an attempt leaves besides its score and its measurements of numbers."""
+
+    individual_id: int
+    kind: int
+    name: str
+    value: float | None = None
+    text: str | None = None
 
 
 @dataclass(slots=True)
@@ -196,6 +233,7 @@ class Results:
     seconds: Floats
     messages: dict[int, str] = field(default_factory=dict)
     measurements: list[tuple[int, str, float]] = field(default_factory=list)
+    details: list[Detail] = field(default_factory=list)
 
     def __getitem__(self, rows: Array) -> "Results":
         some = Results(self.ids[rows], self.statuses[rows], self.scores[rows], self.seconds[rows])
@@ -204,7 +242,18 @@ class Results:
         some.measurements = [
             measurement for measurement in self.measurements if measurement[0] in ids
         ]
+        some.details = [each for each in self.details if each.individual_id in ids]
         return some
+
+    @classmethod
+    def joined(cls, parts: Sequence["Results"]) -> "Results":
+        arrays = ("ids", "statuses", "scores", "seconds")
+        whole = cls(*(np.concatenate([getattr(part, name) for part in parts]) for name in arrays))
+        for part in parts:
+            whole.messages |= part.messages
+            whole.measurements += part.measurements
+            whole.details += part.details
+        return whole
 
     @classmethod
     def of(cls, ids: Ints, scores: Floats) -> "Results":
@@ -260,6 +309,21 @@ class Round(NamedTuple):
 
 
 @dataclass(slots=True)
+class Settlement:
+    """What a round is closed with: `ids`, which are in order, got `scores`.
+
+    Those of them who are no members are its *arrivals*: the whole brood, unless the run is
+    asynchronous. `latest` and `stay` cover the population, then the arrivals.
+    """
+
+    ids: Ints
+    scores: Floats
+    latest: Floats
+    stay: Flags
+    returns: Ints
+
+
+@dataclass(slots=True)
 class Closing:
     """Who left at the end of a round, and the rows that the fold derived from it."""
 
@@ -267,6 +331,7 @@ class Closing:
     exits: Ints
     entered: Ints  # the generation in which each of `exits` had entered
     returns: Ints  # elites that came back from the archive
+    arrivals: Ints  # in an asynchronous run
     front: Ints  # with several objectives, the members that no other dominates
     mutations: Floats
     activations: Ints

@@ -6,6 +6,7 @@ from os import PathLike
 from typing import Any, TypedDict, TypeVar
 
 from evodb.engine.progress import Progress
+from evodb.genomes.base import Genome
 from evodb.gep.primitives import Primitive
 from evodb.operators.protocol import Operator
 from evodb.problems.table.metrics import Metric
@@ -56,9 +57,13 @@ class SearchKeywords(TypedDict, total=False):
 
 class EvolveKeywords(SearchKeywords, total=False):
     command: Sequence[str] | None
+    objectives: Sequence[str] | None
     batch: bool | None
     deterministic: bool | None
+    reuse: Any  # a file, a DataFrame, a Run, or a run's name
+    assume: Mapping[str, Any] | None
     rescore: bool | None
+    asynchronous: bool | None
     timeout: float | None
     retries: int | None
     pause_above: float | None
@@ -91,6 +96,7 @@ class FitKeywords(SearchKeywords, total=False):
 class AnyKeywords(EvolveKeywords, FitKeywords, total=False):
     """For a stored run or an experiment file, which may be of either kind."""
 
+    genome: Genome | None
     data: Any
     target: str | int | None
     direction: Direction | Sequence[Direction] | None

@@ -10,7 +10,7 @@ from typing import Any, TextIO
 from evodb.config.building import new_experiment
 from evodb.config.request import Request
 from evodb.engine import external, forking, lifecycle
-from evodb.engine.driver import Driver, Ending, Observer
+from evodb.engine.driver import ASKED_TO_STOP, Driver, Ending, Observer
 from evodb.errors import RunStopped, require
 from evodb.events import Task
 from evodb.run import Run
@@ -41,6 +41,10 @@ class RunOutcome:
     @property
     def stopped_early(self) -> bool:
         return self.ending.status not in (RunStatus.FINISHED, RunStatus.WAITING)
+
+    @property
+    def was_asked_to_stop(self) -> bool:
+        return self.ending.reason == ASKED_TO_STOP
 
     def candidates(self) -> list[dict[str, Any]]:
         """Those who wait, as JSON."""
@@ -74,7 +78,7 @@ def start(
         for experiment in lifecycle.repeats(database, first, repeat) if repeat else [first]:
             outcome = _driven(lifecycle.start(database, experiment, observer))
             yield outcome
-            if outcome.ending.signal:
+            if outcome.ending.signal or outcome.was_asked_to_stop:
                 return
 
 
@@ -118,15 +122,15 @@ def tell(
 
             problem = driver.experiment.problem
             scores = read_scores(scores, driver.record.name, problem.genome, problem.objectives)
-        return _outcome(driver, told=external.tell(driver, scores))
+        return outcome_of(driver, told=external.tell(driver, scores))
 
 
 def _driven(driver: Driver) -> RunOutcome:
     driver.run()
-    return _outcome(driver)
+    return outcome_of(driver)
 
 
-def _outcome(driver: Driver, told: int = 0) -> RunOutcome:
+def outcome_of(driver: Driver, told: int = 0) -> RunOutcome:
     database, opened = driver.reader.database, driver.open
     if not driver.ending.signal and (problem := database.displaced()):
         raise RunStopped(

@@ -23,6 +23,7 @@ from evodb.gep.primitives import Primitive
 from evodb.settings import Direction, Tree, split_named
 from evodb.store import lookups, summaries
 from evodb.store.connecting import located
+from evodb.store.files import RunFiles
 from evodb.store.reader import OnProgress, Reader
 from evodb.store.runs import RunRecord, RunStatus
 from evodb.tables.dataset import Columns
@@ -125,6 +126,10 @@ class Run:
 
     def individual(self, individual: Id) -> Individual:
         return load(self.reader, [self.identify(individual)])[0]
+
+    def files(self, individual: Id = "best") -> list[Path]:
+        """What the attempts at an individual have left in their folders."""
+        return RunFiles(self.reader.database, self.reader.record).of(self.identify(individual))
 
     @cached_property
     def best(self) -> Individual:

@@ -11,6 +11,7 @@ from msgspec import Meta, Struct, field
 from evodb.errors import EvodbError, unknown
 
 MAX_POPULATION = 1_000_000
+RECORDED = "recorded"  # the strategy of a run that an outside optimiser steers
 
 Direction = Literal["minimize", "maximize"]
 Survivors = Literal["generational", "steady_state", "plus"]
@@ -52,6 +53,7 @@ class ProblemSettings(Struct):
     depends_on: list[str] = []
     repair: str | None = None
     primitives: list[str] = []
+    objectives: list[Annotated[str, Meta(min_length=1, max_length=200)]] = []  # their names
 
     @property
     def directions(self) -> list[Direction]:
@@ -80,7 +82,10 @@ class Evolution(Struct):
     restart_gain: Share = 0.01
     start: list[Any] = []
     start_from: str | int | None = None
+    reuse: str | int | None = None
+    assume: Tree = {}
     distinct: bool = False
+    asynchronous: bool = False
     chosen: list[Literal["strategy", "population", "distinct"]] = []  # by `auto`
 
 

@@ -39,9 +39,14 @@ class Cohort:
     def take(self, rows: Ints) -> "Cohort":
         return Cohort(*[array.take(rows, 0) for array in _arrays(self)])
 
+    def in_order(self) -> "Cohort":
+        return self.take(self.ids.argsort())
+
     def __add__(self, other: "Cohort") -> "Cohort":
         if not len(self.ids):
             return other
+        if not len(other.ids):
+            return self
         return Cohort(*map(np.concatenate, zip(_arrays(self), _arrays(other), strict=True)))
 
 
@@ -64,6 +69,8 @@ class State:
     epoch_generation: int = 0
     population: Cohort = field(default_factory=nobody)  # in the order of ids
     archive: Cohort = field(default_factory=nobody)  # the best ever, best first
+    # Born, but not yet scored. Here `entered` is the generation of the birth.
+    pending: Cohort = field(default_factory=nobody)
     front: Floats = field(default_factory=lambda: np.empty((0, 2)))  # by size: best loss and id
     memory: Memory = field(default_factory=dict)  # the strategy's
 

@@ -28,8 +28,8 @@ class Carrier:
 
 @dataclass
 class Blame:
-    """One locus. `writer` is "founder", "seeded" or an operator, which wrote the value that
-    individual `written_id` was born with at `written_locus`.
+    """One locus. `writer` is "founder", "seeded", "imported" or an operator, which wrote the value
+    that individual `written_id` was born with at `written_locus`.
 
     For GEP, `born_silent` marks a mutation that did not code there, and the `woke_` fields name
     the first individual on this line of descent in which it did.
@@ -138,15 +138,17 @@ class _Backtrace:
         if birth.parent_id > 0:
             self._enqueue(birth.parent_id, trail[_ASKED], trail[_NOW])
         else:
-            self._settle(
-                trail, "seeded" if birth.parent_id == Founding.SEEDED else "founder", visit
-            )
+            self._settle(trail, _founder(Founding(birth.parent_id).name.lower()), visit)
 
     def _settle(self, trail: Ints, writer: str, visit: _Visit) -> None:
         for locus, place in zip(trail[_ASKED].tolist(), trail[_AT_BIRTH].tolist(), strict=True):
             row = self.rows[locus]
             row.writer, row.written_locus = writer, place
             row.written_id, row.written_generation = visit.individual, visit.generation
+
+
+def _founder(origin: str) -> str:
+    return "founder" if origin == "drawn" else origin
 
 
 def _blame_derived(reader: Reader, rows: Rows[Blame], individual: int, births: Births) -> None:
@@ -162,9 +164,7 @@ def _blame_derived(reader: Reader, rows: Rows[Blame], individual: int, births: B
             if not differs.all():
                 waiting[parent] = np.append(waiting.get(parent, NO_INTS), loci[~differs])
             loci = loci[differs]
-        writers = dict.fromkeys(
-            loci.tolist(), "founder" if child.origin == "drawn" else child.origin
-        )
+        writers = dict.fromkeys(loci.tolist(), _founder(child.origin))
         if writers and child.parents:
             birth = regrow(births, child.id)
             for each, (old, new) in zip(birth.operations, pairwise(birth.genomes), strict=True):

@@ -8,7 +8,7 @@ import numpy as np
 from evodb.arrays import NO_FLOATS, NO_INTS, Floats, Ints
 from evodb.audit import pedigree
 from evodb.audit.answers import Rows
-from evodb.audit.scores import ROUNDING, scorings
+from evodb.audit.scores import ROUNDING, scorings, without_retried
 from evodb.store import summaries
 from evodb.store.columns import in_order
 from evodb.store.history import read
@@ -47,7 +47,8 @@ class _Merits:
         signs = np.array([rules.ranking.signs[0] for rules in reader.all_rules])
         parts = [(NO_INTS, NO_FLOATS, NO_FLOATS)]
         for low, high in pedigree.stretches(reader, 1, reader.record.individuals):
-            ids, when, _, fitness, violation = scorings(reader, low, high).values()
+            found = scorings(reader, low, high)
+            ids, when, _, fitness, violation = without_retried(reader, found).values()
             loss = fitness * signs[np.searchsorted(starts, when, "right") - 1]
             parts.append(
                 (ids * self.span + when, np.where(np.isnan(loss), np.inf, violation), loss)
@@ -56,12 +57,13 @@ class _Merits:
 
     def outcomes(self, ids: Ints, generations: Ints, parents: Ints) -> Ints:
         """Whether each child was born better (1) or worse (-1) than its first parent then was."""
-        child = self.keys.searchsorted(ids * self.span + generations)
+        child = self.keys.searchsorted(ids * self.span + generations).clip(max=len(self.keys) - 1)
+        is_scored = self.keys[child] // self.span == ids  # or else it is still pending
         parent = self.keys.searchsorted(parents * self.span + generations) - 1
         feasibility = _compared(self.violations[child], self.violations[parent])
         gain = _compared(self.losses[child], self.losses[parent])
         gain[np.isclose(self.losses[child], self.losses[parent], rtol=ROUNDING, atol=0)] = 0
-        return np.where(parents > 0, np.where(feasibility, feasibility, gain), 0)
+        return np.where(is_scored & (parents > 0), np.where(feasibility, feasibility, gain), 0)
 
 
 def _compared(child: Floats, parent: Floats) -> Ints:
@@ -73,7 +75,8 @@ def operator_credit(reader: Reader) -> Rows[Credit]:
     last = reader.record.individuals
     in_ancestry, was_best = np.zeros((2, last + 1), bool)
     if best := reader.record.best_id:
-        in_ancestry[: best + 1] = pedigree.ancestry(reader, best)
+        ancestry = pedigree.ancestry(reader, best)[: last + 1]
+        in_ancestry[: len(ancestry)] = ancestry
         was_best[summaries.champion_ids(reader)] = True
     names = list(dict.fromkeys(step.operator for step in reader.steps.values()))
     operator_of_step = np.array(

@@ -28,7 +28,7 @@ class _Individuals:
 
     def __init__(self, reader: Reader, individual: int, first_parent: bool) -> None:
         self.reader, self.first_parent = reader, first_parent
-        self.wanted = np.ones(reader.record.individuals + 1, bool)
+        self.wanted = np.ones(reader.last_born + 1, bool)
         if individual and first_parent:
             self.wanted = np.isin(np.arange(individual + 1), main_line(reader, individual))
         elif individual:
@@ -36,7 +36,7 @@ class _Individuals:
 
     def rows(self, genomes: bool = True) -> Iterator[Row]:
         """The id, generation, parents, objectives and genome of each, in the order of ids."""
-        reader, last = self.reader, min(len(self.wanted) - 1, self.reader.record.individuals)
+        reader, last = self.reader, len(self.wanted) - 1
         names = ("id", "generation", "genome") if genomes else ("id", "generation")
         size = _LOCI // (_OTHER_CELLS + reader.genome.length if genomes else _OTHER_CELLS) + 1
         for low, high in pedigree.stretches(reader, 1, last, size=size):
@@ -77,7 +77,10 @@ def _cell(value: Any) -> Any:
 
 
 def _objective_names(reader: Reader) -> list[str]:
-    return ["fitness", *(f"objective_{k}" for k in range(1, scores.objective_count(reader)))]
+    count, names = scores.objective_count(reader), reader.settings.problem.objectives
+    return (
+        names if len(names) == count else ["fitness", *(f"objective_{k}" for k in range(1, count))]
+    )
 
 
 def _csv(individuals: _Individuals, stream: TextIO) -> None:
@@ -92,7 +95,7 @@ def _csv(individuals: _Individuals, stream: TextIO) -> None:
 
 def _departures(reader: Reader) -> Ints:
     """By id, the generation in which each last left the population; -1 for the living."""
-    left, last = np.full(reader.record.individuals + 1, -1), reader.record.generation
+    left, last = np.full(reader.last_born + 1, -1), reader.record.generation
     for low, high in pedigree.stretches(reader, 0, last):
         stays = read(reader, "stays", ("exited", "first_id", "last_id"), low, high)
         exited, first, final = stays.values()

@@ -9,7 +9,7 @@ import numpy as np
 
 from evodb.arrays import Array, Ints
 from evodb.audit.answers import Rows, as_json
-from evodb.events import ISLAND, Effect, Founding, Status
+from evodb.events import ISLAND, DetailKind, Effect, Founding, Status
 from evodb.genomes.base import Genome
 from evodb.gep.formula import Formula
 from evodb.store import lookups
@@ -34,7 +34,7 @@ class Individual:
 
     id: int
     generation: int
-    origin: str  # "drawn", "seeded" or "bred"
+    origin: str  # "drawn", "seeded", "imported" or "bred"
     parents: list[int]  # the one that it was copied from comes first
     _row: Array = field(repr=False)
     _encoding: Genome = field(repr=False)
@@ -42,7 +42,10 @@ class Individual:
     fitness: Any = None
     status: str = "unscored"
     violation: float = 0.0
-    measurements: dict[str, float] = field(default_factory=dict, repr=False)
+    measurements: dict[str, float | str] = field(default_factory=dict, repr=False)
+    constraints: dict[str, float] = field(default_factory=dict, repr=False)  # met at or below 0
+    equalities: dict[str, float] = field(default_factory=dict, repr=False)  # met near 0
+    objectives: dict[str, float] = field(default_factory=dict, repr=False)  # if they have names
     weights: list[float] = field(default_factory=list, repr=False)
     message: str | None = field(default=None, repr=False)
     scored_in: int = field(default=-1, repr=False)  # the generation of its latest score
@@ -51,8 +54,9 @@ class Individual:
     island: int | None = field(default=None, repr=False)  # where it was born
 
     def __setstate__(self, state: dict[str, Any]) -> None:
-        # An estimator that 0.1.0 pickled holds individuals without annotations.
-        vars(self).update({"annotations": {}} | state)
+        # An estimator that 0.1.0 pickled holds individuals without these.
+        newer = ("annotations", "constraints", "equalities", "objectives")
+        vars(self).update({name: {} for name in newer} | state)
 
     @property
     def genome(self) -> Any:
@@ -106,6 +110,9 @@ class Individual:
             described = self._encoding.described(self._row)
             document |= {"phenotype": described} if described != document["genome"] else {}
         optional = {
+            "objectives": self.objectives,
+            "constraints": self.constraints,
+            "equalities": self.equalities,
             "measurements": self.measurements,
             "weights": self.weights,
             "message": self.message,
@@ -150,7 +157,7 @@ def load(
         each.annotations[name] = value
         if name == ISLAND and reader.rules(each.generation).has_islands:
             each.island = int(value)
-    _add_scores(reader, found, reader.record.generation if generation is None else generation)
+    _add_scores(reader, found, generation)
     return Rows(found[each] for each in wanted)
 
 
@@ -165,13 +172,15 @@ def _born(reader: Reader, ids: list[int]) -> dict[int, Individual]:
     return found
 
 
-def _add_scores(reader: Reader, found: dict[int, Individual], generation: int) -> None:
+def _add_scores(reader: Reader, found: dict[int, Individual], generation: int | None) -> None:
     """Later attempts come later, and so replace earlier ones."""
-    ids = list(found)
+    ids, last = list(found), reader.record.generation if generation is None else generation
     for row in lookups.attempt_rows(reader, ids):
         id, scored_in, _, status, fitness, violation, _, pole, _, weights, message = row
         each = found[id]
-        if scored_in <= max(generation, each.generation):
+        # A first score counts as soon as it is there, though its generation may still be open.
+        is_first = generation is None and each.fitness is None and scored_in == last + 1
+        if is_first or scored_in <= max(last, each.generation):
             each.status, each.scored_in = Status(status).name.lower(), scored_in
             each.fitness, each.violation, each.pole = fitness, violation, bool(pole)
             each.weights = [] if fitness is None else np.frombuffer(weights, "<f8").tolist()
@@ -184,3 +193,12 @@ def _add_scores(reader: Reader, found: dict[int, Individual], generation: int) -
     for id, scored_in, name, value in lookups.measurement_rows(reader, ids):
         if scored_in == found[id].scored_in:
             found[id].measurements[name] = value
+    for id, scored_in, kind, name, value, text in lookups.detail_rows(reader, ids):
+        each = found[id]
+        if scored_in == each.scored_in and kind != DetailKind.ANSWER:
+            listed = {DetailKind.CONSTRAINT: each.constraints, DetailKind.EQUALITY: each.equalities}
+            listed.get(kind, each.measurements)[name] = value if text is None else text
+    if any(rules.ranking.settings.problem.objectives for rules in reader.all_rules):
+        for each in filter(lambda each: each.fitness is not None, found.values()):
+            names = reader.rules(each.scored_in).ranking.settings.problem.objectives
+            each.objectives = dict(zip(names, np.atleast_1d(each.fitness).tolist(), strict=False))

@@ -50,8 +50,9 @@ def _dormant(reader: Reader) -> set[tuple[int, int]]:
     """The individual and locus of each mutation of which a living copy was never expressed."""
     length, state = reader.genome.length, state_as_opened(reader)
     returning = reader.settings.evolution.elite_interval > 1
-    living = state.population + state.archive if returning else state.population
-    return {divmod(tag, length) for tag in np.unique(living.tags).tolist() if tag}
+    living = [state.population, state.pending, *([state.archive] if returning else [])]
+    tags = np.unique(np.concatenate([each.tags.ravel() for each in living]))
+    return {divmod(tag, length) for tag in tags.tolist() if tag}
 
 
 def fate_counts(reader: Reader) -> dict[str, int]:

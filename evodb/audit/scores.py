@@ -10,16 +10,15 @@ from evodb.store.reader import Reader
 ROUNDING = 1e-12  # scores that differ by no more than this share count as equal
 
 
-def _closed(
-    reader: Reader, table: str, names: tuple[str, ...], low: int, high: int
+def _rows(
+    reader: Reader, table: str, names: tuple[str, ...], low: int, high: int, closed_only: bool
 ) -> dict[str, Array]:
-    """Rows of closed generations, which stand still while a run goes on, in their key's order.
+    """Rows in the order of their key, whose last part is the first of `names`.
 
-    The first of `names` is the last part of the key.
+    Those of closed generations stand still while a run goes on.
     """
     keys = ("individual_id", "generation", names[0])
-    columns = read(reader, table, (*keys, *names[1:]), low, high, closed_only=True)
-    return in_order(columns, *keys)
+    return in_order(read(reader, table, (*keys, *names[1:]), low, high, closed_only), *keys)
 
 
 def _last(columns: dict[str, Array], *keys: str) -> dict[str, Array]:
@@ -28,10 +27,20 @@ def _last(columns: dict[str, Array], *keys: str) -> dict[str, Array]:
     return {name: column[last] for name, column in columns.items()}
 
 
-def scorings(reader: Reader, low: int, high: int) -> dict[str, Array]:
+def scorings(reader: Reader, low: int, high: int, closed_only: bool = True) -> dict[str, Array]:
     """The last attempt at each of individuals `low` to `high`, in each generation that had one."""
-    attempts = _closed(reader, "attempts", ("attempt", "fitness", "violation"), low, high)
+    attempts = _rows(
+        reader, "attempts", ("attempt", "fitness", "violation"), low, high, closed_only
+    )
     return _last(attempts, "individual_id", "generation")
+
+
+def without_retried(reader: Reader, found: dict[str, Array]) -> dict[str, Array]:
+    """`scorings` less the failures that an asynchronous run tried again in a later generation."""
+    ids, when = found["individual_id"], found["generation"]
+    retried = np.isnan(found["fitness"]) & (np.diff(ids, append=-1) == 0)
+    retried[retried] = [reader.rules(each).is_asynchronous for each in when[retried].tolist()]
+    return {name: column[~retried] for name, column in found.items()}
 
 
 def objective_count(reader: Reader) -> int:
@@ -40,12 +49,19 @@ def objective_count(reader: Reader) -> int:
 
 def latest_objectives(reader: Reader, low: int, high: int) -> Floats:
     """A row for each of individuals `low` to `high`; NaN where there is no score."""
-    latest = _last(scorings(reader, low, high), "individual_id")
+    found = scorings(reader, low, high, closed_only=False)
+    # Of the open generation, only first scores count, as in `individuals.load`.
+    is_again = np.diff(found["individual_id"], prepend=-1) == 0
+    is_again &= ~np.isnan(np.roll(found["fitness"], 1))
+    counts = found["generation"] <= reader.record.generation + ~is_again
+    latest = _last({name: column[counts] for name, column in found.items()}, "individual_id")
     values = np.full((high + 1 - low, objective_count(reader)), np.nan)
-    values[:, 0] = latest["fitness"]
+    scored_in = np.full(len(values), -1)
+    values[latest["individual_id"] - low, 0] = latest["fitness"]
+    scored_in[latest["individual_id"] - low] = latest["generation"]
     if values.shape[1] > 1:
-        further = _closed(reader, "further_objectives", ("objective", "value"), low, high)
+        further = _rows(reader, "further_objectives", ("objective", "value"), low, high, False)
         ids, when, objective, value = further.values()
-        current = when == latest["generation"][ids - low]
+        current = when == scored_in[ids - low]
         values[ids[current] - low, objective[current]] = value[current]
     return values

@@ -150,6 +150,20 @@ def _check(settings: Settings, genome: Genome) -> None:
         not (evolution.rescore and (problem.deterministic or problem.data)),
         "a deterministic fitness needs no evolution.rescore",
     )
+    if evolution.asynchronous:
+        require(not problem.data, "a table is scored a generation at a time, not asynchronously")
+        require(
+            not evolution.rescore and evolution.elite_interval == 1,
+            "an asynchronous run can have neither evolution.rescore nor evolution.elite_interval",
+        )
+    require(
+        evolution.reuse is None or genome.kind != "gep", "formulas cannot be reused; see start_from"
+    )
+    if names := problem.objectives:
+        fitting = len(set(names)) == len(names) == len(problem.directions) and not problem.data
+        require(fitting, "problem.objectives has a different name for each direction")
+        reserved = ("fitness", "constraints", "equalities", "violation")
+        require(set(names).isdisjoint(reserved), f"no objective is called {' or '.join(reserved)}")
     penalties = (evolution.size_pressure, evolution.pole_penalty, evolution.early_pressure)
     require(
         problem.data or not (problem.scaling or any(penalties)),

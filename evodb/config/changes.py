@@ -27,7 +27,12 @@ _FREE = (
 
 # Under other values of these, a stored score would be another, or would rank otherwise.
 _SCORING = ("problem.", "evolution.size_pressure", "evolution.pole_penalty")
-_NOT_SCORING = ("problem.tune_constants", "problem.batch", "problem.deterministic")
+_NOT_SCORING = (
+    "problem.objectives",
+    "problem.tune_constants",
+    "problem.batch",
+    "problem.deterministic",
+)
 
 # A fork that sets one of these has `auto` choose again, unless it names a strategy.
 _RECONSIDERED = tuple(
@@ -35,6 +40,7 @@ _RECONSIDERED = tuple(
     for key in (
         "evolution.strategy",
         "evolution.population",
+        "evolution.asynchronous",
         "problem.direction",
         *defaults.GENETIC_KEYS,
     )
@@ -67,8 +73,8 @@ class Changes:
         return [key for key in self.values if not key.startswith("stop.")]
 
     @property
-    def of_founders(self) -> list[str]:
-        return [key for key in self.values if key in ("evolution.start", "evolution.start_from")]
+    def of_reuse(self) -> bool:
+        return self.values.get("evolution.reuse") is not None
 
     @property
     def of_genome(self) -> list[str]:
@@ -119,8 +125,13 @@ def continued(
         tree = overridden(tree, dict.fromkeys(defaults.GENETIC_KEYS))  # a fork may want defaults
     edits = _edits(reader, request)
     asked = edits | request.overrides
+    if forking and reader.rules().is_recorded:  # evodb's own search takes over
+        own = dict.fromkeys(("evolution.asynchronous", "evolution.population", "stop.generations"))
+        tree = overridden(tree, own | {"evolution.strategy": auto.AUTO})
     if forking and any(f"{key}.".startswith(_RECONSIDERED) for key in asked):
         tree = auto.undone(tree)
+    if forking and any(key.startswith("genome") for key in asked):
+        tree = _for_new_genome(tree, asked, reader)
     tree = overridden(tree, edits | _stale_rules(request.overrides, ended_by))
     # A hook that is not given again is gone.
     tree = overridden(
@@ -141,10 +152,24 @@ def continued(
     return building.build(tree, request, data)
 
 
+def _for_new_genome(tree: Tree, asked: Tree, reader: Reader) -> Tree:
+    """Without what suited only the old genome, if this is another."""
+    genome = overridden(tree, asked)["genome"]
+    if reader.genome.kind == "gep" or repr(genome) == repr(tree["genome"]):
+        return tree
+    stale = dict.fromkeys(f"evolution.{key}" for key in ("start", "start_from", "assume"))
+    if tree.get("operators") == defaults.operators(reader.genome, tuned=False):
+        stale["operators"] = None
+    return overridden(auto.undone(tree), stale)
+
+
 def _edits(reader: Reader, request: Request) -> Tree:
     """What was changed in the experiment file since the run last read it."""
     edits = differences(reader.record.file_settings, request.file) if request.file else {}
     edits.pop("name", None)
+    if "genome.kind" in edits:  # the keys of one kind are not those of another
+        edits = {key: value for key, value in edits.items() if not key.startswith("genome.")}
+        edits["genome"] = request.file.get("genome", {})
     if any(key.startswith("stop.") for key in edits):  # an edited section replaces the stored one
         edits = {key: value for key, value in edits.items() if not key.startswith("stop.")}
         edits["stop"] = request.file.get("stop", {})

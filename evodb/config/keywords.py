@@ -47,6 +47,9 @@ def request(keywords: Mapping[str, Any], tuned: bool = False) -> Request:
             made.overrides["genome.functions"] = _primitives(made, value)
         elif name == "primitives":
             _primitives(made, value)
+        elif name == "direction" and isinstance(value, Mapping):
+            _setting(made, "objectives", list(value))
+            _setting(made, name, list(value.values()))
         elif name in _KEYWORDS:
             _setting(made, name, value)
         elif name in OPERATORS:
@@ -62,6 +65,10 @@ def _setting(made: Request, name: str, value: Any) -> None:
         made.objects[key], value = value, IN_PYTHON
     elif name == "start_from" and hasattr(value, "reader"):  # a Run, of any database
         made.start_from, value = value.reader, value.name
+    elif name == "reuse" and hasattr(value, "reader"):
+        made.objects[key], value = value.reader, value.name
+    elif name == "reuse" and not isinstance(value, str | int | PathLike):
+        made.objects[key], value = value, IN_PYTHON
     elif name == "depends_on" and isinstance(value, str | PathLike):
         value = [value]
     made.overrides[key] = plain(value)

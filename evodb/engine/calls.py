@@ -1,15 +1,13 @@
 """For anything but a table, `evaluations` is a cap on the calls that are really made."""
 
-from collections import defaultdict
-
 import numpy as np
 
 from evodb.evaluation.cache import Cached
 from evodb.events import Results, Status, is_failure
 from evodb.problems.base import Problem
 from evodb.store import history, summaries
-from evodb.store.attempts import StoredAttempts
 from evodb.store.reader import Reader
+from evodb.store.results import stored_results
 
 # Generations in a row that the cache may serve whole before the search counts as exhausted.
 _PATIENCE = 1000
@@ -26,7 +24,7 @@ class CallBudget:
         self._made_before = self.made
         # Read from the record, so that a resumed run ends where an unbroken one does.
         # New rules, as of a fork, get their own chance to find something.
-        self._idle_after = max(last_call, reader.rules().generation - 1)
+        self._idle_after = max(last_call, reader.rules().generation)
 
     @property
     def left(self) -> int:
@@ -48,19 +46,12 @@ class CallBudget:
             self._made_before, self._idle_after = self.made, generation
 
 
-def refill(cache: Cached, reader: Reader, last_id: int) -> None:
+def refill(cache: Cached, reader: Reader) -> None:
     """Fill the cache from the record, so that a resumed run spends no call on a known answer.
 
     It takes the latest individuals, as many as it has room for.
     """
-    first_id, scored_from = max(1, last_id + 1 - len(cache.keys)), reader.scored_from()
-    for low, genomes in history.genomes_between(reader, first_id, last_id):
-        high, measured = low + len(genomes) - 1, defaultdict(list)
-        for row in summaries.measurements_between(reader, low, high):
-            measured[row.generation].append((row.individual_id, row.name, row.value))
-        for generation, found in StoredAttempts(reader, low, high).latest().items():
-            if generation >= scored_from:
-                results = Results.of(found.ids, found.scores)
-                results.measurements = measured[generation]
-                answered = results[~is_failure(found.statuses)]
-                cache.recall(genomes[answered.ids - low], answered)
+    first_id = max(1, history.last_born(reader) + 1 - len(cache.keys))
+    for results in stored_results(reader, first_id):
+        answered = results[~is_failure(results.statuses)]
+        cache.recall(reader.genomes(answered.ids), answered)

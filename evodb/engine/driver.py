@@ -1,38 +1,41 @@
 """The loop: open a generation, score it, close it. One driver writes a run."""
 
-import logging
-import re
 import signal
 import threading
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass
+from pathlib import Path
 
 import numpy as np
 
 from evodb.config.experiment import Experiment
+from evodb.engine.breeding import breeding_of
 from evodb.engine.calls import CallBudget, refill
 from evodb.engine.compiling import compiler_watch
-from evodb.engine.generation import OpenGeneration
+from evodb.engine.generation import OpenGeneration, OverlappingGeneration
+from evodb.engine.idleness import IdlenessWatch
 from evodb.engine.progress import Progress
 from evodb.engine.signals import Signals
 from evodb.engine.stopping import Stopper
 from evodb.evaluation.cache import Cached
 from evodb.evaluation.executors import Executor
-from evodb.events import Results
+from evodb.events import Results, Settlement
+from evodb.recording.brood import regrown
 from evodb.recording.fold import all_scores
 from evodb.recording.recorder import Recorder
 from evodb.state import State
-from evodb.store import summaries
+from evodb.store import history, summaries
+from evodb.store.files import RunFiles
 from evodb.store.reader import Reader
 from evodb.store.runs import Note, RunStatus
 from evodb.store.writer import CommitAbandoned
-from evodb.strategies.decisions import Breeding, Decisions
-from evodb.strategies.seen import Seen
+from evodb.strategies.decisions import Decisions, is_interlude
 
 Observer = Callable[[Progress], None]
 
 EDIT_ACCEPTED = "edit accepted"  # the kind of a note
+ASKED_TO_STOP = "asked to stop"
 
 _REASON_LENGTH = 1000
 _UNGUARDED = nullcontext()  # where none of the user's code runs
@@ -62,32 +65,23 @@ class Driver:
         notes: Sequence[Note] = (),
     ) -> None:
         self.experiment, self.reader, self.record = experiment, reader, reader.record
-        self.observer, self.notes = observer, notes
+        self.observer, self.notes = observer, list(notes)
         self.evaluation, self.width = experiment.settings.evaluation, experiment.problem.width
         stop, problem = experiment.settings.stop, experiment.problem
         cap = stop.evaluations if problem.caps_calls else None
         self.calls = CallBudget(reader, problem, cap) if cap else None
         self.signals, self.stopper = Signals(), Stopper(reader, stop, self.calls)
         self.state: State = reader.checkpointed_state()
-        distinct = experiment.settings.evolution.distinct
-        self.breeding = Breeding(
-            strategy=experiment.strategy,
-            genome=experiment.genome,
-            rules=reader.rules(),
-            steps=experiment.steps(1 + summaries.last_step(reader, reader.rules().generation - 1)),
-            seeds=experiment.seeds,
-            repair=experiment.repair,
-            seen=Seen.in_run(reader, self.state.next_id) if distinct else None,
-        )
-        self.open = OpenGeneration.stored(Decisions(self.breeding, self.state), reader, self.width)
-        if self.open:
-            self.breeding.remember(self.open.builder.brood)
-        folder_name = re.sub(r"[^\w.-]", "_", self.record.name).lstrip(".")
-        attempts_folder = experiment.request.folder / "attempts" / folder_name
-        self.executor = experiment.problem.executor(attempts_folder)
+        self.breeding = breeding_of(experiment, reader, self.state)
+        self._kind = OverlappingGeneration if reader.rules().is_asynchronous else OpenGeneration
+        self.open = self._stored_generation()
+        self._previous: OpenGeneration | None = None  # the last that this process closed
+        self.executor = problem.executor(self._attempts_folder())
         if self.calls and isinstance(self.executor, Cached) and not self._code_was_edited():
-            born = int(self.open.task.ids[-1]) if self.open else 0
-            refill(self.executor, reader, max(born, self.state.next_id - 1))
+            refill(self.executor, reader)
+        waits = problem.scores_in_processes and not reader.rules().is_asynchronous
+        self._idleness = IdlenessWatch(self.executor) if self.executor and waits else None
+        self.asked_to_stop = False
         self.ending = Ending(RunStatus.WAITING, "for scores")
         self._own_rule_met = False
         self._main_thread = threading.get_ident()
@@ -100,39 +94,76 @@ class Driver:
         just_now = any(note.kind == EDIT_ACCEPTED for note in self.notes)
         return just_now or bool(summaries.note_details(self.reader, [EDIT_ACCEPTED]))
 
+    def _stored_generation(self) -> OpenGeneration | None:
+        """The generation that was open when the run last stopped, if one was."""
+        reader, state = self.reader, self.state
+        brood = history.open_brood(reader, state)
+        if not brood.ids.size:
+            return None
+        lookup = reader.genomes if reader.rules().is_recorded else None
+        builder = regrown(reader.genome, state, brood, reader.steps, lookup)
+        self.breeding.remember(builder.brood, state)
+        opened = self._kind(Decisions(self.breeding, state), builder, self.width)
+        opened.recall(reader)
+        return opened
+
+    def _attempts_folder(self) -> Path:
+        files, request = RunFiles(self.reader.database, self.record), self.experiment.request
+        is_usable = files.folder and files.is_owner and files.folder.is_dir()
+        if self.experiment.problem.uses_folders and not is_usable:
+            inherited, files = files, RunFiles(self.reader.database, self.record)
+            until = self.record.generation + 1
+            copied = inherited.copy_to(files, request.folder, until)
+            self.notes += copied or [files.claim(request.folder)]
+        return files.folder or request.folder
+
     @property
     def bytes_written(self) -> int:
         writer = self.recorder.writer
         return writer.size - writer.initial_size
 
     def run(self) -> Ending:
-        self._warn_of_idle_workers()
         with self.running():
             if self.experiment.stop_when and self.stopper.latest and not self.open:
                 with self.signals.guard():
                     self._own_rule_met = bool(self.experiment.stop_when(self._progress()))
-            while True:
-                opened = self.open or self.begin()
-                if self.executor:
-                    self._score(opened, self.executor)
-                elif opened.unscored.any():
-                    break
-                self.close(opened)
+            self.advance()
         return self.ending
 
-    def _warn_of_idle_workers(self) -> None:
-        children, workers = self.experiment.strategy.step_size, self.evaluation.workers
-        if children and children < workers and self.experiment.problem.scores_in_processes:
-            key = "children" if self.experiment.settings.operators else "population"
-            notice = "Each step has %d children, so %d workers stay idle; see evolution.%s."
-            logging.getLogger("evodb").warning(notice, children, workers - children, key)
+    def advance(self) -> None:
+        """Go on until an `Ending` is raised, or the run must wait to be told scores."""
+        while True:
+            opened = self.open or self.begin()
+            if self.executor:
+                self._score(opened, self.executor)
+            elif np.count_nonzero(opened.unscored) > self._may_leave(opened):
+                return
+            self.close(opened)
+
+    @property
+    def _capacity(self) -> int:
+        """How many an asynchronous run keeps under way."""
+        if self.executor:
+            return self.executor.capacity
+        workers = self.evaluation.workers
+        return workers if workers > 1 else self.experiment.settings.evolution.population
+
+    def _may_leave(self, opened: OpenGeneration) -> int:
+        """A generation that is known to be the last waits for everybody."""
+        if self._kind is OpenGeneration:
+            return 0
+        owed = np.count_nonzero(opened.unscored | opened.awaited)
+        last = self.experiment.settings.stop.generations
+        if opened.task.generation == last or (self.calls and self.calls.left <= owed):
+            return 0
+        return opened.may_leave(self._capacity)
 
     @contextmanager
     def running(self) -> Iterator[None]:
         """Commit whatever happens inside. An `Ending` is caught, and kept as `ending`."""
         signals = self.signals
         self.recorder = Recorder(
-            self.reader, self.state, self.notes, lambda: bool(signals.received)
+            self.reader, self.state, self.notes, lambda: bool(signals.received), self._wind_down
         )
         with signals:
             try:
@@ -151,7 +182,17 @@ class Driver:
             finally:
                 self._shut_down()
 
+    def _wind_down(self, at_once: bool) -> None:
+        """Another process has asked the run to stop. This is called in the writer's thread."""
+        self.asked_to_stop = True
+        if self.executor:
+            self.executor.wind_down()
+        if at_once:
+            self.signals.interrupt()
+
     def _interrupted(self, detail: str = "") -> Ending:
+        if self.signals.is_own:
+            return Ending(RunStatus.INTERRUPTED, ASKED_TO_STOP, detail)
         number = self.signals.received or signal.SIGINT
         return Ending(RunStatus.INTERRUPTED, "a signal", detail, number)
 
@@ -172,20 +213,47 @@ class Driver:
 
     def begin(self) -> OpenGeneration:
         """Breed the next generation, unless a stop rule or a signal ends the run."""
-        if self._own_rule_met:
-            raise Ending(RunStatus.FINISHED, "stop_when")
-        if rule := self.stopper.reached(self.state, self.recorder.writer.seconds):
-            raise Ending(RunStatus.FINISHED, rule)
-        if self.signals.received:
+        state, rule = self.state, self._rule_met()
+        if not rule and self.signals.received:
             raise KeyboardInterrupt
+        if not rule and self.asked_to_stop and not len(state.pending):
+            raise Ending(RunStatus.INTERRUPTED, ASKED_TO_STOP)
         with self.signals.guard() if self.experiment.search_code else _UNGUARDED:
-            decisions = Decisions(self.breeding, self.state)
-            if self.calls and not decisions.fit_within(self.calls.left):
-                raise Ending(RunStatus.FINISHED, "evaluations")
+            decisions = Decisions(self.breeding, state, barren=bool(rule) or self.asked_to_stop)
+            if not rule and not self._fit(decisions):
+                rule, decisions = "evaluations", Decisions(self.breeding, state, barren=True)
+            if rule and not len(state.pending):  # evaluations that are under way are not wasted
+                raise Ending(RunStatus.FINISHED, rule)
             builder = decisions.breed()
-        self.recorder.born(builder)
-        self.open = OpenGeneration(decisions, builder, self.width)
-        return self.open
+        imported = decisions.imported
+        self.recorder.born(builder.brood, imported.results if imported else None)
+        opened = self.open = self._kind(decisions, builder, self.width)
+        if self._previous:
+            opened.follow(self._previous)
+        elif len(state.pending) or decisions.is_interlude:  # it may have had no births to store
+            opened.recall(self.reader)
+        if imported:
+            opened.awaited[: len(imported.genomes)] = True
+            opened.enter(imported.results)
+            if isinstance(self.executor, Cached):
+                self.executor.recall(imported.genomes, imported.results)
+        return opened
+
+    def _rule_met(self) -> str | None:
+        if is_interlude(self.breeding, self.state):
+            return None
+        if self._own_rule_met:
+            return "stop_when"
+        return self.stopper.reached(self.state, self.recorder.writer.seconds)
+
+    def _fit(self, decisions: Decisions) -> bool:
+        """Suit a generation to the workers and the budget, unless there is no room for one."""
+        if self._kind is OverlappingGeneration:
+            queue = decisions.generation.size - 1 if self.executor else 0
+            decisions.fewest_founders = self._capacity + queue - len(self.state.pending)
+            if not (self.executor or decisions.founding):  # one candidate for each free worker
+                decisions.generation.room = max(1, self._capacity - len(self.state.pending))
+        return not self.calls or decisions.fit_within(self.calls.left)
 
     def report(self, results: Results) -> None:
         assert self.open
@@ -197,17 +265,29 @@ class Driver:
         self.recorder.scored(numbers, awaited)
         if self.calls:
             self.calls.count(awaited)
+        if self._idleness:
+            self._idleness.count(awaited)
         if obstacle := self.recorder.writer.obstacle:
             raise Ending(RunStatus.PAUSED, obstacle)
         if shielded:
             self.signals.allow_interrupts()
 
     def _score(self, opened: OpenGeneration, executor: Executor) -> None:
-        while task := opened.due(self.evaluation.retries, self.calls.left if self.calls else None):
+        pause_above, has_outage = self.evaluation.pause_above, False
+        while True:
+            task = opened.due(self.evaluation.retries, self.calls.left if self.calls else None)
+            if not task:
+                has_outage = has_outage or opened.outage(pause_above, self._out_of_calls())
+            leave = 0 if has_outage else self._may_leave(opened)
+            if not task and np.count_nonzero(opened.awaited) <= leave:
+                break
             self.signals.allow_interrupts()
-            executor.score(task, self.report)
+            executor.score(task or opened.task[:0], self.report, leave)
             self.signals.interruptible = False
-        if not opened.outage(self.evaluation.pause_above, self._out_of_calls()):
+            if self.asked_to_stop and opened.awaited.any():
+                executor.score(opened.task[:0], self.report)
+                raise Ending(RunStatus.INTERRUPTED, ASKED_TO_STOP)
+        if not has_outage:
             return
         if opened.task.generation == 0:
             raise Ending(RunStatus.FAILED, "every founder failed", opened.message)
@@ -222,19 +302,14 @@ class Driver:
         return self.calls is not None and not self.calls.left
 
     def close(self, opened: OpenGeneration) -> None:
-        decisions, builder, ids = opened.decisions, opened.builder, opened.task.ids
-        latest = all_scores(self.state, ids, opened.scores)
-        stay, memory = decisions.survivors(builder.brood, latest)
-        closing = self.recorder.close(
-            builder,
-            ids=ids,
-            scores=opened.scores,
-            latest=latest,
-            stay=stay,
-            returns=decisions.returns,
-            memory=memory,
-        )
-        self.state, self.open = self.recorder.state, None
+        decisions, builder, (ids, scores) = opened.decisions, opened.builder, opened.finished()
+        latest = all_scores(self.state, ids, scores)
+        stay, memory = decisions.survivors(builder.brood, ids, latest)
+        settlement = Settlement(ids, scores, latest, stay, decisions.returns)
+        closing = self.recorder.close(builder, settlement, memory)
+        self.state, self.open, self._previous = self.recorder.state, None, opened
+        if self._idleness:
+            self._idleness.close_generation()
         if closing.round.kept:
             self.stopper.add(self.state, closing)
             self._tell_listeners()
@@ -254,7 +329,7 @@ class Driver:
         with self.signals.guard():
             for listener in filter(None, (self.observer, callback)):
                 listener(progress)
-            self._own_rule_met = bool(stop_when and stop_when(progress))
+            self._own_rule_met |= bool(stop_when and stop_when(progress))
 
     def _progress(self) -> Progress:
         assert self.stopper.latest

@@ -36,7 +36,10 @@ def tell(driver: Driver, scores: Iterable[tuple[int, Any]]) -> int:
         if not isinstance(individual, int | np.integer) or not 0 < individual < 2**62:
             raise EvodbError(f"{individual!r} is not an id")
     ids = np.array([individual for individual, _ in pairs], np.int64)
-    told = interpret(ids, [score for _, score in pairs], driver.experiment.problem.objectives)
+    problem = driver.experiment.settings.problem
+    told = interpret(
+        ids, [score for _, score in pairs], len(problem.directions), problem.objectives
+    )
     if (row := first_true(is_failure(told.statuses))) is not None:
         raise EvodbError(f"the score of individual {ids[row]}: {told.messages[ids[row]]}")
     new = _new(driver, told)
@@ -44,10 +47,8 @@ def tell(driver: Driver, scores: Iterable[tuple[int, Any]]) -> int:
         if (opened := driver.open) and len(new.ids):
             opened.awaited = opened.unscored
             driver.report(new)
-        if opened and not opened.unscored.any():
-            driver.close(opened)
-        if not driver.open:
-            driver.begin()
+            opened.awaited[:] = False
+        driver.advance()
     return len(new.ids)
 
 
@@ -66,6 +67,8 @@ def _new(driver: Driver, told: Results) -> Results:
     new = told[fresh]
     values = {(individual, name): value for individual, name, value in new.measurements}
     new.measurements = [(individual, name, value) for (individual, name), value in values.items()]
+    details = {(each.individual_id, each.kind, each.name): each for each in new.details}
+    new.details = list(details.values())
     return new
 
 

@@ -1,19 +1,24 @@
 """A fork: a new run that owns a copy of another's history, and goes on under other rules."""
 
+import logging
 from functools import partial
 
 from evodb.config import changes
+from evodb.config.building import amended
 from evodb.config.changes import Changes
 from evodb.config.experiment import Experiment
 from evodb.config.request import Request
+from evodb.config.reuse import Translation
+from evodb.engine import lifecycle
 from evodb.engine.driver import Driver, Observer
 from evodb.engine.registration import adopt, compare_code, description_rows
-from evodb.errors import EvodbError, listing
+from evodb.errors import listing, require
 from evodb.recording import platform
 from evodb.recording.replay import ReplayedRound, replay
 from evodb.state import Memory, State
 from evodb.store import summaries, transfer
 from evodb.store.database import Database
+from evodb.store.files import RunFiles
 from evodb.store.reader import OnProgress, Reader, unwatched
 from evodb.store.rows import state_rows
 from evodb.store.runs import Note, RunRecord, RunStatus, find_run
@@ -39,46 +44,74 @@ def fork(
     source.require_generation(generation)
     seconds = summaries.seconds_at(source, generation)
     experiment = changes.continued(source, request, seconds, forking=True)
-    rescore = _has_new_fitness(source, experiment, generation)
+    if request.given("evolution.start_from") not in (None, source.settings.evolution.start_from):
+        experiment = lifecycle.with_start_from(database, experiment)
+    changed = Changes.between(source.record.settings, experiment.tree)
+    rescore = _has_new_fitness(source, experiment, changed, generation)
     record = RunRecord(
         name=request.overrides.get("name", ""),
         file_settings=source.record.file_settings,
-        status=RunStatus.HIDDEN,
-        seconds=seconds,
         forked_from=source.record.name,
         forked_at=generation,
     )
+    if changed.of_genome:
+        experiment = _in_new_space(source, experiment, generation, rescore)
+        return lifecycle.create(database, record, experiment, observer)
+    require(not changed.of_reuse, "a fork imports nothing; give `reuse` to a new run")
+    record.status, record.seconds = RunStatus.HIDDEN, seconds
     adopt(record, experiment)
     database.transact(partial(record.insert, database))
+    files = RunFiles(database, record)
     try:
         state = _state_at(source, generation, experiment, rescore)
         record.summarise(state)
         first_step = 1 + summaries.last_step(source, generation)
         rows = state_rows(state) | description_rows(experiment, generation + 1, first_step, rescore)
+        notes = RunFiles(database, source.record).copy_to(files, request.folder, generation)
 
         def show() -> None:
             find_run(database, source.record.id)  # it must not have been deleted meanwhile
             record.status = RunStatus.INTERRUPTED
             detail = f"from {record.forked_from}; {platform.description()}"
-            record.save(database, rows, [Note(platform.FORKED, detail)])
+            record.save(database, rows, [Note(platform.FORKED, detail), *notes])
 
         transfer.copy_history(database, source.record.id, record, show, progress)
         return Driver(experiment, Reader(database, record), observer)
     except BaseException:
+        files.remove()
         transfer.erase(database, record.id)
         raise
 
 
-def _has_new_fitness(source: Reader, experiment: Experiment, generation: int) -> bool:
-    changed = Changes.between(source.record.settings, experiment.tree)
-    if changed.of_founders:
-        raise EvodbError(
-            f"a fork draws no founders, so {listing(changed.of_founders)} cannot change"
+def _in_new_space(
+    source: Reader, experiment: Experiment, generation: int, has_new_fitness: bool
+) -> Experiment:
+    """Stored genomes mean nothing under another encoding, so this fork starts a history of its
+    own: from the source's evaluations if their scores hold, and else from its population."""
+    genome, evolution = experiment.genome, experiment.settings.evolution
+    require(
+        "gep" not in (genome.kind, source.genome.kind),
+        "a fork keeps the shape of a chromosome; see evolution.start_from",
+    )
+    translation = Translation(genome, evolution.assume, source.genome)
+    seeds = [each for each in evolution.start if each not in source.settings.evolution.start]
+    reuse: int | None = source.record.id
+    # A new gene needs new code, and to say what it used to be is to vouch for the old scores.
+    if (genes := translation.unexplained()) or (has_new_fitness and not evolution.assume):
+        members = source.genomes(source.members(generation))
+        rows = (translation.completed(source.genome.parameters(row)) for row in members)
+        seeds, reuse = [*seeds, *(genome.listed(row) for row in rows if row is not None)], None
+        reason = (
+            f"`assume` has no value for {listing(genes)}" if genes else "the fitness has changed"
         )
-    if changed.of_genome:
-        raise EvodbError(
-            f"a fork keeps the genome ({listing(changed.of_genome)}); see evolution.start_from"
-        )
+        notice = "No earlier score is known to hold, since %s. The population is scored again."
+        logging.getLogger("evodb").warning(notice, reason)
+    return amended(experiment, evolution={"start": seeds, "start_from": None, "reuse": reuse})
+
+
+def _has_new_fitness(
+    source: Reader, experiment: Experiment, changed: Changes, generation: int
+) -> bool:
     comparison = compare_code(source.record, experiment)
     edited = comparison.changed + comparison.doubtful  # scoring again settles any doubt
     return (
@@ -118,6 +151,9 @@ class _Learner:
         builder, experiment = replayed.builder, self.experiment
         rules = self.source.rules(builder.brood.generation)
         strategy, begun = experiment.strategy, builder.size and builder.brood.generation
+        if rules.is_asynchronous or len(builder.state.pending):
+            self.memory = {}  # its arrivals are not its brood, so the strategy starts from members
+            return
         if not strategy.observes_everything:
             if not (begun and rules.generation in self.its_own):
                 self.memory = {}

@@ -2,56 +2,56 @@
 
 import numpy as np
 
-from evodb.arrays import Flags, Ints
+from evodb.arrays import NO_INTS, Flags, Floats, Ints
 from evodb.events import FITNESS, Results, Task, is_failure
-from evodb.recording.brood import BroodBuilder, regrown
-from evodb.store import history
+from evodb.recording.brood import BroodBuilder
+from evodb.recording.pending import open_task
 from evodb.store.attempts import StoredAttempts
 from evodb.store.reader import Reader
+from evodb.store.runs import RunStatus
 from evodb.strategies.decisions import Decisions
 
 _FEW, _STREAK = 30, 10  # in steps of fewer children, so many failures in a row are an outage
 _LONG_STREAK = 100
 _GAP = 1000  # ids further apart than this are read by separate queries
+_FAILURES_KEPT = 100_000
 
 
 class OpenGeneration:
+    """It is closed once everybody in its task has had a last attempt."""
+
     def __init__(self, decisions: Decisions, builder: BroodBuilder, width: int) -> None:
-        self.decisions, self.builder, brood = decisions, builder, builder.brood
-        ids, genomes = brood.ids, brood.genomes
-        if len(decisions.rescored):
-            elders = decisions.state.population[decisions.rescored]
-            ids = np.concatenate((elders.ids, ids))
-            genomes = np.concatenate((elders.genomes, genomes))
-        self.task = Task(brood.generation, ids, genomes)
-        self.scores = np.empty((len(ids), width))
-        self.attempts = np.zeros(len(ids), np.int64)
-        self.failed = np.zeros(len(ids), bool)  # whether the last attempt did
+        self.decisions, self.builder = decisions, builder
+        self.task = open_task(decisions.state, decisions.rescored, builder.brood)
+        count = len(self.task)
+        self.scores = np.empty((count, width))
+        self.attempts = np.zeros(count, np.int64)
+        self.failed = np.zeros(count, bool)  # whether the last attempt did
         self.forgiven: int | Ints = 0  # attempts that an outage used up
-        self.awaited = np.zeros(len(ids), bool)
+        self.awaited = np.zeros(count, bool)
         self.message = ""  # of the first failure
         self._all_awaited = self._all_well = False
 
-    @classmethod
-    def stored(cls, decisions: Decisions, reader: Reader, width: int) -> "OpenGeneration | None":
-        """The generation that was open when the run last stopped, if one was."""
-        brood = history.open_brood(reader, decisions.state)
-        if not brood.ids.size and not decisions.catching_up:
-            return None
-        opened = cls(decisions, regrown(reader.genome, decisions.state, brood, reader.steps), width)
-        ids = opened.task.ids
+    def recall(self, reader: Reader) -> None:
+        """Take in the attempts that were stored before the run last stopped."""
+        ids = self.task.ids
         for part in np.split(ids, (np.diff(ids) > _GAP).nonzero()[0] + 1):
             stored = StoredAttempts(reader, int(part[0]), int(part[-1]))
-            if found := stored.latest().get(brood.generation):
+            if found := stored.latest().get(self.task.generation):
                 rows = ids.searchsorted(found.ids)
-                opened.scores[rows], opened.attempts[rows] = found.scores, found.numbers
-                opened.failed[rows] = is_failure(found.statuses)
-        evaluation = reader.settings.evaluation
-        if opened.outage(evaluation.pause_above, out_of_calls=True):
-            opened.forgiven = opened.attempts.copy()
+                self.scores[rows], self.attempts[rows] = found.scores, found.numbers
+                self.failed[rows] = is_failure(found.statuses)
+        if self._stopped_for_outage(reader):
+            self.forgiven = self.attempts.copy()
         else:  # the run may have stopped while it was making up for an outage
-            opened.forgiven = max(0, int(opened.attempts.max()) - 1 - evaluation.retries)
-        return opened
+            retries = reader.settings.evaluation.retries
+            self.forgiven = max(0, int(self.attempts.max()) - 1 - retries)
+
+    def _stopped_for_outage(self, reader: Reader) -> bool:
+        return self.outage(reader.settings.evaluation.pause_above, out_of_calls=True)
+
+    def follow(self, previous: "OpenGeneration") -> None:
+        """Take over what the generation before it has left unfinished."""
 
     @property
     def unscored(self) -> Flags:
@@ -61,19 +61,22 @@ class OpenGeneration:
         """Those who are still to be scored, or to be tried again; they are now awaited."""
         if self._all_well:
             return None
-        self.awaited = self.unscored
+        due = self.unscored
         if np.count_nonzero(self.failed):
             # What an outage spoilt is always made up for. Other retries must fit the budget.
-            self.awaited |= self.failed & (self.attempts <= self.forgiven)
-            again = self.failed & ~self.awaited & (self.attempts <= self.forgiven + retries)
+            due |= self.failed & (self.attempts <= self.forgiven)
+            taken = due | self.awaited
+            again = self.failed & ~taken & (self.attempts <= self.forgiven + retries)
             if calls_left is not None:
-                again &= again.cumsum() <= calls_left - np.count_nonzero(self.awaited)
-            self.awaited |= again
-        count = np.count_nonzero(self.awaited)
-        self._all_awaited = count == len(self.awaited)
+                again &= again.cumsum() <= calls_left - np.count_nonzero(taken)
+            due |= again
+        due &= ~self.awaited
+        self.awaited |= due
+        count = np.count_nonzero(due)
+        self._all_awaited = count == len(due)
         if not count:
             return None
-        return self.task if self._all_awaited else self.task[self.awaited]
+        return self.task if self._all_awaited else self.task[due]
 
     def enter(self, results: Results) -> tuple[Ints, Results]:
         """Take in results, less any that were not awaited. Returns their numbers, and them."""
@@ -120,6 +123,63 @@ class OpenGeneration:
         if decisions.breeding.strategy.nears_failures and _longest_run(self.failed) < failed / 2:
             return False
         return failed > pause_above * count
+
+    def may_leave(self, capacity: int) -> int:
+        """How many may still be in the workers' hands when it is closed."""
+        return 0
+
+    def finished(self) -> tuple[Ints, Floats]:
+        """The ids and scores that it is closed with."""
+        return self.task.ids, self.scores
+
+
+class OverlappingGeneration(OpenGeneration):
+    """That of an asynchronous run. It is closed as soon as a worker would have nothing to do."""
+
+    _failed_earlier: Ints = NO_INTS
+
+    def follow(self, previous: OpenGeneration) -> None:
+        assert isinstance(previous, OverlappingGeneration)
+        running = previous.awaited
+        rows = self.task.ids.searchsorted(previous.task.ids[running])
+        self.awaited[rows] = True
+        # Attempts are numbered afresh in each generation, but retries are not granted afresh.
+        self.forgiven = np.zeros(len(self.task), np.int64)
+        self.forgiven[rows] = np.minimum(previous.forgiven - previous.attempts, 0)[running]
+        self._failed_earlier = previous._failed_ids()[-_FAILURES_KEPT:]
+
+    def _stopped_for_outage(self, reader: Reader) -> bool:
+        return reader.record.status in (RunStatus.PAUSED, RunStatus.FAILED)
+
+    def outage(self, pause_above: float, out_of_calls: bool) -> bool:
+        """Failures often come sooner than scores, so a streak is counted in the order of births."""
+        if self.task.generation == 0:
+            return not self.awaited.any() and super().outage(pause_above, out_of_calls)
+        if pause_above >= 1 or not (latest := self.task.ids[self.failed & ~self.awaited]).size:
+            return False
+        failed, length = self._failed_ids(), max(_STREAK, self.builder.size)
+        streaks = np.split(failed, (np.diff(failed) > 1).nonzero()[0] + 1)
+        return any(len(each) >= length and np.isin(latest, each).any() for each in streaks)
+
+    def _failed_ids(self) -> Ints:
+        return np.union1d(self._failed_earlier, self.task.ids[self.failed & ~self.awaited])
+
+    def may_leave(self, capacity: int) -> int:
+        decisions = self.decisions
+        if decisions.is_interlude or not self.builder.size:
+            return 0
+        if decisions.founding:  # there must be somebody to breed from
+            scored = self._has_arrived & (self.task.ids >= decisions.state.next_id)
+            if not decisions.are_viable(self.scores[scored]):
+                return max(0, min(capacity, int(np.count_nonzero(~self._has_arrived))) - 1)
+        return capacity - 1
+
+    def finished(self) -> tuple[Ints, Floats]:
+        return self.task.ids[self._has_arrived], self.scores[self._has_arrived]
+
+    @property
+    def _has_arrived(self) -> Flags:
+        return (self.attempts > 0) & ~self.awaited
 
 
 def _longest_run(flags: Flags) -> int:

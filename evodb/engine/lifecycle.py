@@ -34,32 +34,40 @@ def repeats(database: Database, first: Experiment, count: int) -> Iterator[Exper
         yield amended(first, seed=seed + number, name=f"{name}.{number + 1}")
 
 
-def start(database: Database, experiment: Experiment, observer: Observer | None = None) -> Driver:
+def start(
+    database: Database,
+    experiment: Experiment,
+    observer: Observer | None = None,
+    accept_changes: bool = False,
+) -> Driver:
     """A new run; or, if its name is taken by the same experiment, that run."""
     transfer.sweep(database)
     name = experiment.settings.name
     if name and has_run(database, name):
         experiment = _as_chosen_before(Reader.of(database, name), experiment)
-    evolution = experiment.settings.evolution
-    if evolution.start_from is not None:
-        source = experiment.request.start_from or Reader.of(database, evolution.start_from)
-        best = _best_of(source, experiment)
-        experiment = amended(experiment, evolution={"start": [*evolution.start, best]})
+    experiment = with_start_from(database, experiment)
     if name and has_run(database, name):
-        return _start_again(Reader(database, claim(database, name)), experiment, observer)
+        reader = Reader(database, claim(database, name))
+        return _start_again(reader, experiment, accept_changes, observer)
+    return create(database, RunRecord(name=name or ""), experiment, observer)
+
+
+def create(
+    database: Database, record: RunRecord, experiment: Experiment, observer: Observer | None
+) -> Driver:
+    evolution = experiment.settings.evolution
     if evolution.chosen:
         notice = "Chose the strategy %s, with a population of %d."
         strategy, _ = split_named(evolution.strategy)
         logging.getLogger("evodb").info(notice, strategy, evolution.population)
-    record = RunRecord(name=name or "")
     adopt(record, experiment)
     rows = description_rows(experiment, generation=0, first_step=1, rescore=True)
 
-    def create() -> None:
+    def insert() -> None:
         record.insert(database)
         record.save(database, rows, [Note(platform.STARTED, platform.description())])
 
-    database.transact(create)
+    database.transact(insert)
     try:
         return Driver(experiment, Reader(database, record), observer)
     except BaseException:
@@ -78,23 +86,36 @@ def _as_chosen_before(reader: Reader, experiment: Experiment) -> Experiment:
     )
 
 
-def _best_of(source: Reader, experiment: Experiment) -> object:
-    """The best of another run, as a starting solution of this one."""
+def with_start_from(database: Database, experiment: Experiment) -> Experiment:
+    """With the best of the run that `start_from` names, or its whole front, among the seeds."""
+    evolution = experiment.settings.evolution
+    if evolution.start_from is None:
+        return experiment
+    source = experiment.request.start_from or Reader.of(database, evolution.start_from)
     name, best = source.record.name, source.record.best_id
     if best is None:
         raise EvodbError(f"run {name!r} has no best individual to start from")
+    several = len(source.rules().ranking.signs) > 1
+    ids = [best, *(summaries.front_ids(source, source.record.generation) if several else ())]
+    try:
+        seeds = {repr(seed): seed for seed in (_seed(source, id, experiment) for id in ids)}
+    except EvodbError as error:
+        raise EvodbError(f"the best of run {name!r} does not fit: {error}") from None
+    return amended(experiment, evolution={"start": [*evolution.start, *seeds.values()]})
+
+
+def _seed(source: Reader, individual: int, experiment: Experiment) -> object:
     weights: list[float] = []
     if source.settings.problem.scaling and not experiment.settings.problem.scaling:
         # Nothing will fit the weights again, so they become part of the formula.
-        attempts = StoredAttempts(source, best, best)
+        attempts = StoredAttempts(source, individual, individual)
         weights = attempts.columns["weights"].take(slice(-1, None)).flat().view("<f8").tolist()
-    try:
-        return experiment.genome.seed_from(source.genome, source.genomes([best])[0], weights)
-    except EvodbError as error:
-        raise EvodbError(f"the best of run {name!r} does not fit: {error}") from None
+    return experiment.genome.seed_from(source.genome, source.genomes([individual])[0], weights)
 
 
-def _start_again(reader: Reader, experiment: Experiment, observer: Observer | None) -> Driver:
+def _start_again(
+    reader: Reader, experiment: Experiment, accept_changes: bool, observer: Observer | None
+) -> Driver:
     record = reader.record
     if not experiment.request.has_seed:
         experiment = amended(experiment, seed=record.seed)
@@ -107,7 +128,7 @@ def _start_again(reader: Reader, experiment: Experiment, observer: Observer | No
             )
         extension = Changes.between(experiment.tree, record.settings).stop_rules
         experiment = amended(experiment, stop=extension)
-    return _carry_on(reader, experiment, accept_changes=False, observer=observer)
+    return _carry_on(reader, experiment, accept_changes, observer)
 
 
 def resume(

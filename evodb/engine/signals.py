@@ -19,14 +19,24 @@ class Signals:
         self._watch = SignalWatch()
         self._had_ctrl_c = self._has_raised = False
         self._reinstall_due = 0.0
+        self._is_listening = False
+        self.is_own = False  # whether the signal came from `interrupt`
 
     def __enter__(self) -> "Signals":
         if threading.current_thread() is threading.main_thread():
             self._watch.start(filter(_may_take, STOP_SIGNALS), self._handle)
+            self._is_listening = _may_take(signal.SIGINT)
         return self
 
     def __exit__(self, *_: object) -> None:
+        self._is_listening = False
         self._watch.stop()
+
+    def interrupt(self) -> None:
+        """From another thread, stop the driver as Ctrl-C would, if it can be."""
+        if self._is_listening and not (self.is_own or self.received):
+            self.is_own = True
+            signal.pthread_kill(threading.main_thread().ident or 0, signal.SIGINT)
 
     @property
     def received(self) -> int | None:

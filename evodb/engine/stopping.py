@@ -71,7 +71,8 @@ class Stopper:
         for rule, share in self.spent(state, seconds).items():
             if share >= 1:
                 return rule
-        return "exhausted" if self.calls and self.calls.exhausted(state.generation) else None
+        is_idle = self.calls and self.calls.exhausted(state.generation)
+        return "exhausted" if is_idle and not len(state.pending) else None
 
     def _goal(self, state: State) -> str | None:
         stop, ranking, champions = self.stop, self.ranking, state.archive

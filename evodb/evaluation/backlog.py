@@ -24,12 +24,15 @@ class Backlog:
     def __bool__(self) -> bool:
         return bool(self._waiting)
 
-    def begin(self, task: Task) -> None:
+    def add(self, task: Task) -> None:
+        if len(task):
+            self._waiting.append(task)
+            self._total = len(task)
+            self._seconds /= 2  # older timings fade
+            self._scored /= 2
+
+    def clear(self) -> None:
         self._waiting.clear()
-        self._total = len(task)
-        self._seconds /= 2  # older timings fade
-        self._scored /= 2
-        self.put_back(task)
 
     def put_back(self, task: Task) -> None:
         if len(task):

@@ -7,11 +7,12 @@ import signal
 import subprocess
 import tempfile
 import time
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
+from evodb.evaluation.folders import attempt_folder
 from evodb.evaluation.returns import Outcome
 from evodb.events import Status, Task
 from evodb.genomes.base import Genome
@@ -43,6 +44,7 @@ class CommandFitness:
         genome: Genome,
         objectives: int,
         seed: int,
+        names: Sequence[str] = (),
     ) -> None:
         self.command = [str(find_program(command, folder))]
         for argument in command[1:]:
@@ -50,7 +52,7 @@ class CommandFitness:
             self.command.append(f"{text}{path or ''}")
         self.attempts_folder = attempts_folder.absolute()
         self.genome = genome
-        self.objectives = objectives
+        self.objectives, self.names = objectives, names
         self.seed = seed
         # This is given the end of stderr as it grows, which a time-out would otherwise lose.
         self.on_stderr: Callable[[bytes], None] | None = None
@@ -60,34 +62,32 @@ class CommandFitness:
         return self._attempt, (task[row : row + 1] for row in range(len(task)))
 
     def _attempt(self, task: Task) -> Any:
-        individual, generation = int(task.ids[0]), task.generation
+        individual, generation = int(task.ids[0]), task.generations[0]
         environment = os.environ | {
             "EVODB_ID": str(individual),
             "EVODB_GENERATION": str(generation),
             "EVODB_SEED": str(scoring_stream(self.seed, generation, individual).integers(2**31)),
         }
-        self.attempts_folder.mkdir(parents=True, exist_ok=True)
-        prefix = f"individual-{individual}-generation-{generation}-"
-        folder = tempfile.mkdtemp(prefix=prefix, dir=self.attempts_folder)
-        try:
+        with (
+            attempt_folder(self.attempts_folder, individual, generation) as folder,
             # A file, unlike a pipe, cannot block on a program that never reads it.
-            with tempfile.TemporaryFile() as genome:
-                genome.write(json.dumps(self.genome.described(task.genomes[0])).encode() + b"\n")
-                genome.seek(0)
+            tempfile.TemporaryFile() as genome,
+        ):
+            genome.write(json.dumps(self.genome.described(task.genomes[0])).encode() + b"\n")
+            genome.seek(0)
+            try:
                 with subprocess.Popen(
                     self.command,
                     stdin=genome,
                     stdout=subprocess.PIPE,
                     stderr=subprocess.PIPE,
                     cwd=folder,
-                    env=environment | {"PWD": folder},
+                    env=environment | {"PWD": str(folder)},
                 ) as process:
                     stdout, stderr = self._read_tails(process)
-        finally:
-            if self.on_stderr:
-                self.on_stderr(b"")
-            with suppress(OSError):
-                Path(folder).rmdir()
+            finally:
+                if self.on_stderr:
+                    self.on_stderr(b"")
         return _outcome(process.returncode, stdout, stderr)
 
     def _read_tails(self, process: subprocess.Popen[bytes]) -> tuple[str, str]:

@@ -24,7 +24,7 @@ _pools_by_driver: dict[tuple[str, str], "_DriverPools"] = {}
 
 
 def score_chunk(
-    key: str, timeout: float | None, chunk: Task, call: int, fitness: PickledFitness
+    key: str, timeout: float | None, chunk: Task, number: int, fitness: PickledFitness
 ) -> list[Results]:
     """Returns all the results. Those that finish early also go out as events, under `key`."""
     worker = get_worker()
@@ -36,7 +36,7 @@ def score_chunk(
         finished.append(results)
         left -= len(results.ids)
         if left:
-            worker.log_event(key, (call, pickle.dumps(results)))
+            worker.log_event(key, (number, pickle.dumps(results)))
 
     with _lock:
         if (worker.address, key) not in _pools_by_driver:

@@ -1,44 +1,38 @@
-"""Choose where a user's function or command runs."""
+"""What has individuals scored."""
 
-from importlib.util import find_spec
-from typing import TYPE_CHECKING, Protocol
+from collections.abc import Callable
 
-from evodb.errors import EvodbError
-from evodb.evaluation.command import CommandFitness
-from evodb.evaluation.scorer import Fitness, Report, Scorer
-from evodb.events import Task
+from evodb.events import Results, Task
 
-if TYPE_CHECKING:
-    from distributed import Client
+Report = Callable[[Results], None]
 
 
-class Executor(Protocol):
-    """Makes one attempt at each individual of a task."""
+class Executor:
+    """Makes one attempt at each individual that it is given."""
 
-    def score(self, task: Task, report: Report) -> None:
-        """Block until every id has been reported once.
+    def score(self, task: Task, report: Report, leave: int = 0) -> None:
+        """Start on `task`, and block until at most `leave` of all that were given are unreported.
 
-        `report` may be called from another thread, but never concurrently, and what it raises
-        is passed on. On KeyboardInterrupt, what has finished is reported first, perhaps again;
-        a call that was in progress when the signal came is not reported.
+        Those go on being scored, and are reported in a later call. `report` may be called from
+        another thread, but never concurrently, and what it raises is passed on. On
+        KeyboardInterrupt, what has finished is reported first, perhaps again; a call that was in
+        progress when the signal came is not reported.
         """
+        raise NotImplementedError
+
+    @property
+    def workers(self) -> int:
+        """How many individuals it can score at a time."""
+        return 1
+
+    @property
+    def capacity(self) -> int:
+        """How many it must have been given, for no worker to wait."""
+        return self.workers
+
+    def wind_down(self) -> None:
+        """From now on, start no call, and let `score` return once those in progress have ended.
+        Any thread may ask for this."""
 
     def close(self) -> None:
         """Stop every worker, busy or not."""
-
-
-def make_executor(
-    fitness: Fitness, workers: int, timeout: float | None, dask: "str | Client | None"
-) -> Executor:
-    """`timeout` is in seconds for each individual. A Dask cluster has its own count of workers."""
-    if dask is not None:
-        if not find_spec("distributed"):
-            raise EvodbError("Dask is not installed: pip install 'evodb[dask]'")
-        from evodb.evaluation.cluster import Cluster
-
-        return Cluster(fitness, timeout, dask)
-    if workers == 1 and timeout is None and not isinstance(fitness, CommandFitness):
-        return Scorer(fitness)
-    from evodb.evaluation.pool import Pool
-
-    return Pool(fitness, workers, timeout)

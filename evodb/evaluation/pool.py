@@ -14,6 +14,7 @@ from multiprocess.connection import wait
 from evodb.errors import EvodbError
 from evodb.evaluation.backlog import Backlog
 from evodb.evaluation.command import ending
+from evodb.evaluation.executors import Executor, Report
 from evodb.evaluation.forking import fork_preferred, prepare_to_fork
 from evodb.evaluation.function import FunctionFitness
 from evodb.evaluation.inheritance import find_inherited
@@ -26,7 +27,6 @@ from evodb.evaluation.scorer import (
     STOPPING,
     TICK_SECONDS,
     Fitness,
-    Report,
     grace,
 )
 from evodb.evaluation.worker import Broken, Idle, Reaper, Scored, Setup, Worker, signals_deferred
@@ -55,7 +55,7 @@ class _Held:
         return self.witness is not None and self.witness.alive
 
 
-class Pool:
+class Pool(Executor):
     """Scores on `workers` processes, started when first needed, in the present folder.
 
     Another thread can stop `score` by setting `cancelled`. Workers are numbered from
@@ -83,22 +83,29 @@ class Pool:
         self._finished: deque[Results] = deque()
         self._held: list[_Held] = []
         self._false_starts = 0
+        self._unreported = 0  # individuals
+        self._winding_down = False
 
-    def score(self, task: Task, report: Report) -> None:
-        self._backlog.begin(task)
+    @property
+    def workers(self) -> int:
+        return self._size
+
+    def score(self, task: Task, report: Report, leave: int = 0) -> None:
+        self._backlog.add(task)
+        self._unreported += len(task)
         watch = current_watch()
         try:
-            while self._backlog or self._held or self._scoring():
+            while self._must_wait(leave):
                 watch.check()
                 if self._cancelled.is_set():
                     raise EvodbError("the scoring was cancelled")
-                self._start_workers(min(self._size, len(task)))
+                self._start_workers(min(self._size, self._unreported))
                 self._dispatch()
                 self._report(report)  # after dispatching, so that no worker waits for it
                 self._receive()
                 for worker in list(self._workers):
                     self._inspect(worker)
-                self._release_held()
+                self._release_held(leave)
             self._report(report)
         except BaseException as error:
             try:
@@ -107,6 +114,9 @@ class Pool:
             finally:
                 self.close()
             raise
+
+    def wind_down(self) -> None:
+        self._winding_down = True
 
     def close(self) -> None:
         while self._workers:
@@ -117,6 +127,15 @@ class Pool:
         self._reaper, self._false_starts = None, 0
         self._finished.clear()
         self._held.clear()
+        self._backlog.clear()
+        self._unreported = 0
+
+    def _must_wait(self, leave: int) -> bool:
+        if self._winding_down:
+            self._backlog.clear()
+        elif leave:
+            return self._unreported - sum(len(each.ids) for each in self._finished) > leave
+        return bool(self._backlog or self._held or self._scoring())
 
     def _scoring(self) -> bool:
         return any(worker.chunk for worker in self._workers)
@@ -150,7 +169,7 @@ class Pool:
     def _report(self, report: Report) -> None:
         while self._finished:
             report(self._finished[0])
-            self._finished.popleft()
+            self._unreported -= len(self._finished.popleft().ids)
 
     def _receive(self) -> None:
         listening = {each.connection: each for each in self._workers if not each.connection.closed}
@@ -220,11 +239,12 @@ class Pool:
             time.sleep(grace(exit_code))
             raise EvodbError(f"workers keep dying before they can score, with {ending(exit_code)}")
 
-    def _release_held(self) -> None:
+    def _release_held(self, leave: int) -> None:
         """Waiting on a live worker is free only while there is other work, so it ends with that."""
         if not self._held:
             return
-        now, working = time.monotonic(), bool(self._backlog) or self._scoring()
+        busy = sum(worker.chunk is not None for worker in self._workers)
+        now, working = time.monotonic(), bool(self._backlog) or busy > leave
         for held in list(self._held):
             if held.until <= now or (not working and held.vouched_for):
                 self._finished.append(held.results)

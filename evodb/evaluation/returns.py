@@ -1,28 +1,35 @@
 """Turn what a fitness function returned into results.
 
-A score is a number, one number for each objective, None, or a dict. The dict has "fitness",
-perhaps "constraints" (feasible when none is above 0) or "violation", perhaps "equalities"
-(feasible when all are about 0), and any other numbers, which are stored as measurements. A masked
-number counts as NaN.
+A score is a number, one number for each objective, None, or a dict. The dict has "fitness", or a
+key for each named objective; perhaps "constraints" (feasible when none is above 0) or "violation";
+and perhaps "equalities" (feasible when all are about 0). Those two are lists, or dicts by name.
+Anything else in it is stored as a measurement. A masked number counts as NaN.
 """
 
+import json
 import math
 import reprlib
-from collections.abc import Mapping
-from dataclasses import dataclass
-from itertools import repeat
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
 
 from evodb.arrays import Array, Floats, Ints
-from evodb.events import FITNESS, VIOLATION, Results, Status
+from evodb.events import FITNESS, VIOLATION, Detail, DetailKind, Results, Status
 from evodb.floats import as_floats, unmasked
+from evodb.settings import plain
 from evodb.text import storable
 
 EQUALITY_TOLERANCE = 1e-4  # as is usual in benchmarks of constrained search
 
-_LISTS = ("constraints", "equalities")
+MAX_TEXT = 100_000  # characters of a measurement
+
+# The lists of a score: the kind of their entries, and what an entry is called if it has no name.
+_LISTS = {
+    "constraints": (DetailKind.CONSTRAINT, "constraint"),
+    "equalities": (DetailKind.EQUALITY, "equality"),
+}
 _RESERVED = ("fitness", "violation", *_LISTS)
 
 
@@ -34,6 +41,24 @@ class Outcome:
     message: str
     returned: Any = None
     exit_code: int = 0  # of the program behind it, if there was one
+
+
+@dataclass(slots=True)
+class Answered:
+    """A score, with the text from which a recorded function's very answer can be made again."""
+
+    returned: Any
+    answer: str
+
+
+@dataclass(slots=True)
+class _Score:
+    objectives: list[float]
+    violation: float = 0.0
+    measurements: dict[str, float] = field(default_factory=dict)
+    details: dict[tuple[DetailKind, str], tuple[float | None, str | None]] = field(
+        default_factory=dict
+    )
 
 
 class _NotAScore(Exception):
@@ -51,31 +76,34 @@ def snapshot(returned: Any) -> Any:
         return returned.copy()
     if isinstance(returned, dict):
         return {
-            name: value.copy() if isinstance(value, np.ndarray | list) else value
+            name: value.copy() if isinstance(value, np.ndarray | list | dict) else value
             for name, value in returned.items()
         }
     return returned
 
 
-def interpret(ids: Ints, returned: list[Any] | Array, objectives: int) -> Results:
-    """The results for one returned value for each of `ids`."""
+def interpret(
+    ids: Ints, returned: list[Any] | Array, objectives: int, names: Sequence[str] = ()
+) -> Results:
+    """The results for one returned value for each of `ids`. `names` are the objectives'."""
     scores = np.zeros((len(ids), FITNESS + objectives))
     returned = unmasked(returned)
     try:
-        plain = np.asarray(returned)
+        array = np.asarray(returned)
     except Exception:  # ragged, or an object that refuses; each is looked at below
-        plain = np.asarray(None)
-    if plain.dtype.kind in "fiub":
-        if objectives == 1 and plain.shape == ids.shape:
-            scores[:, FITNESS] = plain
+        array = np.asarray(None)
+    if array.dtype.kind in "fiub":
+        if objectives == 1 and array.shape == ids.shape:
+            scores[:, FITNESS] = array
             return Results.of(ids, scores)
-        if plain.shape == (len(ids), objectives):
-            scores[:, FITNESS:] = plain
+        if array.shape == (len(ids), objectives):
+            scores[:, FITNESS:] = array
             return Results.of(ids, scores)
 
     failures: dict[int, Status] = {}
     messages: dict[int, str] = {}
     measurements: list[tuple[int, str, float]] = []
+    details: list[Detail] = []
     for row, (individual, value) in enumerate(zip(ids.tolist(), returned, strict=True)):
         if isinstance(value, Outcome):
             messages[individual] = storable(value.message)
@@ -83,48 +111,54 @@ def interpret(ids: Ints, returned: list[Any] | Array, objectives: int) -> Result
                 failures[row] = value.status
             value = value.returned
         try:
-            scores[row, FITNESS:], scores[row, VIOLATION], measured = _read_score(value, objectives)
-            measurements += [(individual, name, number) for name, number in measured.items()]
+            score = _read_score(value, objectives, names)
+            scores[row, FITNESS:], scores[row, VIOLATION] = score.objectives, score.violation
+            measurements += [(individual, *each) for each in score.measurements.items()]
+            details += [Detail(individual, *key, *each) for key, each in score.details.items()]
         except _NotAScore as error:
             scores[row, FITNESS:] = np.nan
             failures[row] = Status.ERROR
             messages[individual] = f"{error}\n{messages.get(individual, '')}".rstrip()
     results = Results.of(ids, scores)
     results.statuses[list(failures)] = list(failures.values())
-    results.messages, results.measurements = messages, measurements
+    results.messages, results.measurements, results.details = messages, measurements, details
     return results
 
 
-def interpret_batch(ids: Ints, returned: Any, objectives: int) -> Results:
+def interpret_batch(
+    ids: Ints, returned: Any, objectives: int, names: Sequence[str] = ()
+) -> Results:
     """The results for what one call returned for all of `ids`."""
     try:
         if isinstance(returned, Mapping):
             columns = {name: _rows(column, len(ids), name) for name, column in returned.items()}
             if (results := _plain_columns(ids, columns, objectives)) is not None:
                 return results
-            rows: list[Any] | Array = [
-                {name: column[row] for name, column in columns.items()} for row in range(len(ids))
-            ]
+            rows: list[Any] | Array = _by_row(columns, len(ids))
         else:
             rows = _rows(returned, len(ids), "score")
     except _NotAScore as error:
         return Results.failed(ids, objectives, Status.ERROR, str(error))
-    return interpret(ids, rows, objectives)
+    return interpret(ids, rows, objectives, names)
+
+
+def _by_row(columns: Mapping[Any, Any], count: int) -> list[Any]:
+    return [{name: column[row] for name, column in columns.items()} for row in range(count)]
 
 
 def _plain_columns(ids: Ints, columns: dict[Any, Any], objectives: int) -> Results | None:
     """As `_read_score` would give for each row, if all are arrays of a fitting type and shape."""
-    count = len(ids)
     if "fitness" not in columns or ("constraints" in columns and "violation" in columns):
         return None
-    scores = np.zeros((count, FITNESS + objectives))
+    scores = np.zeros((len(ids), FITNESS + objectives))
     measurements: list[tuple[int, str, float]] = []
+    details: list[Detail] = []
     for name, column in columns.items():
         if not (isinstance(name, str) and type(column) is np.ndarray):
             return None
         if column.dtype.kind not in "fiub" or column.ndim > 2:
             return None
-        values = (column[:, None] if column.ndim == 1 else column).astype(float)
+        values = (column[:, None] if column.ndim == 1 else column).astype(float) + 0.0
         wanted = objectives if name == "fitness" else 1
         if name not in _LISTS and values.shape[1] != wanted:
             return None
@@ -134,12 +168,20 @@ def _plain_columns(ids: Ints, columns: dict[Any, Any], objectives: int) -> Resul
             for excesses in _excesses(name, values).T:
                 scores[:, VIOLATION] += excesses
         else:
-            finite = np.isfinite(values[:, 0])
-            numbers = (values[finite, 0] + 0.0).tolist()
-            measurements += zip(ids[finite].tolist(), repeat(storable(name)), numbers)
+            measurements += [(id, storable(name), each) for id, each in _finite(ids, values[:, 0])]
+        if name in _LISTS:
+            kind, noun = _LISTS[name]
+            for place, entries in enumerate(values.T):
+                label = f"{noun}_{place}"
+                details += [Detail(id, kind, label, each) for id, each in _finite(ids, entries)]
     results = Results.of(ids, scores)
-    results.measurements = measurements
+    results.measurements, results.details = measurements, details
     return results
+
+
+def _finite(ids: Ints, values: Floats) -> Iterator[tuple[int, float]]:
+    finite = np.isfinite(values)
+    return zip(ids[finite].tolist(), values[finite].tolist(), strict=True)
 
 
 def _excesses(key: str, values: Floats) -> Floats:
@@ -148,6 +190,10 @@ def _excesses(key: str, values: Floats) -> Floats:
 
 
 def _rows(column: Any, count: int, name: str) -> list[Any] | Array:
+    if isinstance(column, Mapping):  # columns by the name of an objective or a constraint
+        return _by_row({key: _rows(each, count, key) for key, each in column.items()}, count)
+    if isinstance(column, str):  # one text for them all
+        return [column] * count
     try:
         rows = list(column) if isinstance(column, list | tuple) else np.asarray(unmasked(column))
         if len(rows) == count:
@@ -157,31 +203,63 @@ def _rows(column: Any, count: int, name: str) -> list[Any] | Array:
     raise _NotAScore(f"one {name} for each row of a batch of {count}", column)
 
 
-def _read_score(value: Any, objectives: int) -> tuple[list[float], float, dict[str, float]]:
-    """The objectives, the violation and the measurements in one score."""
+def _read_score(value: Any, objectives: int, names: Sequence[str]) -> _Score:
+    if isinstance(value, Answered):
+        score = _read_score(value.returned, objectives, names)
+        score.details[DetailKind.ANSWER, ""] = None, value.answer
+        return score
     if not isinstance(value, Mapping):
-        return _fitness(value, objectives), 0.0, {}
-    if "fitness" not in value:
-        raise _NotAScore('a dict with the key "fitness"', value)
+        return _Score(_fitness(value, objectives))
+    fitness = value.get("fitness", value)
+    if isinstance(fitness, Mapping):
+        if missing := [name for name in names or ["fitness"] if name not in fitness]:
+            raise _NotAScore(f"a dict with the key {json.dumps(missing[0])}", fitness)
+        fitness = [fitness[name] for name in names or ["fitness"]]
+    score = _Score(_fitness(fitness, objectives))
+    _read_constraints(value, score)
+    for name, measurement in value.items():
+        if name not in _RESERVED and name not in names:
+            _read_measurement(storable(str(name)), measurement, score)
+    return score
+
+
+def _read_constraints(value: Mapping[Any, Any], score: _Score) -> None:
     if "constraints" in value and "violation" in value:
         raise _NotAScore('either "constraints" or "violation"', value)
-    if "violation" in value:
-        excesses = _numbers(value["violation"], 'a number for "violation"', 1)
-    else:
-        excesses = _numbers(value.get("constraints", ()), 'a list of numbers for "constraints"')
-    if "equalities" in value:
-        residuals = _numbers(value["equalities"], 'a list of numbers for "equalities"')
-        excesses += [abs(residual) - EQUALITY_TOLERANCE for residual in residuals]
-    violation = sum(excess for excess in excesses if not excess <= 0)  # NaN makes it invalid
-    measured = {}
-    for name, measurement in value.items():
-        if not isinstance(name, str):
-            raise _NotAScore("a string as the name of a measurement", name)
-        if name not in _RESERVED:
-            (number,) = _numbers(measurement, f"a number for the measurement {name!r}", 1)
+    excesses = _numbers(value.get("violation", 0), 'a number for "violation"', 1)
+    for key, (kind, noun) in _LISTS.items():
+        if key not in value:
+            continue
+        given, expected = value[key], f'a list or a dict of numbers for "{key}"'
+        if isinstance(given, Mapping):
+            numbers, labels = _numbers(list(given.values()), expected), list(map(str, given))
+        else:
+            numbers = _numbers(given, expected)
+            labels = [f"{noun}_{place}" for place in range(len(numbers))]
+        for label, number in zip(labels, numbers, strict=True):
+            excesses.append(abs(number) - EQUALITY_TOLERANCE if key == "equalities" else number)
             if math.isfinite(number):
-                measured[storable(name)] = number + 0.0
-    return _fitness(value["fitness"], objectives), violation, measured
+                score.details[kind, storable(label)] = number + 0.0, None
+    score.violation = sum(each for each in excesses if not each <= 0)  # NaN makes it invalid
+
+
+def _read_measurement(name: str, value: Any, score: _Score) -> None:
+    """No measurement may cost a valid score, so what is no number is kept as text."""
+    try:
+        (number,) = _numbers(value, "a number", 1)
+    except _NotAScore:
+        score.details[DetailKind.TEXT, name] = None, storable(_text(value)[:MAX_TEXT])
+    else:
+        if math.isfinite(number):
+            score.measurements[name] = number + 0.0
+
+
+def _text(value: Any) -> str:
+    try:
+        simple = plain(value)
+        return simple if isinstance(simple, str) else json.dumps(simple, ensure_ascii=False)
+    except Exception:  # converting runs the object's own code, which may raise anything
+        return reprlib.repr(value)
 
 
 def _fitness(value: Any, objectives: int) -> list[float]:

@@ -5,7 +5,7 @@ import signal
 import threading
 import time
 import traceback
-from collections.abc import Callable, MutableSequence
+from collections.abc import MutableSequence
 from math import ceil, inf
 from subprocess import CalledProcessError
 from typing import Any
@@ -13,6 +13,7 @@ from typing import Any
 import numpy as np
 
 from evodb.evaluation.command import CommandFitness
+from evodb.evaluation.executors import Executor, Report
 from evodb.evaluation.function import FunctionFitness
 from evodb.evaluation.interrupts import STOP_SIGNALS, SignalWatch, current_watch
 from evodb.evaluation.returns import Outcome, interpret, interpret_batch, snapshot
@@ -20,7 +21,6 @@ from evodb.events import Results, Status, Task
 from evodb.usercode.loading import PACKAGE
 
 Fitness = FunctionFitness | CommandFitness
-Report = Callable[[Results], None]
 
 # Entries of `progress`: the first row of the current call, its count of rows, when it began
 # (infinity between calls), and whether the driver is stopping.
@@ -55,7 +55,7 @@ def pieces(task: Task) -> list[Task]:
     return [task[start : start + size] for start in range(0, len(task), size)]
 
 
-class Scorer:
+class Scorer(Executor):
     """Scores in this process, and reports rows in their order.
 
     A ticker thread reports what has finished while a later call is still running. `progress`
@@ -72,17 +72,17 @@ class Scorer:
     ) -> None:
         self._fitness = fitness
         self._progress = list(NO_PROGRESS) if progress is None else progress
-        self._patience = patience
+        self._patience, self._winding_down = patience, False
         self._tracebacks: dict[Any, str] = {}
         self._children_usage = resource.getrusage(resource.RUSAGE_CHILDREN)
         self._outbox: _Outbox | None = None
         self._closed = threading.Event()
         threading.Thread(target=self._tick, name="evodb-ticker", daemon=True).start()
 
-    def score(self, task: Task, report: Report) -> None:
-        if not len(task.ids):
+    def score(self, task: Task, report: Report, leave: int = 0) -> None:
+        if not len(task.ids) or self._winding_down:
             return
-        outbox = _Outbox(task, self._fitness.objectives, report)
+        outbox = _Outbox(task, self._fitness, report)
         try:
             self._outbox = outbox
             if self._fitness.batch:
@@ -96,6 +96,9 @@ class Scorer:
         finally:
             with outbox.lock:  # the ticker must not report once this has returned
                 self._outbox = None
+
+    def wind_down(self) -> None:
+        self._winding_down = True
 
     def close(self) -> None:
         self._closed.set()
@@ -125,7 +128,7 @@ class Scorer:
             if now > due:
                 progress[STARTED] = inf
                 outbox.flush()
-                if now > give_up:
+                if now > give_up or self._winding_down:
                     break
                 started = clock()
                 due = started + _REPORT_SECONDS
@@ -145,7 +148,9 @@ class Scorer:
         self._confirm(seconds, watch)
         progress[STARTED] = inf
         if not raised:
-            results = interpret_batch(task.ids, value, self._fitness.objectives)
+            results = interpret_batch(
+                task.ids, value, self._fitness.objectives, self._fitness.names
+            )
             results.seconds.fill(seconds / count)
             outbox.send(results)
         elif count > 1:
@@ -212,10 +217,10 @@ class _Outbox:
     """What has been returned for one task. The lists only grow, so that wherever an interrupt
     strikes, no value can end up with another row's id."""
 
-    __slots__ = ("error", "ids", "lock", "objectives", "report", "returned", "seconds", "sent")
+    __slots__ = ("error", "fitness", "ids", "lock", "report", "returned", "seconds", "sent")
 
-    def __init__(self, task: Task, objectives: int, report: Report) -> None:
-        self.ids, self.objectives, self.report = task.ids, objectives, report
+    def __init__(self, task: Task, fitness: Fitness, report: Report) -> None:
+        self.ids, self.fitness, self.report = task.ids, fitness, report
         self.returned: list[Any] = []
         self.seconds: list[float] = []
         self.sent = 0
@@ -228,8 +233,8 @@ class _Outbox:
                 raise self.error
             start, stop = self.sent, len(self.seconds)
             if start < stop:
-                ids = self.ids[start:stop]
-                results = interpret(ids, self.returned[start:stop], self.objectives)
+                ids, returned = self.ids[start:stop], self.returned[start:stop]
+                results = interpret(ids, returned, self.fitness.objectives, self.fitness.names)
                 results.seconds[:] = self.seconds[start:stop]
                 self.report(results)
                 self.sent = stop

@@ -1,6 +1,6 @@
 """What every encoding provides."""
 
-from collections.abc import Callable, Hashable, Sequence
+from collections.abc import Callable, Hashable, Mapping, Sequence
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, ClassVar, Literal
 
@@ -162,6 +162,32 @@ class Genome(Struct, tag_field="kind", dict=True, forbid_unknown_fields=True):
     def gene_names(self) -> list[str] | None:
         """What the user calls each of the values in `listed`, if they have names."""
         return None
+
+    @cached_property
+    def parameter_names(self) -> list[str]:
+        """What a table calls each of the values in `described`."""
+        example = self.described(self.random(np.random.default_rng(0), 1)[0])
+        return self.gene_names or [f"x{place}" for place in range(len(example))]
+
+    @property
+    def varying_names(self) -> list[str]:
+        """The parameters that are not pinned."""
+        return self.parameter_names
+
+    @property
+    def unconditional_names(self) -> list[str]:
+        """The parameters that every individual has."""
+        return self.parameter_names
+
+    def parameters(self, genome: Array) -> dict[str, Any]:
+        """One genome's decoded values by name."""
+        return dict(zip(self.parameter_names, self.described(genome), strict=True))
+
+    def from_parameters(self, values: Mapping[str, Any], rng: Generator) -> Array:
+        """The inverse of `parameters`, or the reason why the values do not fit."""
+        if missing := [name for name in self.parameter_names if name not in values]:
+            raise EvodbError(f"{missing[0]} is missing")
+        return self.parse([values[name] for name in self.parameter_names])
 
     @property
     def locus_names(self) -> list[str] | None:

@@ -193,6 +193,20 @@ class Mixed(Genome, tag="mixed"):
         return list(self.genes)
 
     @property
+    def varying_names(self) -> list[str]:
+        return [name for name, gene in self.genes.items() if not gene.is_pinned]
+
+    @property
+    def unconditional_names(self) -> list[str]:
+        return [name for name, gene in self.genes.items() if not gene.when]
+
+    def parameters(self, genome: Array) -> dict[str, Any]:
+        return self.described(genome)
+
+    def from_parameters(self, values: Mapping[str, Any], rng: Generator) -> Array:
+        return self.parse_seed(values, rng, scaled=False)
+
+    @property
     def locus_names(self) -> list[str]:
         names: list[str] = []
         for name, gene in self.genes.items():

@@ -1,6 +1,6 @@
 """Bits, integers, reals and permutations."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from functools import cached_property
 from typing import Any, ClassVar
 
@@ -83,6 +83,15 @@ class Bits(Vector, tag="bits"):
 
     def described(self, genome: Array) -> Any:
         return self.decode(genome[None])[0].tolist()
+
+    def from_parameters(self, values: Mapping[str, Any], rng: Generator) -> Array:
+        if not self.numbers:
+            return super().from_parameters(values, rng)
+        numbers = Reals(self.numbers, self.low, self.high).from_parameters(values, rng)
+        bits = self.parse(self._nearest_bits(numbers))
+        exact = np.allclose(self.decode(bits[None])[0], numbers, rtol=1e-12, atol=0)
+        require(exact, "its values lie between those that the bits can stand for")
+        return bits
 
     def seed_from(self, source: Genome, genome: Array, weights: Sequence[float]) -> Any:
         if source.stored_form() == self.stored_form():

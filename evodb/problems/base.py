@@ -11,7 +11,8 @@ import numpy as np
 from evodb.arrays import Floats
 from evodb.errors import EvodbError
 from evodb.evaluation.cache import Cached
-from evodb.evaluation.executors import Executor, make_executor
+from evodb.evaluation.executors import Executor
+from evodb.evaluation.placement import make_executor
 from evodb.evaluation.scorer import Fitness
 from evodb.events import FITNESS, Results, Task
 from evodb.genomes.base import Genome
@@ -26,6 +27,7 @@ class Problem:
     """Where scores come from: a table, a function, a command, or the outside."""
 
     scores_in_processes = False  # whether `workers` counts processes that each score individuals
+    uses_folders = False  # whether its attempts may leave files
     caps_calls = True  # whether `evaluations` is a cap on calls, not a count of individuals
 
     def __init__(self, settings: Settings, genome: Genome) -> None:

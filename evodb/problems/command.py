@@ -13,7 +13,7 @@ from evodb.settings import Settings
 class CommandProblem(Problem):
     """`folder` is what the command's paths are relative to."""
 
-    scores_in_processes = True
+    scores_in_processes = uses_folders = True
 
     def __init__(
         self, settings: Settings, genome: Genome, command: list[str], folder: Path, dask: Any
@@ -32,5 +32,6 @@ class CommandProblem(Problem):
             self.genome,
             self.objectives,
             self.settings.seed,
+            self.settings.problem.objectives,
         )
         return self._on_workers(fitness, self.dask)

@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import Any
 
 from evodb.evaluation.executors import Executor
-from evodb.evaluation.function import FunctionFitness
+from evodb.evaluation.function import FunctionFitness, extras_wanted
 from evodb.genomes.base import Genome
 from evodb.problems.base import Problem
 from evodb.settings import Settings
@@ -19,11 +19,19 @@ class FunctionProblem(Problem):
     ) -> None:
         super().__init__(settings, genome)
         self.function, self.dask = function, dask
+        self.uses_folders = "folder" in extras_wanted(function)
 
     def code(self) -> list[Any]:
         return [self.function, *super().code()]
 
     def executor(self, attempts_folder: Path) -> Executor:
-        batch, seed = self.settings.problem.batch, self.settings.seed
-        fitness = FunctionFitness(self.function, self.genome, self.objectives, batch, seed)
+        fitness = FunctionFitness(
+            self.function,
+            self.genome,
+            self.objectives,
+            batch=self.settings.problem.batch,
+            seed=self.settings.seed,
+            names=self.settings.problem.objectives,
+            attempts_folder=attempts_folder,
+        )
         return self._on_workers(fitness, self.dask)

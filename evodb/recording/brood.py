@@ -1,10 +1,10 @@
 """Where a brood grows, one recorded operation at a time: live, on resume and in replay alike."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 
 import numpy as np
 
-from evodb.arrays import NO_INTS, Array, Ints, first_true, starts
+from evodb.arrays import NO_INTS, Array, Flags, Ints, first_true, starts
 from evodb.errors import DamageError
 from evodb.events import EXPRESSED, PARTNER, ROW, SITE_COLUMNS, Brood, Effect, Operations, Step
 from evodb.genomes.base import Genome
@@ -12,11 +12,16 @@ from evodb.genomes.effects import MisfitError
 from evodb.genomes.tracer import Inheritance
 from evodb.state import State
 
+GenomesOf = Callable[[Ints], Array]
+
 _NO_PAIRS = np.empty((0, 2), np.int64)
 
 
 class BroodBuilder:
-    """Starts from `founders`, or from copies of `parent_ids`, of which `size` are children."""
+    """Starts from `founders`, or from copies of `parent_ids`, of which `size` are children.
+
+    The parents are members, unless `genomes_of` is given to look them up.
+    """
 
     def __init__(
         self,
@@ -25,9 +30,12 @@ class BroodBuilder:
         parent_ids: Ints,
         size: int,
         founders: Array | None = None,
+        genomes_of: GenomesOf | None = None,
     ) -> None:
         self.state, self.size, self.founded = state, size, founders is not None
-        if founders is None:
+        if founders is None and genomes_of:
+            self.parent_rows, self.genomes = NO_INTS, genomes_of(parent_ids)
+        elif founders is None:
             self.parent_rows = state.population.ids.searchsorted(parent_ids)
             self.genomes = state.population.genomes.take(self.parent_rows, axis=0, mode="clip")
         else:
@@ -98,7 +106,13 @@ def _add_parents(brood: Brood, pairs: Ints) -> None:
     brood.further_parents = np.column_stack((rows + brood.first_id, parents))[~lowest]
 
 
-def regrown(genome: Genome, state: State, stored: Brood, steps: Mapping[int, Step]) -> BroodBuilder:
+def regrown(
+    genome: Genome,
+    state: State,
+    stored: Brood,
+    steps: Mapping[int, Step],
+    genomes_of: GenomesOf | None = None,
+) -> BroodBuilder:
     """Breed a recorded brood again, and check that it comes out as it was stored."""
     generation, parent_ids, size = stored.generation, stored.parent_ids, len(stored.genomes)
 
@@ -108,19 +122,21 @@ def regrown(genome: Genome, state: State, stored: Brood, steps: Mapping[int, Ste
     if (generation, stored.first_id) != (state.generation + 1, state.next_id):
         raise DamageError(state.generation + 1, None, "its record is missing")
     founders = stored.genomes.copy() if size and parent_ids[0] <= 0 else None
-    builder = BroodBuilder(genome, state, parent_ids, size, founders)
+    builder = BroodBuilder(genome, state, parent_ids, size, founders, genomes_of)
     builder.brood.annotations = stored.annotations
     stated = _expressed_marks(stored)  # growing marks the operations afresh
     if builder.founded:  # founders are stored as repair left them
         builder.finish().operations = stored.operations
     else:
-        strangers = state.population.ids.take(builder.parent_rows, mode="clip") != parent_ids
-        if (row := first_true(strangers)) is not None:
+        if (row := first_true(_strangers(state, parent_ids, genomes_of))) is not None:
             raise damage(row, f"its parent {parent_ids[row]} was not in the population")
         try:
             _apply_stored(builder, stored, steps)
         except MisfitError as error:
             raise damage(error.row, "one of its operations does not fit its genome") from None
+        _, declared = builder.declared.T
+        if _strangers(state, declared, genomes_of).any():
+            raise DamageError(generation, None, "a parent was not in the population")
     grown = builder.brood
     if not np.array_equal(grown.genomes, stored.genomes):
         row = int((grown.genomes != stored.genomes).any(axis=1).argmax())
@@ -139,10 +155,15 @@ def _apply_stored(builder: BroodBuilder, stored: Brood, steps: Mapping[int, Step
         builder.apply(operations, steps[operations.step])
     if stored.has_declared_parents:
         builder.declared = _other_parents(stored)
-        _, parents = builder.declared.T
-        if not np.isin(parents, builder.state.population.ids).all():
-            raise DamageError(stored.generation, None, "a parent was not in the population")
     builder.finish()
+
+
+def _strangers(state: State, parents: Ints, genomes_of: GenomesOf | None) -> Flags:
+    """Which of these could not have been a parent."""
+    if genomes_of or not len(parents):
+        return parents >= state.next_id
+    members = state.population.ids
+    return np.asarray(members.take(members.searchsorted(parents), mode="clip") != parents)
 
 
 def _expressed_marks(brood: Brood) -> list[bytes]:

@@ -7,11 +7,12 @@ import numpy as np
 
 from evodb.arrays import first_true
 from evodb.errors import DamageError
-from evodb.events import Closing, Round
+from evodb.events import FITNESS, Closing, Round
 from evodb.problems.table.data import table_digest
 from evodb.recording.fold import CHECKED
 from evodb.state import State
 from evodb.store import history, rows, schema, seal, summaries
+from evodb.store.attempts import scores_as_of
 from evodb.store.columns import in_order
 from evodb.store.description import symbol_rows
 from evodb.store.reader import Reader
@@ -45,6 +46,8 @@ def check_derived(reader: Reader, closings: list[Closing]) -> None:
     first_ids = np.array([closing.round.first_id for closing in closings])
     faults = []
     for table, expected in rows.closing_rows(closings, reader.genome).items():
+        if not reader.database.has(schema.metadata.tables[table]):
+            continue
         problem = f"its rows in {table} are not those that the events give"
         if "individual" in schema.metadata.tables[table].info:
             last_id = last.first_id + last.births - 1
@@ -121,6 +124,9 @@ def check_no_strays(reader: Reader, last_id: int) -> None:
 def check_present(reader: Reader, state: State, failures: int) -> None:
     record, summary = reader.record, replace(reader.record, failures=failures)
     summary.summarise(state)
+    if (best := record.best_id) and (best >= state.next_id or best in state.pending.ids):
+        summary.best_id = best  # it has been scored in the open generation
+        summary.best_fitness = scores_as_of(reader, [best], state.generation + 1)[0, FITNESS]
     rebuilt, stored = state.folded_arrays(), reader.checkpointed_state().folded_arrays()
     same = all(np.array_equal(rebuilt[name], stored[name], equal_nan=True) for name in rebuilt)
     members = rows.state_rows(state)["members"]

@@ -8,7 +8,17 @@ import numpy as np
 from xxhash import xxh3_64_digest
 
 from evodb.arrays import NO_INTS, Array, Flags, Floats, Ints
-from evodb.events import FITNESS, MUTATED_ID, MUTATED_LOCUS, SIZE, VIOLATION, Brood, Closing, Round
+from evodb.events import (
+    FITNESS,
+    MUTATED_ID,
+    MUTATED_LOCUS,
+    SIZE,
+    VIOLATION,
+    Brood,
+    Closing,
+    Round,
+    Settlement,
+)
 from evodb.genomes.base import Genome
 from evodb.gep import labels
 from evodb.jit import kernel, reduction
@@ -22,9 +32,16 @@ _DIVERSITY_PAIRS = 128
 
 
 def all_scores(state: State, ids: Ints, scores: Floats) -> Floats:
-    """The latest scores of the population, then the children's, given this round's."""
+    """The latest scores of the population, then the arrivals', given this round's."""
     population = state.population
-    rescored = int(ids.searchsorted(state.next_id)) if ids[0] < state.next_id else 0
+    if not len(population):
+        return scores
+    if len(state.pending):
+        is_member = np.isin(ids, population.ids)
+        latest = np.concatenate((population.scores, scores[~is_member]))
+        latest[population.ids.searchsorted(ids[is_member])] = scores[is_member]
+        return latest
+    rescored = int(ids.searchsorted(state.next_id))
     if rescored == len(population.ids):
         return scores
     latest = np.concatenate((population.scores, scores[rescored:]))
@@ -34,22 +51,12 @@ def all_scores(state: State, ids: Ints, scores: Floats) -> Floats:
 
 
 def fold(
-    genome: Genome,
-    rules: Rules,
-    builder: BroodBuilder,
-    *,
-    ids: Ints,
-    scores: Floats,
-    latest: Floats,
-    stay: Flags,
-    returns: Ints,
+    genome: Genome, rules: Rules, builder: BroodBuilder, settlement: Settlement
 ) -> tuple[State, Closing]:
-    """Close a round in which `ids` got `scores`.
-
-    `latest`, from `all_scores`, and `stay` cover the population, then the children. If nobody
-    stays, the round is an unviable start, and the generation is drawn again.
-    """
+    """Close a round. If nobody stays, it is an unviable start, and is drawn again."""
     state, brood, ranking = builder.state, builder.brood, rules.ranking
+    ids, scores, stay = settlement.ids, settlement.scores, settlement.stay
+    latest, returns = settlement.latest, settlement.returns
     generation, old, count = brood.generation, state.population, len(state.population.ids)
     if rules.rescore and rules.generation == generation:
         state = replace(state, archive=nobody(), front=State().front, epoch_loss=np.inf)
@@ -57,27 +64,36 @@ def fold(
     elders = Cohort(old.ids, old.entered, latest[:count], old.tags, old.genomes)
     born = np.array(generation).repeat(builder.size)
     children = Cohort(brood.ids, born, latest[count:], inheritance.tags, brood.genomes)
+    pending = state.pending
+    if out_of_order := rules.is_asynchronous or len(pending) > 0:
+        children, pending = _arrived(pending, children, ids, generation)
     population = _next_population(elders, children, stay)
+    if out_of_order:
+        population = population.in_order()
     if len(returns):
         population = _with_returned(population, state.archive, returns, generation)
 
     new = state.copy()
-    new.next_id += builder.size
+    new.next_id, new.pending = new.next_id + builder.size, pending
     new.evaluations += len(ids)
     best, front = None, NO_INTS
     if len(population):
         best = ranking.best(population.scores)
         new.generation, new.population = generation, population
-        new.archive = _archived(state.archive, population, best, brood.first_id, ranking)
+        if out_of_order:  # one that arrives after a restart never stays, and yet may be the best
+            rivals = (elders + children).in_order()
+            new.archive = _archived(state.archive, rivals, ranking.best(rivals.scores), 0, ranking)
+        else:
+            new.archive = _archived(state.archive, population, best, brood.first_id, ranking)
         unscored = np.count_nonzero(np.isnan(scores[:, FITNESS])) == len(ids)
         new.failure_streak = state.failure_streak + len(ids) if unscored else 0
         if rules.recipe:
             losses = scores[:, FITNESS] * ranking.signs[0]
             new.front = _front(state.front, ids, scores[:, SIZE], losses)
-        if builder.founded:
+        if restarted := brood.is_fresh_start:
             new.epoch_start = generation
         if ranking.settings.evolution.restart_after:
-            _note_progress(new, ranking, best, restarted=builder.founded)
+            _note_progress(new, ranking, best, restarted)
         if len(ranking.signs) > 1:
             front = population.ids[ranking.front(population.scores)]
     else:
@@ -88,6 +104,9 @@ def fold(
 
     left = ~stay
     exits = np.concatenate((old.ids, children.ids))[left]
+    entered = np.concatenate((old.entered, children.entered))[left]
+    if out_of_order:
+        exits, entered = np.sort(exits), entered[exits.argsort()]
     closed = Round(
         generation=generation,
         draw=state.draws if generation == 0 else 0,
@@ -99,8 +118,25 @@ def fold(
         checksum=_checksum(brood, ids, scores, exits, returns),
         **({} if best is None else _summary(new, genome, best)),
     )
-    entered = np.concatenate((old.entered, born))[left]
-    return new, Closing(closed, exits, entered, returns, front, inheritance.mutations, activations)
+    return new, Closing(
+        round=closed,
+        exits=exits,
+        entered=entered,
+        returns=returns,
+        arrivals=children.ids if rules.is_asynchronous else NO_INTS,
+        front=front,
+        mutations=inheritance.mutations,
+        activations=activations,
+    )
+
+
+def _arrived(pending: Cohort, brood: Cohort, ids: Ints, generation: int) -> tuple[Cohort, Cohort]:
+    """Those who arrive, with the scores that came with `brood`, and those who are still pending."""
+    everyone = pending + replace(brood, scores=np.empty((len(brood), 0)))
+    arrives = np.isin(everyone.ids, ids)
+    arrivals = everyone[arrives]
+    arrivals.scores, arrivals.entered = brood.scores, np.full(len(arrivals), generation)
+    return arrivals, nobody() if arrives.all() else everyone[~arrives]
 
 
 def _next_population(elders: Cohort, children: Cohort, stay: Flags) -> Cohort:
@@ -113,8 +149,7 @@ def _next_population(elders: Cohort, children: Cohort, stay: Flags) -> Cohort:
 def _with_returned(population: Cohort, archive: Cohort, returns: Ints, generation: int) -> Cohort:
     back = archive[np.isin(archive.ids, returns)]
     back.entered[:] = generation
-    population += back
-    return population[population.ids.argsort()]
+    return (population + back).in_order()
 
 
 def _archived(
@@ -172,7 +207,7 @@ def _wake(state: State, woken: Ints, length: int) -> Ints:
     sieve = np.zeros(1 << 16, bool)
     sieve[tags & 0xFFFF] = True
     state.archive = replace(state.archive, tags=state.archive.tags.copy())
-    for cohort in (state.population, state.archive):
+    for cohort in (state.population, state.archive, state.pending):
         labels.erase(cohort.tags, sieve, tags)
     first.sort()
     return woken[first]

@@ -6,8 +6,9 @@ import numpy as np
 
 from evodb.arrays import Flags, Floats, first_true
 from evodb.errors import DamageError
-from evodb.events import FITNESS, Task, is_failure
+from evodb.events import FITNESS, Status, Task, is_failure
 from evodb.recording import platform
+from evodb.recording.pending import open_task
 from evodb.recording.replay import Replayed, ReplayedRound, replay
 from evodb.store.reader import Reader
 
@@ -37,14 +38,13 @@ class _Rescoring:
 
     def visit(self, replayed: ReplayedRound) -> None:
         reader, brood, attempts = self.reader, replayed.builder.brood, replayed.attempts
-        generation, population = brood.generation, replayed.builder.state.population
+        generation, state = brood.generation, replayed.builder.state
         other_streams = reader.rules(generation).ranking.settings.seed != reader.record.seed
         if generation < reader.scored_from() or (other_streams and not self.on_table):
             return  # a fork inherited it from a run with another fitness or seed
-        elders = population[population.ids.searchsorted(attempts.ids[: -len(brood.ids) or None])]
-        genomes = np.concatenate((elders.genomes, brood.genomes)) if len(elders) else brood.genomes
-        answered = ~is_failure(attempts.statuses)
-        task = Task(generation, attempts.ids, genomes)[answered]
+        everyone = open_task(state, np.arange(len(state.population)), brood)
+        answered = ~is_failure(attempts.statuses) & (attempts.statuses != Status.IMPORTED)
+        task = everyone[everyone.ids.searchsorted(attempts.ids[answered])]
         self.count += len(task)
         self._compare(task, self.score(task), attempts.scores[answered])
 

@@ -3,11 +3,13 @@
 import time
 from collections.abc import Callable, Sequence
 
-from evodb.arrays import Flags, Floats, Ints
-from evodb.events import Closing, Results
+from evodb.arrays import Ints
+from evodb.events import Brood, Closing, Results, Settlement
 from evodb.recording.brood import BroodBuilder
 from evodb.recording.fold import fold
 from evodb.state import Memory, State
+from evodb.store import stop_requests
+from evodb.store.leader import Leader
 from evodb.store.reader import Reader
 from evodb.store.runs import Note, RunStatus
 from evodb.store.writer import Writer
@@ -22,6 +24,7 @@ class Recorder:
         state: State,
         notes: Sequence[Note] = (),
         stop_requested: Callable[[], bool] = lambda: False,
+        on_stop_request: Callable[[bool], None] = lambda at_once: None,
     ) -> None:
         self.state, self.record, self.database = state, reader.record, reader.database
         self._genome, self._rules = reader.genome, reader.rules()
@@ -29,42 +32,26 @@ class Recorder:
         self.record.heartbeat = time.time()
 
         def announce() -> None:
+            stop_requests.withdraw(self.database, self.record.id)
             self.record.ensure_seal(self.database)
             self.record.save(self.database, notes=notes)
 
         self.database.transact(announce)
-        objectives = len(self._rules.ranking.signs)
-        self.writer = Writer(self.database, self.record, self._genome, objectives, stop_requested)
+        leader = Leader(reader, state)
+        self.writer = Writer(
+            self.database, self.record, self._genome, leader, stop_requested, on_stop_request
+        )
 
-    def born(self, builder: BroodBuilder) -> None:
-        self.writer.add_brood(builder.brood)
+    def born(self, brood: Brood, imported: Results | None = None) -> None:
+        self.writer.add_brood(brood, imported)
 
     def scored(self, attempt_numbers: Ints, results: Results) -> None:
         """Take results of the open generation. This may wait for a commit."""
         self.writer.add_results(self.state.generation + 1, attempt_numbers, results)
 
-    def close(
-        self,
-        builder: BroodBuilder,
-        *,
-        ids: Ints,
-        scores: Floats,
-        latest: Floats,
-        stay: Flags,
-        returns: Ints,
-        memory: Memory,
-    ) -> Closing:
-        """Close the open generation. See `fold`; `memory` is what the strategy now remembers."""
-        state, closing = fold(
-            self._genome,
-            self._rules,
-            builder,
-            ids=ids,
-            scores=scores,
-            latest=latest,
-            stay=stay,
-            returns=returns,
-        )
+    def close(self, builder: BroodBuilder, settlement: Settlement, memory: Memory) -> Closing:
+        """Close the open generation. `memory` is what the strategy now remembers."""
+        state, closing = fold(self._genome, self._rules, builder, settlement)
         state.memory = memory
         self.state = state
         self.writer.add_closing(closing, state)

@@ -7,9 +7,9 @@ from zipfile import BadZipFile
 
 import numpy as np
 
-from evodb.arrays import Floats, Ints, first_true
+from evodb.arrays import NO_INTS, Array, Floats, Ints, first_true
 from evodb.errors import DamageError
-from evodb.events import FITNESS, SIZE, Brood, Closing, Round, has_score, is_failure
+from evodb.events import FITNESS, SIZE, Brood, Closing, Round, Settlement, has_score, is_failure
 from evodb.recording import checks
 from evodb.recording.brood import BroodBuilder, regrown
 from evodb.recording.fold import all_scores, fold
@@ -35,7 +35,7 @@ class ReplayedRound(NamedTuple):
 
     builder: BroodBuilder
     attempts: LatestAttempts
-    latest: Floats  # the scores of the population, then of the children
+    latest: Floats  # the scores of the population, then of the arrivals
 
 
 def replay(
@@ -75,6 +75,7 @@ class _Replay:
         self.failures = 0
         # Attempts are read by individual, so a survivor's later ones wait here for their turn.
         self.ahead: dict[int, LatestAttempts] = {}
+        self.arrivals: dict[int, Ints] = {}  # by generation, for the present stretch
 
     def run(self, to: int | None) -> Replayed:
         reader, result = self.reader, self.result
@@ -109,6 +110,7 @@ class _Replay:
         if self.annotated:
             history.annotate(reader, broods)
         exits, returns = history.moves(reader, first.generation, last.generation)
+        self.arrivals = history.arrivals(reader, first.generation, last.generation)
         closings: list[Closing] = []
         try:
             for stored, brood in zip(stretch, broods, strict=True):
@@ -141,25 +143,27 @@ class _Replay:
 
     def _round(self, stored: Round, brood: Brood, exits: Ints, returns: Ints) -> Closing:
         reader, state, generation = self.reader, self.result.state, stored.generation
-        builder, ids = regrown(reader.genome, state, brood, reader.steps), brood.ids
-        attempts = self._attempts(stored, ids)
-        everyone = np.concatenate((state.population.ids, ids))
-        stay = np.ones(len(everyone), bool)
-        if generation == 0:  # its exits are those of every draw
-            exits = exits[(exits >= stored.first_id) & (exits < stored.first_id + stored.births)]
-        stay[everyone.searchsorted(exits).clip(0, len(everyone) - 1)] = False
-        if len(attempts.ids) > len(ids) and not np.isin(attempts.ids, everyone).all():
-            raise DamageError(generation, None, "it scored an individual that was not alive")
+        builder = regrown(reader.genome, state, brood, reader.steps, self._outsiders(brood))
+        arrivals = np.concatenate((state.pending.ids, brood.ids))
+        attempts = self._attempts(stored, brood.ids)
+        if generation == 0:  # its exits and arrivals are those of every draw
+            exits = exits[np.isin(exits, arrivals)]
+        if reader.rules(generation).is_asynchronous:
+            arrives = np.isin(arrivals, self.arrivals[generation])
+            retried = np.isin(attempts.ids, arrivals[~arrives]) & is_failure(attempts.statuses)
+            arrivals, attempts = arrivals[arrives], attempts[~retried]
+        everyone = np.concatenate((state.population.ids, arrivals))
+        if not np.array_equal(attempts.ids, arrivals):
+            if len(missing := np.setdiff1d(arrivals, attempts.ids)):
+                raise DamageError(generation, int(missing[0]), "its evaluation is missing")
+            if not np.isin(attempts.ids, everyone).all():
+                raise DamageError(generation, None, "it scored an individual that was not alive")
+        order, stay = everyone.argsort(kind="stable"), np.ones(len(everyone), bool)
+        stay[order.take(everyone.searchsorted(exits, sorter=order), mode="clip")] = False
         latest = all_scores(state, attempts.ids, attempts.scores)
+        settlement = Settlement(attempts.ids, attempts.scores, latest, stay, returns)
         self.result.state, closing = fold(
-            reader.genome,
-            reader.rules(generation),
-            builder,
-            ids=attempts.ids,
-            scores=attempts.scores,
-            latest=latest,
-            stay=stay,
-            returns=returns,
+            reader.genome, reader.rules(generation), builder, settlement
         )
         checks.check_round(stored, closing.round)
         self.result.operations += sum(len(operations.sites) for operations in brood.operations)
@@ -169,15 +173,21 @@ class _Replay:
             self.visiting = False
         return closing
 
+    def _outsiders(self, brood: Brood) -> Callable[[Ints], Array] | None:
+        """An outside optimiser may breed from anyone, so its parents' genomes are looked up."""
+        return self.reader.genomes if self.reader.rules(brood.generation).is_recorded else None
+
     def _attempts(self, stored: Round, ids: Ints) -> LatestAttempts:
         found, generation = self.ahead.pop(stored.generation, None), stored.generation
         if found and not stored.kept:  # the later draws of an unviable start wait their turn
             mine = found.ids <= ids[-1]
             found, self.ahead[generation] = found[mine], found[~mine]
-        if found is None or not np.array_equal(found.ids[len(found.ids) - len(ids) :], ids):
-            missing = ids if found is None else np.setdiff1d(ids, found.ids)
-            individual = int(missing[0]) if len(missing) else None
-            raise DamageError(generation, individual, "its evaluation is missing")
+        if found is None:
+            if not self.reader.rules(generation).is_asynchronous:
+                individual = int(ids[0]) if len(ids) else None
+                raise DamageError(generation, individual, "its evaluation is missing")
+            width = self.result.state.population.scores.shape[1]
+            return LatestAttempts(NO_INTS, NO_INTS, NO_INTS, np.empty((0, width)))
         sizes = found.scores[:, SIZE]  # the fold makes room for the largest
         odd = (sizes < 0) | (sizes > 100 * self.reader.genome.length)
         odd |= np.isnan(found.scores[:, FITNESS]) == has_score(found.statuses)
@@ -191,9 +201,9 @@ class _Replay:
         brood = history.open_brood(reader, state)
         last_id = state.next_id + len(brood.genomes) - 1
         if len(brood.genomes):
-            regrown(reader.genome, state, brood, reader.steps)
+            regrown(reader.genome, state, brood, reader.steps, self._outsiders(brood))
             self._read_attempts(state.next_id, last_id)
-        alive = np.concatenate((state.population.ids, brood.ids))
+        alive = np.concatenate((state.population.ids, state.pending.ids, brood.ids))
         for generation, found in self.ahead.items():
             asked = np.isin(found.ids, alive if generation == brood.generation else [])
             if (row := first_true(~asked)) is not None:

@@ -25,18 +25,16 @@ def rules_rows(rules: Rules, settings: Tree, steps: Sequence[Step]) -> Tables:
         "rescore": [int(rules.rescore)],
         "recipe": [rules.recipe and _recipe_text(rules.recipe)],
     }
+    return {"regimes": row} | step_rows(rules.generation, steps)
+
+
+def step_rows(generation: int, steps: Sequence[Step]) -> Tables:
     names = ("step", "generation", "operator", "effect", "mutates")
     rows = [
-        (
-            step.number,
-            rules.generation,
-            storable(step.operator),
-            int(step.effect),
-            int(step.mutates),
-        )
+        (step.number, generation, storable(step.operator), int(step.effect), int(step.mutates))
         for step in steps
     ]
-    return {"regimes": row, "steps": by_column(names, rows)}
+    return {"steps": by_column(names, rows)}
 
 
 def _recipe_text(recipe: Columns) -> str:

@@ -201,10 +201,14 @@ def annotate(reader: Reader, broods: list[Brood]) -> None:
         brood.annotations[name][individual - brood.first_id] = value
 
 
+def last_born(reader: Reader) -> int:
+    ((last,),) = reader.rows(_LAST_BORN)
+    return int(last or 0)
+
+
 def open_brood(reader: Reader, state: State) -> Brood:
     """Those who were born after `state`, who may be none."""
-    ((last,),) = reader.rows(_LAST_BORN)
-    size = min(max((last or 0) + 1 - state.next_id, 0), MAX_POPULATION)
+    size = min(max(last_born(reader) + 1 - state.next_id, 0), MAX_POPULATION)
     found = broods(reader, [Span(state.generation + 1, state.next_id, size)])
     annotate(reader, found)
     return found[0]
@@ -215,15 +219,26 @@ def moves(reader: Reader, first: int, last: int) -> tuple[dict[int, Ints], dict[
     stays = read(reader, "stays", ("exited", "first_id", "last_id"), first, last)
     stays = in_order(stays, "exited", "first_id")
     counts = (stays["last_id"] - stays["first_id"] + 1).clip(0, 2 * MAX_POPULATION)
-    returns = read(reader, "returns", ("generation", "individual_id"), first, last)
-    returns = in_order(returns, "generation", "individual_id")
+    exits = stays["exited"].repeat(counts), ranges(stays["first_id"], counts)
+    return _grouped(*exits, first, last), _listed(reader, "returns", first, last)
 
-    def grouped(generations: Ints, ids: Ints) -> dict[int, Ints]:
-        cuts = generations.searchsorted(np.arange(first, last + 2)).tolist()
-        return {first + k: ids[cuts[k] : cuts[k + 1]] for k in range(last + 1 - first)}
 
-    exits = grouped(stays["exited"].repeat(counts), ranges(stays["first_id"], counts))
-    return exits, grouped(returns["generation"], returns["individual_id"])
+def arrivals(reader: Reader, first: int, last: int) -> dict[int, Ints]:
+    """By generation, the ids whose scores an asynchronous run took in."""
+    if not any(rules.is_asynchronous for rules in reader.all_rules):
+        return {}
+    return _listed(reader, "arrivals", first, last)
+
+
+def _listed(reader: Reader, table: str, first: int, last: int) -> dict[int, Ints]:
+    names = ("generation", "individual_id")
+    rows = in_order(read(reader, table, names, first, last), *names)
+    return _grouped(rows["generation"], rows["individual_id"], first, last)
+
+
+def _grouped(generations: Ints, ids: Ints, first: int, last: int) -> dict[int, Ints]:
+    cuts = generations.searchsorted(np.arange(first, last + 2)).tolist()
+    return {first + k: ids[cuts[k] : cuts[k + 1]] for k in range(last + 1 - first)}
 
 
 def strays(reader: Reader, table: Table, last_id: int) -> bool:

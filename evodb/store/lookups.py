@@ -27,6 +27,7 @@ _BARE_OPERATIONS = _OPERATIONS.with_only_columns(*list(_OPERATIONS.selected_colu
 _ANNOTATIONS = _of_individuals(schema.birth_annotations)
 _OBJECTIVES = _of_individuals(schema.further_objectives)
 _MEASUREMENTS = _of_individuals(schema.measurements)
+_DETAILS = _of_individuals(schema.details)
 _ATTEMPTS = (
     _of_individuals(attempts)
     .add_columns(messages.c.message)
@@ -109,3 +110,10 @@ def further_objective_rows(reader: Reader, ids: Sequence[int]) -> Rows:
 def measurement_rows(reader: Reader, ids: Sequence[int]) -> Rows:
     only_tables = all(rules.recipe for rules in reader.all_rules)
     return reader.rows_of(_MEASUREMENTS, [] if only_tables else ids)
+
+
+def detail_rows(reader: Reader, ids: Sequence[int]) -> Rows:
+    only_tables = all(rules.recipe for rules in reader.all_rules)
+    return reader.rows_of(
+        _DETAILS, ids if reader.database.has(schema.details) and not only_tables else []
+    )

@@ -9,7 +9,7 @@ from typing import Any
 
 import msgspec
 import numpy as np
-from sqlalchemy import Executable, Select, bindparam, select, union_all
+from sqlalchemy import Executable, Select, bindparam, func, select, union_all
 
 from evodb.arrays import Array, Ints
 from evodb.encodings import parse_genome
@@ -18,11 +18,11 @@ from evodb.events import Effect, Round, Step
 from evodb.genomes.base import Genome
 from evodb.gep.primitives import Primitive
 from evodb.operators.ranking import Ranking
-from evodb.settings import Settings, parse_settings, split_named
+from evodb.settings import RECORDED, Settings, parse_settings, split_named
 from evodb.state import State
 from evodb.store import schema
 from evodb.store.database import Database
-from evodb.store.runs import RunRecord, find_run, still_stored
+from evodb.store.runs import RunRecord, RunStatus, find_run, still_stored
 from evodb.store.schema import births, datasets, members, of_run, regimes, rounds, stays
 from evodb.tables.dataset import Columns, Dataset
 
@@ -41,6 +41,9 @@ _CELLS = (
     .order_by(datasets.c.position)
 )
 _GENOMES = select(births.c.id, births.c.genome).where(of_run(births), births.c.id.in_(IDS))
+_LAST_BORN = select(func.max(births.c.id)).where(
+    of_run(births), births.c.id > bindparam("first"), births.c.generation == _GENERATION
+)
 _CHECKPOINT = select(schema.checkpoints.c.state).where(of_run(schema.checkpoints))
 _ROUNDS = (
     select(*(rounds.c[name] for name in Round._fields))
@@ -69,6 +72,15 @@ class Rules:
     ranking: Ranking
     rescore: bool  # whether a new fitness begins here, so that older scores no longer count
     recipe: Columns | None  # of the table, if the problem is one
+
+    @cached_property
+    def is_asynchronous(self) -> bool:
+        return self.ranking.settings.evolution.asynchronous
+
+    @cached_property
+    def is_recorded(self) -> bool:
+        """Whether an outside optimiser made the search."""
+        return self.ranking.settings.evolution.strategy == RECORDED
 
     @cached_property
     def has_islands(self) -> bool:
@@ -197,6 +209,15 @@ class Reader:
     def keep_checkpoint(self) -> None:
         """Call this in the snapshot that gave the record, if the run may go on."""
         self.checkpoint = self._stored_checkpoint()
+        _ = self.last_born
+
+    @cached_property
+    def last_born(self) -> int:
+        """The highest id, with those of the open generation."""
+        if self.record.status == RunStatus.FINISHED:
+            return self.record.individuals
+        parameters = {"first": self.record.individuals, "generation": self.record.generation + 1}
+        return int(self.rows(_LAST_BORN, **parameters)[0][0] or self.record.individuals)
 
     def _stored_checkpoint(self) -> bytes | None:
         found = self.rows(_CHECKPOINT)

@@ -22,6 +22,7 @@ from evodb.events import (
     VIOLATION,
     Brood,
     Closing,
+    Detail,
     Effect,
     Operations,
     Results,
@@ -169,7 +170,7 @@ def attempt_rows(batches: Sequence[Attempts], objectives: int) -> Tables:
         "objective": np.tile(np.arange(1, objectives), int(scored.sum())),
         "value": scores[scored, FITNESS + 1 : FITNESS + objectives].ravel(),
     }
-    messages, measurements = [], []
+    messages, measurements, details = [], [], []
     for generation, numbers, results in batches:
         if results.messages:
             number = dict(zip(results.ids.tolist(), numbers.tolist(), strict=True))
@@ -177,11 +178,13 @@ def attempt_rows(batches: Sequence[Attempts], objectives: int) -> Tables:
                 (id, generation, number[id], text) for id, text in results.messages.items()
             ]
         measurements += [(id, generation, name, value) for id, name, value in results.measurements]
+        details += [(generation, *each) for each in results.details]
     return {
         "attempts": attempts,
         "further_objectives": others,
         "messages": by_column(("individual_id", "generation", "attempt", "message"), messages),
         "measurements": by_column(("individual_id", "generation", "name", "value"), measurements),
+        "details": by_column(("generation", *Detail._fields), details),
     }
 
 
@@ -210,6 +213,7 @@ def closing_rows(closings: Sequence[Closing], genome: Genome) -> Tables:
     tables: Tables = {
         "stays": {"exited": NO_INTS} | id_ranges(exits, exited=exited, entered=entered),
         "returns": listed([closing.returns for closing in closings]),
+        "arrivals": listed([closing.arrivals for closing in closings]),
         "fronts": listed([closing.front for closing in closings]),
     }
     return tables | _mutation_rows(closings, genome) if genome.has_silent_loci else tables

@@ -247,6 +247,30 @@ birth_annotations = Table(
     sqlite_with_rowid=False,
 )
 
+arrivals = Table(
+    "arrivals",
+    metadata,
+    Column("run_id", Integer, primary_key=True),
+    Column("generation", BigInteger, primary_key=True),
+    Column("individual_id", BigInteger, primary_key=True),
+    info={"generation": "generation", "since": "0002"},
+    sqlite_with_rowid=False,
+)
+
+details = Table(
+    "details",
+    metadata,
+    Column("run_id", Integer, primary_key=True),
+    Column("individual_id", BigInteger, primary_key=True),
+    Column("generation", BigInteger, primary_key=True),
+    Column("kind", Integer, primary_key=True),
+    Column("name", Text, primary_key=True),
+    Column("value", Double),
+    Column("text", Text),
+    info={"generation": "generation", "since": "0002"},
+    sqlite_with_rowid=False,
+)
+
 # Derived from the events, and committed with them.
 
 fronts = Table(
@@ -349,6 +373,17 @@ seals = Table(
     Column("run_id", Integer, primary_key=True, autoincrement=False),
     Column("first_generation", BigInteger),
     Column("digests", Text, nullable=False),
+    info={"inherited": False, "since": "0002"},
+    sqlite_with_rowid=False,
+)
+
+# What another process asks of a live run. Its writer looks here at each commit.
+
+stop_requests = Table(
+    "stop_requests",
+    metadata,
+    Column("run_id", Integer, primary_key=True, autoincrement=False),
+    Column("at_once", Integer, nullable=False),
     info={"inherited": False, "since": "0002"},
     sqlite_with_rowid=False,
 )

@@ -27,6 +27,7 @@ GROWING = [
     schema.attempts,
     schema.messages,
     schema.measurements,
+    schema.details,
     schema.further_objectives,
     schema.rounds,
 ]

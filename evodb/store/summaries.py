@@ -89,26 +89,20 @@ def commonest_failures(reader: Reader, limit: int) -> list[Any]:
 
 
 def has_any_score(reader: Reader) -> bool:
-    scored = attempts.c.status.in_([int(Status.OK), int(Status.CACHED)])
+    scored = attempts.c.status.in_([int(Status.OK), int(Status.CACHED)])  # of its own
     return bool(reader.rows(select(attempts.c.status).where(of_run(attempts), scored).limit(1)))
 
 
 def calls_made(reader: Reader, cached: bool) -> tuple[int, int]:
-    """How many attempts no cache has served, and the generation of the last; -1 if none."""
+    """How many attempts were real calls, and the generation of the last; -1 if none."""
     last_generation = func.coalesce(func.max(attempts.c.generation), -1)
     statement = select(func.count(), last_generation).where(of_run(attempts))
+    statement = statement.where(attempts.c.status != int(Status.IMPORTED))
     if cached:
         instant = (attempts.c.status == int(Status.INVALID)) & (attempts.c.microseconds == 0)
         statement = statement.where(attempts.c.status != int(Status.CACHED), ~instant)
     count, generation = reader.rows(statement)[0]
     return int(count), int(generation)
-
-
-def measurements_between(reader: Reader, low: int, high: int) -> list[Any]:
-    """The rows of individuals `low` to `high`."""
-    table = schema.measurements
-    inside = table.c.individual_id.between(low, high)
-    return list(reader.rows(select(table).where(of_run(table), inside)))
 
 
 def note_details(reader: Reader, kinds: Collection[str]) -> list[str]:
@@ -192,13 +186,22 @@ def silent_mutations(reader: Reader, ids: Collection[int] | None) -> Iterator[An
     return _streamed(reader, statement.order_by(row.individual_id, row.locus))
 
 
+def _scored_in(child: Any) -> Any:
+    """The generation of a child's first score, which in an asynchronous run may come late."""
+    first = attempts.alias("first")
+    scored = (first.c.run_id == child.run_id, first.c.individual_id == child.id)
+    statement = select(func.min(first.c.generation)).where(*scored, first.c.fitness.is_not(None))
+    return statement.correlate(births).scalar_subquery()
+
+
 def woken_mutations(reader: Reader, ids: Collection[int] | None) -> Iterator[Any]:
     """The same for those that were expressed. A row goes on with the id and generation of the
     child in which it woke, the locus there, the step, and the fitness before and after."""
     woken, child, row = woken_loci.c, births.c, mutated_loci.c
+    is_late = any(rules.is_asynchronous for rules in reader.all_rules)
     before, at_birth = (
         attempts.c.generation < child.generation,
-        attempts.c.generation == child.generation,
+        attempts.c.generation == (_scored_in(child) if is_late else child.generation),
     )
     statement = _mutation_columns().add_columns(
         child.id,

@@ -17,12 +17,14 @@ from evodb.errors import EvodbError
 from evodb.store import schema
 from evodb.store.chunks import CHUNK_BYTES, Condition, chunks, read_chunks
 from evodb.store.database import Database
+from evodb.store.files import RunFiles
 from evodb.store.reader import OnProgress
 from evodb.store.runs import RunRecord, RunStatus, claim, hidden_run_ids, stored_row
 from evodb.store.schema import run_records
 from evodb.store.seal import Seal
 
-_VIEWLESS = [schema.notes, schema.measurements, schema.fronts]
+_NOT_COPIED = (schema.seals, schema.stop_requests)
+_VIEWLESS = [schema.notes, schema.measurements, schema.fronts, schema.arrivals]
 
 
 def _copy(
@@ -69,6 +71,8 @@ def copy_run(
     made = replace(record, name=name, status=RunStatus.HIDDEN)
     target.transact(partial(made.insert, target))
 
+    files = RunFiles(target, made)
+
     def show(_: Seal) -> None:
         made.status = RunStatus.INTERRUPTED if record.status == RunStatus.RUNNING else record.status
         made.save(target)
@@ -76,12 +80,16 @@ def copy_run(
         seal = Seal.load(source, record.id) or Seal()
         seal.replace_record(stored_row(source, record.id), made.row())
         seal.store(target, made.id)
+        if notes:
+            made.save(target, notes=notes)
 
-    tables = (table for table in schema.RUN_TABLES if table is not schema.seals)
+    tables = (table for table in schema.RUN_TABLES if table not in _NOT_COPIED)
     wanted: dict[Table, Condition] = {table: true() for table in tables if source.has(table)}
     try:
+        notes = RunFiles(source, record).copy_to(files, parent=None, until=None)
         _copy(source, record.id, target, made.id, wanted, show, progress)
     except BaseException:
+        files.remove()
         with suppress(EvodbError):  # the first error says more, and the next writer sweeps up
             erase(target, made.id)
         raise
@@ -149,6 +157,8 @@ def sweep(database: Database) -> None:
 
 def delete_run(database: Database, run: str | int, progress: OnProgress | None = None) -> RunRecord:
     record = claim(database, run)
+    files = RunFiles(database, record)
     erase(database, record.id, progress)
+    files.remove()
     sweep(database)
     return record

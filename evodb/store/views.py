@@ -9,9 +9,10 @@ from enum import IntEnum
 
 from sqlalchemy import column, table
 
-from evodb.events import SPANNING_EFFECTS, Effect, Founding, Status
+from evodb.events import SPANNING_EFFECTS, DetailKind, Effect, Founding, Status
 
-SINCE = {"annotations": "0002"}  # the revision that added each view, if not the first
+# The revision that added each view, if not the first.
+SINCE = dict.fromkeys(("annotations", "constraints", "texts"), "0002")
 
 # What evodb's own queries use of them.
 runs = table("runs", column("id"), column("status"))
@@ -159,6 +160,14 @@ _VIEWS = {
         from woken_loci w where run_id {{shown}}""",
     "annotations": """
         select run_id, individual_id, name, value from birth_annotations where run_id {shown}""",
+    "constraints": f"""
+        select run_id, individual_id, generation, name, value,
+            kind = {DetailKind.EQUALITY} as equality
+        from details where kind in ({DetailKind.CONSTRAINT}, {DetailKind.EQUALITY})
+            and run_id {{shown}}""",
+    "texts": f"""
+        select run_id, individual_id, generation, name, text as value
+        from details where kind = {DetailKind.TEXT} and run_id {{shown}}""",
     "events": """
         select * from (
             select run_id, generation, 'birth' as kind, id as individual_id, 0 as phase,
@@ -173,6 +182,8 @@ _VIEWS = {
             select s.run_id, s.exited, 'exit', b.id, 3, 0 from stays s cross join {leavers}
             union all
             select run_id, generation, 'return', individual_id, 4, 0 from returns
+            union all
+            select run_id, generation, 'arrival', individual_id, 2, 2147483647 from arrivals
         ) e where run_id {shown}""",
 }
 

@@ -5,17 +5,20 @@ import time
 from collections.abc import Callable
 from dataclasses import dataclass, field
 
+import numpy as np
 import psutil
 from sqlalchemy import delete
 
 from evodb.arrays import Ints
 from evodb.errors import EvodbError, RunStopped
-from evodb.events import Brood, Closing, Results, Round, is_failure
+from evodb.events import Brood, Closing, Results, Round, Step, is_failure
 from evodb.genomes.base import Genome
 from evodb.state import State
-from evodb.store import rows, schema
+from evodb.store import rows, schema, stop_requests
 from evodb.store.columns import Tables, by_column
 from evodb.store.database import Database
+from evodb.store.description import step_rows
+from evodb.store.leader import Leader
 from evodb.store.rows import Attempts
 from evodb.store.runs import Note, RunRecord, stored_commits
 
@@ -42,6 +45,7 @@ class _Group:
     """The events of one commit."""
 
     broods: list[Brood] = field(default_factory=list)
+    steps: list[Step] = field(default_factory=list)
     attempts: list[Attempts] = field(default_factory=list)
     closings: list[Closing] = field(default_factory=list)
     seconds: list[float] = field(default_factory=list)
@@ -60,11 +64,14 @@ class Writer:
         database: Database,
         record: RunRecord,
         genome: Genome,
-        objectives: int,
+        leader: Leader,
         stop_requested: Callable[[], bool],
+        on_stop_request: Callable[[bool], None],
     ) -> None:
+        """`on_stop_request` is told, in the thread, whether the run is to stop at once."""
         self.database, self.record, self.genome = database, record, genome
-        self.objectives = objectives
+        self.objectives = len(leader.ranking.signs)
+        self._leader, self._on_stop_request = leader, on_stop_request
         self.obstacle: str | None = None  # why the run should not go on, if there is a reason
         self.initial_size = self.size = database.size()
         self._stop_requested = stop_requested
@@ -86,10 +93,19 @@ class Writer:
         """Take time that was not spent on the search off the clock."""
         self._started_at += seconds
 
-    def add_brood(self, brood: Brood) -> None:
+    def add_brood(self, brood: Brood, imported: Results | None = None) -> None:
+        """Scores that are `imported` get into the same commit, or a resume would score again."""
         with self._adding:
             self._group.broods.append(brood)
             self._group.bytes += brood.genomes.nbytes + _BYTES_A_BIRTH * len(brood.genomes)
+            if imported:
+                first = np.ones(len(imported.ids), np.int64)
+                self._group.attempts.append(Attempts(brood.generation, first, imported))
+
+    def add_step(self, step: Step) -> None:
+        """One that the run did not know of at its start."""
+        with self._adding:
+            self._group.steps.append(step)
 
     def add_results(self, generation: int, numbers: Ints, results: Results) -> None:
         with self._adding:
@@ -162,7 +178,7 @@ class Writer:
         return time.monotonic() - self._committed_at > patience
 
     def _tables(self, group: _Group) -> Tables:
-        tables: Tables = {}
+        tables: Tables = step_rows(0, group.steps) if group.steps else {}
         if broods := [brood for brood in group.broods if len(brood.genomes)]:
             tables |= rows.birth_rows(broods, self.genome)
             tables |= rows.operation_rows(broods, self.genome)
@@ -181,15 +197,17 @@ class Writer:
             record.status, record.reason = group.ending
         if group.state:
             record.summarise(group.state)
+        if best := self._leader.after(group.state, group.attempts):
+            record.best_id, record.best_fitness = best
         if group.attempts:
             record.failures += int(is_failure(tables["attempts"]["status"]).sum())
         record.seconds, record.heartbeat = self.seconds, time.time()
         record.commits += 1
 
-        def work() -> None:
+        def work() -> bool | None:
             commits = stored_commits(database, record.id)
             if commits == record.commits:
-                return  # the connection broke after the commit, before its answer
+                return None  # the connection broke after the commit, before its answer
             if commits != record.commits - 1:
                 raise EvodbError(f"run {record.name!r} was changed by another process")
             if group.state:
@@ -197,8 +215,10 @@ class Writer:
                     database.rows(statement, {"run": record.id})
             record.save(database, tables, notes)
             self.size = database.size()
+            return stop_requests.look_up(database, record.id)
 
-        database.transact(work)
+        if (at_once := database.transact(work)) is not None and not group.ending:
+            self._on_stop_request(at_once)
         if problem := database.displaced():
             # Others may now open the file with another log, so this was the last write.
             database.settle()

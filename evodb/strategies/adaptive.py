@@ -25,6 +25,7 @@ from evodb.strategies import repertoire
 from evodb.strategies.base import BuiltIn, Ingredients
 from evodb.strategies.generation import Children, Generation
 from evodb.strategies.penalty import penalised_costs
+from evodb.strategies.survival import after_duels
 
 _FADING = 0.95  # the share of an operator's record that is left after a generation
 _NOTE_EVERY = 10  # generations, between those whose first child is annotated with the rates
@@ -92,14 +93,11 @@ class Adaptive(BuiltIn):
         members, costs = len(generation.ids), _costs(generation, children.all_scores)
         # The penalty may prefer others, but the best by the run's own rule always stays.
         costs[generation.ranking.best(children.all_scores)] = -np.inf
-        stay = np.zeros(len(costs), bool)
         if _in_lines(generation):
-            parents = children.parent_rows
-            stay[:members] = True
-            stay[members:] = costs[members:] <= costs[parents]
-            stay[parents] = ~stay[members:]
-        else:  # among equals the youngest stay, so that neutral changes can drift
-            stay[::-1][costs[::-1].argsort(kind="stable")[: generation.size]] = True
+            return after_duels(costs[:members], costs[members:], children.parent_rows, members)
+        # Among equals the youngest stay, so that neutral changes can drift.
+        stay = np.zeros(len(costs), bool)
+        stay[::-1][costs[::-1].argsort(kind="stable")[: generation.size]] = True
         return stay
 
     def observe(self, generation: Generation, children: Children) -> Memory:
@@ -127,6 +125,8 @@ class Adaptive(BuiltIn):
             self.neighbourhood / len(generation.ids),
             (last_gain - generation.state.epoch_start) / 4,
         )
+        # Asynchronous ask and tell has a generation for each score.
+        patience *= max(1, generation.size * generation.number / generation.state.next_id)
         return generation.state.generation - last_gain >= patience
 
     def founders(self, generation: Generation, rng: Generator) -> Array:
@@ -151,7 +151,7 @@ class Adaptive(BuiltIn):
     def _parent_rows(self, generation: Generation, rng: Generator) -> Ints:
         members = len(generation.ids)
         if _in_lines(generation):
-            return np.arange(min(members, generation.room))
+            return generation.turns(np.arange(members))[: generation.room]
         costs = _costs(generation, generation.state.population.scores)
         unit = rng.random(min(generation.size, generation.room))
         ranks = (members * unit**self.pressure).astype(np.int64)

@@ -65,6 +65,10 @@ class Strategy:
         """The genomes that start a run, or a restart."""
         return generation.genome.random(rng, generation.size)
 
+    def members_wanted(self, generation: Generation) -> int:
+        """How many of the best stay, of a start that has imported individuals."""
+        return generation.size
+
     def founder_annotations(self, count: int) -> dict[str, Floats]:
         """Numbers to store for each of so many founders."""
         return {}

@@ -109,8 +109,10 @@ class Cmaes(BuiltIn):
         ids = np.concatenate((generation.ids, children.ids))
         costs = np.concatenate((children.member_costs, children.costs))
         # The places go to the best, to those who are to breed, to the children, and to the rest.
-        claims = np.where(ids >= children.ids[0], 1, 2)
-        claims[ids.searchsorted(phase.parents() if phase else NO_INTS)] = 0
+        claims = np.full(len(ids), 2)
+        claims[len(generation.ids) :] = 1
+        order = ids.argsort(kind="stable")
+        claims[order[ids.searchsorted(phase.parents() if phase else NO_INTS, sorter=order)]] = 0
         if self.settings.evolution.rescore:  # no stale score may pass for the best
             claims[self.rescored(generation)] = 0
         else:
@@ -133,9 +135,11 @@ class Cmaes(BuiltIn):
         tally, present = proposing[1] if proposing and is_at_hand else self._recalled(generation)
         scores = children.all_scores[len(generation.ids) :]
         sample = self._sample(generation, children.ids, children.genomes, scores)
-        present.observe(
-            sample, learning_stream(generation.ranking.settings.seed, generation.number)
-        )
+        rng = learning_stream(generation.ranking.settings.seed, generation.number)
+        if self.settings.evolution.asynchronous and isinstance(present, Sampling):
+            present.gather(sample, self._count(generation, tally), rng)
+        else:
+            present.observe(sample, rng)
         self._note(tally, present, sample)
         tally.best_loss = sample.losses[sample.violations == 0].min(initial=tally.best_loss)
         phase: Phase | None = present

@@ -18,6 +18,7 @@ from evodb.settings import Share, parse
 from evodb.state import Memory
 from evodb.strategies.base import BuiltIn, Ingredients
 from evodb.strategies.generation import Children, Generation
+from evodb.strategies.survival import after_duels
 
 _SPREAD = 0.1  # of F and CR around the remembered means
 
@@ -48,7 +49,7 @@ class Differential(BuiltIn):
         count, members = generation.size, len(generation.ids)
         ranked = generation.costs.argsort(kind="stable")
         # A fork may have inherited more members than it wants, or fewer.
-        targets = np.resize(np.sort(ranked[:count]), count)
+        targets = generation.turns(np.resize(np.sort(ranked[:count]), count))
         top = min(max(2, round(self.parameters.leaders * members)), members)
         leaders = ranked[below(rng, top, count)]
         plus, minus = _two_others(rng, targets, members)
@@ -68,13 +69,9 @@ class Differential(BuiltIn):
         )
 
     def survivors(self, generation: Generation, children: Children) -> Flags:
-        targets, first_children = np.unique(children.parent_rows, return_index=True)
-        replaced = children.costs[first_children] <= children.member_costs[targets]
-        members_stay = np.zeros(len(generation.ids), bool)
-        members_stay[targets] = ~replaced
-        children_stay = np.ones(len(children.ids), bool)  # a target's second child fills a gap
-        children_stay[first_children] = replaced
-        return np.concatenate((members_stay, children_stay))
+        return after_duels(
+            children.member_costs, children.costs, children.parent_rows, generation.size
+        )
 
     def observe(self, generation: Generation, children: Children) -> Memory:
         """The oldest means make way for those of the children that beat their targets."""

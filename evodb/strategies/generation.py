@@ -73,6 +73,15 @@ class Generation:
         the direction, the constraints and any further objectives."""
         return self.ranking.costs(self.state.population.scores)
 
+    @property
+    def pending(self) -> Array:
+        """In an asynchronous run, the genomes of those who are still being scored."""
+        return _read_only(self.state.pending.genomes.reshape(-1, self.genome.length))
+
+    def turns(self, rows: Ints) -> Ints:
+        """These rows, in the order in which they are to get a child if there is no room for all."""
+        return np.roll(rows, -self.state.next_id) if self.room < len(rows) else rows
+
     def is_new(self, genomes: Array) -> Flags:
         """Under `distinct`, whether each was never bred and is the first of its kind here."""
         if self._seen is None:
@@ -138,17 +147,22 @@ class Generation:
 
 
 class Children:
-    """A generation's children, once they are scored. The arrays have a row for each child."""
+    """A generation's children, once they are scored. The arrays have a row for each child.
 
-    def __init__(self, generation: Generation, brood: Brood, scores: Floats) -> None:
-        self._generation, self._brood = generation, brood
+    In an asynchronous run they are those whose scores have come, whenever they were born.
+    """
+
+    def __init__(
+        self, generation: Generation, brood: Brood, scores: Floats, ids: Ints | None = None
+    ) -> None:
+        self._generation, self._brood, self._ids = generation, brood, ids
         self.all_scores = scores  # the latest of the members, then the children's
         self._members = len(generation.state.population)
         self._costs: Floats | None = None
 
     @property
     def ids(self) -> Ints:
-        return self._brood.ids
+        return self._brood.ids if self._ids is None else self._ids
 
     @property
     def genomes(self) -> Array:
@@ -156,8 +170,13 @@ class Children:
 
     @property
     def parent_rows(self) -> Ints:
-        """Where each child's main parent is among the members."""
-        return self._generation.ids.searchsorted(self._brood.parent_ids[: len(self._brood.genomes)])
+        """Where each child's main parent is among the members. The worst stands in for one that
+        has left meanwhile."""
+        members, parents = self._generation.ids, self._brood.parent_ids[: len(self._brood.genomes)]
+        rows = members.searchsorted(parents)
+        if self._ids is not None:
+            rows[members.take(rows, mode="clip") != parents] = self.member_costs.argmax()
+        return rows
 
     @property
     def changed_rows(self) -> dict[str, Ints]:

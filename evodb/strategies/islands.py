@@ -52,6 +52,7 @@ class Islands(Genetic):
     observes_everything = True
 
     def __init__(self, ingredients: Ingredients) -> None:
+        require(not ingredients.settings.evolution.asynchronous, "islands cannot be asynchronous")
         self.parameters = _parameters(ingredients.settings)
         ingredients = replace(ingredients, parameters={})
         super().__init__(ingredients)

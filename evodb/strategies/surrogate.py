@@ -22,6 +22,7 @@ from evodb.strategies.modelling.forecast import Forecast
 MOST_GENES = 200
 
 _FOUNDERS = 10  # at least
+_MOST_PENDING = 200  # that are kept clear of
 _BEST_SHARE = 0.6  # of the members; the rest are the newest, so that mistakes are not made twice
 _BRED, _SHORTLIST = 160, 100  # candidates, at least
 _ROUNDS = 3  # of refinement
@@ -54,11 +55,15 @@ class Surrogate(BuiltIn):
 
     @classmethod
     def default_population(cls, settings: Settings, genome: Genome) -> int:
-        return 4
+        is_told = not (settings.problem.function or settings.problem.command)
+        return _FOUNDERS if is_told and settings.evolution.asynchronous else 4
 
     @property
     def step_size(self) -> int:
         return self.children
+
+    def members_wanted(self, generation: Generation) -> int:
+        return self.parameters.members
 
     def founders(self, generation: Generation, rng: Generator) -> Array:
         """A Latin hypercube: each gene's values are spread evenly over its range."""
@@ -82,7 +87,10 @@ class Surrogate(BuiltIn):
             candidates = self._ranked_candidates(breeder, forecast, max(_BRED, 4 * size))
             listed = max(_SHORTLIST, 2 * size)
         shortlist = candidates[_new_rows(generation, candidates.genomes)[:listed]]
-        rows, annotations = forecast.choose(self.space.features(shortlist.genomes), size)
+        features, pending = self.space.features(shortlist.genomes), generation.pending
+        rows, annotations = forecast.choose(
+            features, min(size, generation.room), self.space.features(pending[-_MOST_PENDING:])
+        )
         chosen = shortlist[rows]
         parents = generation.ids[kept][chosen.parents]
         return generation.children(chosen.genomes, parents, chosen.steps.tolist(), annotations)

@@ -30,6 +30,28 @@ def not_culled(scores: Floats, ranking: Ranking) -> Flags:
     return kept
 
 
+def after_duels(member_costs: Floats, child_costs: Floats, parents: Ints, places: int) -> Flags:
+    """Who stays, if the best child of each member replaces it unless that child is worse.
+
+    `parents` has each child's row among the members. Further children only fill empty places.
+    """
+    members = len(member_costs)
+    if members == places and np.array_equal(parents, np.arange(members)):
+        won = child_costs <= member_costs
+        return np.concatenate((~won, won))
+    order = np.lexsort((child_costs, parents))
+    rivals, first = np.unique(parents[order], return_index=True)
+    duellists = order[first]
+    won = child_costs[duellists] <= member_costs[rivals]
+    beaten, spare = np.zeros((2, members + len(child_costs)), bool)
+    beaten[rivals], beaten[members + duellists] = won, ~won
+    spare[members:] = True
+    spare[members + duellists] = False
+    stay = np.zeros(len(beaten), bool)
+    stay[np.lexsort((np.concatenate((member_costs, child_costs)), spare, beaten))[:places]] = True
+    return np.asarray(stay & ~beaten)
+
+
 class Survival:
     """A scheme of `evolution.survivors`. This one keeps the best of parents and children."""
 
@@ -102,6 +124,8 @@ class Generational(Survival):
             places = self.children(len(scores) - elders)
             best = elites(ranking.costs(scores)[:elders], places)
             stay[best] = kept[best]
+        elif np.count_nonzero(stay) > self.evolution.population:  # more arrived than were bred
+            return self._best(stay, ranking.costs(scores), protected)
         return stay if np.count_nonzero(stay) else kept
 
 

@@ -42,8 +42,10 @@ def candidates(genome: Genome, task: Task | None) -> list[dict[str, Any]]:
     if task is None:
         return []
     return [
-        {"id": id, "generation": task.generation, "genome": genome.described(row)}
-        for id, row in zip(task.ids.tolist(), task.genomes, strict=True)
+        {"id": id, "generation": generation, "genome": genome.described(row)}
+        for id, generation, row in zip(
+            task.ids.tolist(), task.generations, task.genomes, strict=True
+        )
     ]
 
 

@@ -1,4 +1,4 @@
-"""Seals, by which replay finds any edit, and the numbers that a strategy notes at a birth."""
+"""Seals, annotations of births, asynchronous arrivals, details of attempts, and stop requests."""
 
 import re
 
@@ -24,6 +24,33 @@ def upgrade() -> None:
         sa.Column("run_id", sa.Integer, nullable=False, autoincrement=False),
         sa.Column("first_generation", sa.BigInteger),
         sa.Column("digests", sa.Text, nullable=False),
+        sa.PrimaryKeyConstraint("run_id"),
+        sqlite_with_rowid=False,
+    )
+    op.create_table(
+        "arrivals",
+        sa.Column("run_id", sa.Integer, nullable=False),
+        sa.Column("generation", sa.BigInteger, nullable=False),
+        sa.Column("individual_id", sa.BigInteger, nullable=False),
+        sa.PrimaryKeyConstraint("run_id", "generation", "individual_id"),
+        sqlite_with_rowid=False,
+    )
+    op.create_table(
+        "details",
+        sa.Column("run_id", sa.Integer, nullable=False),
+        sa.Column("individual_id", sa.BigInteger, nullable=False),
+        sa.Column("generation", sa.BigInteger, nullable=False),
+        sa.Column("kind", sa.Integer, nullable=False),
+        sa.Column("name", sa.Text, nullable=False),
+        sa.Column("value", sa.Double),
+        sa.Column("text", sa.Text),
+        sa.PrimaryKeyConstraint("run_id", "individual_id", "generation", "kind", "name"),
+        sqlite_with_rowid=False,
+    )
+    op.create_table(
+        "stop_requests",
+        sa.Column("run_id", sa.Integer, nullable=False, autoincrement=False),
+        sa.Column("at_once", sa.Integer, nullable=False),
         sa.PrimaryKeyConstraint("run_id"),
         sqlite_with_rowid=False,
     )

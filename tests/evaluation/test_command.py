@@ -11,7 +11,7 @@ import pytest
 
 from evodb.errors import EvodbError
 from evodb.evaluation.command import CommandFitness
-from evodb.evaluation.executors import make_executor
+from evodb.evaluation.placement import make_executor
 from evodb.events import Status
 from tests.support.executors import GENOME, failures, outcomes, task_of
 from tests.support.waiting import eventually, gone

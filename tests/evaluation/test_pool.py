@@ -26,7 +26,7 @@ from tests.support.waiting import eventually, gone
 PRELUDE = """
 import os, signal, subprocess, sys, time
 import numpy as np
-from evodb.evaluation.executors import make_executor
+from evodb.evaluation.placement import make_executor
 from evodb.events import Task
 from evodb.genomes.vectors import Reals
 from evodb.evaluation.function import FunctionFitness

@@ -4,8 +4,8 @@ from contextlib import closing
 
 import numpy as np
 
-from evodb.evaluation.executors import make_executor
 from evodb.evaluation.function import FunctionFitness
+from evodb.evaluation.placement import make_executor
 from evodb.events import FITNESS, Status, Task
 from evodb.genomes.vectors import Reals
 

@@ -1,19 +1,18 @@
 """Scores formulas on a table, in this process."""
 
-from collections.abc import Callable
-
+from evodb.evaluation.executors import Executor, Report
 from evodb.evaluation.interrupts import current_watch
 from evodb.events import Results, Task
 from evodb.problems.table.scoring import TableScorer
 
 
-class TableExecutor:
+class TableExecutor(Executor):
     """Scores a whole task at once, in this process."""
 
     def __init__(self, problem: TableScorer) -> None:
         self.problem = problem
 
-    def score(self, task: Task, report: Callable[[Results], None]) -> None:
+    def score(self, task: Task, report: Report, leave: int = 0) -> None:
         with current_watch().guard():  # a metric or primitive may be the user's
             scores = self.problem.score(task.genomes)
         report(Results.of(task.ids, scores))

@@ -33,6 +33,7 @@ class Sampling(Phase):
     penalty: Penalty
     screening: bool
     recent: Sample  # what the model is fitted to
+    gathered: Sample  # in an asynchronous run, children that are still too few to learn from
     model: Quadratic
     medians: Floats  # of the latest generations' losses
     trust: float = 0.5
@@ -51,13 +52,14 @@ class Sampling(Phase):
             penalty=Penalty(),
             screening=screening and len(gaussian.mean) <= MAX_FULL,
             recent=members[np.isfinite(members.losses) & screening],
+            gathered=members[:0],
             model=Quadratic.flat(),
             medians=NO_FLOATS,
             to_beat=to_beat,
         )
 
     def parents(self) -> Ints:
-        return self.heaviest
+        return np.append(self.heaviest, self.gathered.ids)
 
     def propose(self, count: int, rng: Generator) -> Proposal:
         points = self.gaussian.draw(rng, count, orthogonal=self.screening and count <= _SMALL_BROOD)
@@ -65,6 +67,13 @@ class Sampling(Phase):
         if count > _SMALL_BROOD:
             return Proposal(points, self.heaviest[:2], step)
         return Proposal(points, self.heaviest, step, {"spread": self.gaussian.deviations.mean()})
+
+    def gather(self, arrivals: Sample, count: int, rng: Generator) -> None:
+        """Learn once about `count` children have arrived, though older Gaussians drew some."""
+        self.gathered += arrivals
+        if len(self.gathered) >= 0.75 * count:
+            children, self.gathered = self.gathered, arrivals[:0]
+            self.observe(children, rng)
 
     def observe(self, children: Sample, rng: Generator) -> None:
         scored, self.rehearsals = np.isfinite(children.losses), 0

@@ -78,20 +78,24 @@ class Forecast:
             directions += rng.exponential(size=(len(points), 1)) * model.downhill(points)
         return directions
 
-    def choose(self, points: Floats, count: int) -> tuple[Ints, dict[str, Floats]]:
+    def choose(self, points: Floats, count: int, pending: Floats) -> tuple[Ints, dict[str, Floats]]:
         """The rows of the most promising, and what is predicted of them. Each is believed to have
-        been tried before the next is chosen, which keeps them apart."""
+        been tried before the next is chosen, as are the `pending` points, which keeps them apart."""
+        taken = list(range(len(points), len(points) + len(pending)))
+        points = np.concatenate((points, pending))
         predictions = [model.predict(points) for model in self._objectives]
         log_chances, reached = self._log_chances(points), self._reached
-        rows: list[int] = []
-        for _ in range(count):
-            promise = _CAUTION * log_chances + _log_improvements(predictions, reached)
-            promise[rows] = -np.inf
-            rows.append(row := int(promise.argmax()))
+        for turn in range(len(pending) + count):
+            if turn >= len(pending):
+                promise = _CAUTION * log_chances + _log_improvements(predictions, reached)
+                promise[taken] = -np.inf
+                taken.append(int(promise.argmax()))
+            row = taken[turn]
             for prediction in predictions:
                 prediction.believe(row)
             if reached.size and log_chances[row] > np.log(0.5):
                 reached = np.vstack((reached, [each.means[row] for each in predictions]))
+        rows = taken[len(pending) :]
         annotations = {"chance": np.exp(log_chances[rows])}
         for place, (warp, prediction) in enumerate(zip(self._warps, predictions, strict=True)):
             name = f"predicted_{place}" if len(predictions) > 1 else "predicted"

@@ -1,0 +1,115 @@
+"""The files that a run's attempts have left. They stay on disk, and a note says where.
+
+Each attempt's folder is named after its individual, so even those of a killed attempt are found.
+"""
+
+import json
+import os
+import re
+import shutil
+from collections.abc import Iterator
+from contextlib import suppress
+from itertools import count
+from pathlib import Path
+
+from sqlalchemy import select
+
+from evodb.errors import EvodbError
+from evodb.store.database import Database
+from evodb.store.runs import Note, RunRecord
+from evodb.store.schema import notes, of_run
+
+FILES = "files"  # the kind of the note
+
+_ATTEMPT = re.compile(r"individual-(?P<id>\d+)-generation-(?P<generation>\d+)-\w+")
+_NOTE = select(notes.c.detail).where(of_run(notes), notes.c.kind == FILES)
+
+
+class RunFiles:
+    """`folder` holds a folder for each attempt that left something."""
+
+    def __init__(self, database: Database, record: RunRecord) -> None:
+        self.database, self.record = database, record
+        self.folder: Path | None = None
+        self.is_owner = False  # a plain copy of the database does not own the original's files
+        rows = database.rows(_NOTE.order_by(notes.c.number), {"run": record.id})
+        if rows:
+            noted = json.loads(rows[-1].detail)
+            self.folder = Path(os.path.normpath(self._home / noted["folder"]))
+            self.is_owner = (noted["database"], noted["run"]) == (self._identity, record.id)
+
+    @property
+    def _is_file(self) -> bool:
+        return "://" not in self.database.location
+
+    @property
+    def _home(self) -> Path:
+        return Path(self.database.location).parent if self._is_file else Path.cwd()
+
+    @property
+    def _identity(self) -> str:
+        """A file's folder may be moved, along with the attempts."""
+        location = self.database.location
+        return Path(location).name if self._is_file else location
+
+    def claim(self, parent: Path | None = None) -> Note:
+        """Make a new folder for the run under `parent`/attempts, or else beside the database."""
+        name = re.sub(r"[^\w.-]", "_", self.record.name).lstrip(".") or "run"
+        attempts = (parent or self._home).absolute() / "attempts"
+        try:
+            attempts.mkdir(parents=True, exist_ok=True)
+            for number in count(1):  # another database may have a run of the same name
+                folder = attempts / (name if number == 1 else f"{name}-{number}")
+                with suppress(FileExistsError):
+                    folder.mkdir()
+                    break
+        except OSError as error:
+            raise EvodbError(f"cannot make a folder in {attempts}: {error.strerror}") from None
+        self.folder, self.is_owner = folder, True
+        is_near = self._is_file and folder.is_relative_to(self._home)
+        place = folder.relative_to(self._home) if is_near else folder
+        noted = {"folder": str(place), "database": self._identity, "run": self.record.id}
+        return Note(FILES, json.dumps(noted))
+
+    def _attempts(self) -> Iterator[tuple[Path, int, int]]:
+        """Each attempt's folder, individual and generation."""
+        if self.folder and self.folder.is_dir():
+            for path in self.folder.iterdir():
+                if (found := _ATTEMPT.fullmatch(path.name)) and not path.is_symlink():
+                    yield path, int(found["id"]), int(found["generation"])
+
+    def of(self, individual: int) -> list[Path]:
+        folders = (path for path, id, _ in self._attempts() if id == individual)
+        return sorted(path for folder in folders for path in folder.rglob("*") if not path.is_dir())
+
+    def copy_to(self, other: "RunFiles", parent: Path | None, until: int | None) -> list[Note]:
+        """Give another run the files so far, or those `until` a generation. Returns its note."""
+        wanted = [path for path, _, born in self._attempts() if until is None or born <= until]
+        if not self.folder:
+            return []
+        note = other.claim(parent)
+        assert other.folder
+        try:
+            for path in wanted:
+                duplicate = shutil.copy2 if until is None else _link_or_copy
+                shutil.copytree(path, other.folder / path.name, True, copy_function=duplicate)
+        except OSError as error:
+            other.remove()
+            raise EvodbError(f"cannot copy the files in {self.folder}: {error}") from None
+        return [note]
+
+    def remove(self) -> None:
+        """Remove the attempts' folders, and nothing else that the user has put beside them."""
+        if self.folder and self.is_owner:
+            for path, _, _ in list(self._attempts()):
+                shutil.rmtree(path, ignore_errors=True)
+            with suppress(OSError):
+                self.folder.rmdir()
+
+
+def _link_or_copy(source: str, target: str) -> None:
+    """A fork shares the bytes where the file system allows it."""
+    try:
+        os.link(source, target)
+    except OSError:
+        shutil.copy2(source, target)
