@@ -68,8 +68,10 @@ def show(run: "Run", individual: Any, as_json: bool) -> None:
     """Show one individual: its genome, its parents and its score."""
     each = run.individual(individual)
     moves = [move for move in run.migrations(each.id) if move.main_line]
+    files = list(map(str, run.files(each.id)))
     if as_json:
-        document({"run": run.name, **each.as_json(), **({"migrations": moves} if moves else {})})
+        further = {"migrations": moves, "files": files}
+        document({"run": run.name, **each.as_json(), **{k: v for k, v in further.items() if v}})
         return
     facts: dict[str, Any] = {
         "generation": each.generation,
@@ -77,8 +79,10 @@ def show(run: "Run", individual: Any, as_json: bool) -> None:
         "parents": each.parents or each.origin,
         "operations": list(map(_operation, each.operations)),
         "annotations": each.annotations if each.island is None else None,
-        "fitness": each.status if each.fitness is None else each.fitness,
+        "fitness": each.status if each.fitness is None else each.objectives or each.fitness,
         "violation": each.violation or None,
+        "constraints": each.constraints,
+        "equalities": each.equalities,
         "measurements": each.measurements,
         "formula": each.formula,
     }
@@ -93,6 +97,9 @@ def show(run: "Run", individual: Any, as_json: bool) -> None:
         f"Individual {each.id}",
         *(f"  {name:<13}{shown(value)}" for name, value in facts.items() if shown(value)),
     )
+    if files:
+        more = [f"  and {len(files) - 20:,} more; --json lists all"] if len(files) > 20 else []
+        say("Files:", *(f"  {path}" for path in files[:20]), *more)
     if moves:
         say("On its main line of descent:", *(f"  {move.describe()}" for move in moves))
     if each.message:

@@ -15,6 +15,7 @@ from .databases import stop as stop
 from .databases import upgrade as upgrade
 from .engine.progress import Progress as Progress
 from .errors import DamageError as DamageError
+from .errors import EvaluationError as EvaluationError
 from .errors import EvodbError as EvodbError
 from .errors import RunStopped as RunStopped
 from .genomes.genes import Choice as Choice

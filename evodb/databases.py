@@ -27,7 +27,7 @@ def copy(
 
 
 def delete(run: str | int, *, db: Location | None = None, progress: OnProgress = unwatched) -> str:
-    """Delete a run and its files for good, and return its name. Its forks keep what they inherited."""
+    """Delete a run and its files, and return its name. Its forks keep what they inherited."""
     if run is None:  # elsewhere that means the latest
         raise EvodbError("say which run to delete")
     with connect(db, "write") as database:

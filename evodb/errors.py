@@ -12,6 +12,10 @@ class RunStopped(EvodbError):
     """A run paused or failed. Nothing is lost: it can be resumed once the cause is mended."""
 
 
+class EvaluationError(EvodbError):
+    """A recorded function raised in a worker, or returned no score. This has its traceback."""
+
+
 class DamageError(EvodbError):
     """The record contradicts itself, from this generation and perhaps this individual on."""
 

@@ -48,8 +48,9 @@ class Status(IntEnum):
 
 
 SCORED = (Status.OK, Status.CACHED, Status.IMPORTED)
+FAILURES = (Status.ERROR, Status.TIMEOUT, Status.CRASHED)
 _SCORED = np.array([status in SCORED for status in Status])
-_FAILED = np.array([status in (Status.ERROR, Status.TIMEOUT, Status.CRASHED) for status in Status])
+_FAILED = np.array([status in FAILURES for status in Status])
 
 
 def has_score(statuses: Ints) -> Flags:
@@ -190,13 +191,15 @@ class Task:
     ids: Ints
     genomes: Array
     first_due: Ints | None = None  # for each, if some are pending from earlier generations
+    given: Array | None = None  # the objects that an outside optimiser gave for them
 
     def __len__(self) -> int:
         return len(self.ids)
 
     def __getitem__(self, rows: slice | Array) -> "Task":
         first_due = None if self.first_due is None else self.first_due[rows]
-        return Task(self.generation, self.ids[rows], self.genomes[rows], first_due)
+        given = None if self.given is None else self.given[rows]
+        return Task(self.generation, self.ids[rows], self.genomes[rows], first_due, given)
 
     @property
     def generations(self) -> list[int]:
@@ -247,8 +250,12 @@ class Results:
 
     @classmethod
     def joined(cls, parts: Sequence["Results"]) -> "Results":
-        arrays = ("ids", "statuses", "scores", "seconds")
-        whole = cls(*(np.concatenate([getattr(part, name) for part in parts]) for name in arrays))
+        whole = cls(
+            ids=np.concatenate([part.ids for part in parts]),
+            statuses=np.concatenate([part.statuses for part in parts]),
+            scores=np.concatenate([part.scores for part in parts]),
+            seconds=np.concatenate([part.seconds for part in parts]),
+        )
         for part in parts:
             whole.messages |= part.messages
             whole.measurements += part.measurements

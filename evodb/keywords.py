@@ -93,6 +93,19 @@ class FitKeywords(SearchKeywords, total=False):
     weights: Mapping[str, float] | None
 
 
+class RecordKeywords(TypedDict, total=False):
+    name: str | None
+    seed: int | None  # of the `rng` argument
+    objectives: Sequence[str] | None
+    depends_on: File | Sequence[File] | None
+    batch: bool | None
+    deterministic: bool | None
+    workers: int | None
+    timeout: float | None
+    retries: int | None
+    dask: Any
+
+
 class AnyKeywords(EvolveKeywords, FitKeywords, total=False):
     """For a stored run or an experiment file, which may be of either kind."""
 

@@ -14,6 +14,7 @@ from evodb.engine.driver import ASKED_TO_STOP, Driver, Ending, Observer
 from evodb.errors import RunStopped, require
 from evodb.events import Task
 from evodb.run import Run
+from evodb.settings import RECORDED
 from evodb.store.connecting import connect
 from evodb.store.database import Location
 from evodb.store.reader import OnProgress, Reader, unwatched
@@ -71,6 +72,9 @@ def start(
     require(countable, f"repeat is a whole number from 1 to {MAX_REPEATS:,}")
     first = new_experiment(request)  # a faulty request is refused before a database is touched
     check_name(first.settings.name or "")
+    require(
+        first.settings.evolution.strategy != RECORDED, "to record an optimiser, see evodb.record"
+    )
     for note in first.data.notes if first.data else ():
         logging.getLogger("evodb").info("%s", note)
     needs_earlier_run = first.settings.evolution.start_from is not None and not request.start_from

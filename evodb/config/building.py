@@ -25,13 +25,15 @@ from evodb.problems.base import Problem
 from evodb.problems.command import CommandProblem
 from evodb.problems.external import ExternalProblem
 from evodb.problems.function import FunctionProblem
+from evodb.problems.recorded import RecordedProblem
 from evodb.problems.table.data import TrainingData
 from evodb.randomness import breeding_stream
-from evodb.settings import Named, Settings, Tree, parse_settings, split_named
+from evodb.settings import RECORDED, Named, Settings, Tree, parse_settings, split_named
 from evodb.strategies.base import BuiltIn, Ingredients, Strategy
 from evodb.strategies.catalogue import STRATEGIES
 from evodb.strategies.decisions import REPAIR
 from evodb.strategies.novelty import NOVELTY
+from evodb.strategies.recorded import Recorded
 
 MAX_LOCI = 100_000_000  # in one population
 MAX_OPERATORS = 100
@@ -101,7 +103,11 @@ def amended(experiment: Experiment, **sections: Any) -> Experiment:
 
 
 def uses_operators(strategy: Named) -> bool:
-    return not is_own(strategy) and _built_in(strategy).uses_operators
+    return _is_built_in(strategy) and _built_in(strategy).uses_operators
+
+
+def _is_built_in(strategy: Named) -> bool:
+    return not is_own(strategy) and strategy != RECORDED
 
 
 def _built_in(strategy: Named) -> type[BuiltIn]:
@@ -128,7 +134,7 @@ def _settings(tree: Tree, rates: Tree, genome: Genome, request: Request) -> Sett
 
 
 def _strategy_defaults(settings: Settings, genome: Genome) -> Tree:
-    if is_own(named := settings.evolution.strategy):
+    if not _is_built_in(named := settings.evolution.strategy):
         return {}
     kind = _built_in(named)
     population = kind.default_population(settings, genome)
@@ -189,7 +195,8 @@ def _problem(
         require(dask is None, "a table is scored in this process; use workers, not dask")
         return tables.problem(settings, genome, data, request)
     if settings.problem.function:
-        return FunctionProblem(settings, genome, request.function("problem.function"), dask)
+        kind = RecordedProblem if settings.evolution.strategy == RECORDED else FunctionProblem
+        return kind(settings, genome, request.function("problem.function"), dask)
     if settings.problem.command:
         command, folder = request.require("problem.command"), request.base("problem.command")
         return CommandProblem(settings, genome, command, folder, dask)
@@ -200,6 +207,9 @@ def _strategy(
     settings: Settings, genome: Genome, problem: Problem, request: Request
 ) -> tuple[Strategy, dict[str, Any]]:
     """The strategy, and the user's own code that is part of it."""
+    if settings.evolution.strategy == RECORDED:
+        require(genome.kind != "gep", "an outside optimiser's formulas cannot be recorded")
+        return Recorded(), {}
     if is_own(settings.evolution.strategy):
         own = _instance(request.code("evolution.strategy"))
         _check_own_strategy(own)

@@ -179,5 +179,5 @@ def _renumbered(
         measurements=[(new_id[id], name, value) for id, name, value in kept.measurements],
         details=[each._replace(individual_id=new_id[each.individual_id]) for each in kept.details],
     )
-    rows = np.array(list(fitting.values()), genome.dtype).reshape(-1, genome.length)
+    rows: Array = np.array(list(fitting.values()), genome.dtype).reshape(-1, genome.length)
     return Imported(rows, renumbered, old_ids if has_sources else None)

@@ -1,7 +1,6 @@
 """The loop: open a generation, score it, close it. One driver writes a run."""
 
 import signal
-import threading
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass
@@ -9,6 +8,7 @@ from pathlib import Path
 
 import numpy as np
 
+from evodb.arrays import Ints
 from evodb.config.experiment import Experiment
 from evodb.engine.breeding import breeding_of
 from evodb.engine.calls import CallBudget, refill
@@ -84,7 +84,6 @@ class Driver:
         self.asked_to_stop = False
         self.ending = Ending(RunStatus.WAITING, "for scores")
         self._own_rule_met = False
-        self._main_thread = threading.get_ident()
         # Having freed a block this large, glibc keeps smaller ones for the next generation
         # instead of handing them back to the kernel, to be faulted in again.
         np.empty(30 << 20, np.uint8)
@@ -257,20 +256,17 @@ class Driver:
 
     def report(self, results: Results) -> None:
         assert self.open
-        # A signal must not come between the generation's books and the recorder's.
-        shielded = threading.get_ident() == self._main_thread and self.signals.interruptible
-        if shielded:
-            self.signals.interruptible = False
-        numbers, awaited = self.open.enter(results)
-        self.recorder.scored(numbers, awaited)
+        with self.signals.deferred():
+            self.record_attempts(*self.open.enter(results))
+
+    def record_attempts(self, numbers: Ints, results: Results) -> None:
+        self.recorder.scored(numbers, results)
         if self.calls:
-            self.calls.count(awaited)
+            self.calls.count(results)
         if self._idleness:
-            self._idleness.count(awaited)
+            self._idleness.count(results)
         if obstacle := self.recorder.writer.obstacle:
             raise Ending(RunStatus.PAUSED, obstacle)
-        if shielded:
-            self.signals.allow_interrupts()
 
     def _score(self, opened: OpenGeneration, executor: Executor) -> None:
         pause_above, has_outage = self.evaluation.pause_above, False

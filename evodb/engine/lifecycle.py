@@ -140,6 +140,10 @@ def resume(
 ) -> Driver:
     record = claim(database, run)
     reader = Reader(database, record)
+    if reader.rules().is_recorded:
+        raise EvodbError(
+            f"run {record.name!r} records an optimiser of yours; run that script again, or fork it"
+        )
     ended_by = record.reason if record.status == RunStatus.FINISHED else None
     experiment = changes.continued(reader, request, record.seconds, ended_by)
     if changed := Changes.between(record.settings, experiment.tree).of_search:
@@ -163,7 +167,8 @@ def _carry_on(
             )
         notes.append(Note(EDIT_ACCEPTED, ", ".join(edited)))
     steps = summaries.step_names(reader, reader.rules().generation)
-    if steps != list(map(storable, experiment.steps(first_number=1))):
+    expected = list(map(storable, experiment.steps(first_number=1)))
+    if steps != expected and not reader.rules().is_recorded:
         raise _refusal(record, "steps", steps)
     if rules := changes.stop_rule_changes(record.settings, experiment.tree):
         notes.append(Note("stop rule changed", rules))

@@ -3,7 +3,8 @@
 import signal
 import threading
 import time
-from contextlib import AbstractContextManager
+from collections.abc import Iterator
+from contextlib import AbstractContextManager, contextmanager
 
 from evodb.errors import EvodbError
 from evodb.evaluation.interrupts import STOP_SIGNALS, SignalWatch
@@ -46,6 +47,16 @@ class Signals:
     def guard(self) -> AbstractContextManager[None]:
         """For the user's code outside an executor, whose result is void after a stop signal."""
         return self._watch.guard()
+
+    @contextmanager
+    def deferred(self) -> Iterator[None]:
+        """For bookkeeping that no signal may cut in two. Other threads are never interrupted."""
+        shielded = self.interruptible and threading.current_thread() is threading.main_thread()
+        if shielded:
+            self.interruptible = False
+        yield
+        if shielded:
+            self.allow_interrupts()
 
     def caused(self, error: BaseException) -> bool:
         """Whether an error is our KeyboardInterrupt in another form, as Numba may raise it."""

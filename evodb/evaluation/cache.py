@@ -16,7 +16,7 @@ class Cached(Executor):
 
     def __init__(self, executor: Executor, genome: Genome, width: int, population: int) -> None:
         self.executor, self.genome = executor, genome
-        self.width = width
+        self.width, self.count = width, 0
         self._allot(max(_ENTRIES, 1 << (4 * population).bit_length()))
         self._unreported: dict[int, int] = {}  # where tasks overlap: by id, a slot or else -1
 

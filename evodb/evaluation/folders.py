@@ -8,7 +8,7 @@ from pathlib import Path
 
 @contextmanager
 def attempt_folder(parent: Path, individual: int, generation: int) -> Iterator[Path]:
-    """A new folder, which is removed afterwards if it is still empty. `store.files` reads its name."""
+    """A new folder, which is removed if it stays empty. `store.files` reads its name."""
     parent.mkdir(parents=True, exist_ok=True)
     prefix = f"individual-{individual}-generation-{generation}-"
     folder = Path(tempfile.mkdtemp(prefix=prefix, dir=parent))

@@ -35,7 +35,8 @@ class FunctionFitness:
 
     def calls(self, task: Task) -> tuple[Callable[[Any], Any], Iterable[Any]]:
         """A function of one argument, and its argument for each individual or for the batch."""
-        phenotypes = self.genome.decode(task.genomes)
+        as_given = task.given is not None and not self.batch
+        phenotypes: Any = task.given if as_given else self.genome.decode(task.genomes)
         if not self._extras:
             return self.function, [phenotypes] if self.batch else phenotypes
         individuals = list(zip(task.ids.tolist(), task.generations, strict=True))

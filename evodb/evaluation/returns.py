@@ -142,6 +142,14 @@ def interpret_batch(
     return interpret(ids, rows, objectives, names)
 
 
+def batch_rows(returned: Any, count: int) -> list[Any] | Array | None:
+    """What one call returned, as a score for each row; None if it is nothing of the kind."""
+    try:
+        return _rows(returned, count, "score")
+    except _NotAScore:
+        return None
+
+
 def _by_row(columns: Mapping[Any, Any], count: int) -> list[Any]:
     return [{name: column[row] for name, column in columns.items()} for row in range(count)]
 

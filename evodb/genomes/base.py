@@ -255,6 +255,10 @@ class Genome(Struct, tag_field="kind", dict=True, forbid_unknown_fields=True):
             raise EvodbError(self.misfit(genome))
         return genome.astype(self.dtype)
 
+    def parse_outside(self, phenotype: Any) -> Array:
+        """What an outside optimiser wants scored."""
+        return self.parse(phenotype)
+
     def revised(self, genome: Array, listed: Any) -> Array:
         """`genome`, changed to have the values that a user's repair returned for it."""
         return self.parse(listed)

@@ -84,6 +84,10 @@ class Bits(Vector, tag="bits"):
     def described(self, genome: Array) -> Any:
         return self.decode(genome[None])[0].tolist()
 
+    def parse_outside(self, phenotype: Any) -> Array:
+        require(not self.numbers, "record numbers as Reals, or their bits as plain Bits")
+        return self.parse(phenotype)
+
     def from_parameters(self, values: Mapping[str, Any], rng: Generator) -> Array:
         if not self.numbers:
             return super().from_parameters(values, rng)
@@ -172,6 +176,13 @@ class Reals(Vector, tag="reals"):
 
     def default_operators(self) -> dict[str, Any]:
         return {"sbx": 0.9, "polynomial": min(0.5, 0.7 / self.n)}
+
+    def parse_outside(self, phenotype: Any) -> Array:
+        """Many optimisers step outside the bounds, and what they paid for there is kept too."""
+        genome = np.array(self.unlisted(phenotype), ndmin=1)
+        if genome.shape == (self.length,) and np.isfinite(genome).all():
+            return genome
+        return self.parse(genome)  # to say what is wrong
 
 
 class Permutation(Vector, tag="permutation", omit_defaults=True):

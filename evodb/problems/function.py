@@ -13,6 +13,7 @@ from evodb.settings import Settings
 
 class FunctionProblem(Problem):
     scores_in_processes = True
+    fitness_type = FunctionFitness
 
     def __init__(
         self, settings: Settings, genome: Genome, function: Callable[..., Any], dask: Any
@@ -25,7 +26,7 @@ class FunctionProblem(Problem):
         return [self.function, *super().code()]
 
     def executor(self, attempts_folder: Path) -> Executor:
-        fitness = FunctionFitness(
+        self.fitness = self.fitness_type(
             self.function,
             self.genome,
             self.objectives,
@@ -34,4 +35,4 @@ class FunctionProblem(Problem):
             names=self.settings.problem.objectives,
             attempts_folder=attempts_folder,
         )
-        return self._on_workers(fitness, self.dask)
+        return self._on_workers(self.fitness, self.dask)

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from evodb.arrays import NO_INTS
+from evodb.arrays import NO_INTS, Ints
 from evodb.events import FITNESS
 from evodb.state import State
 from evodb.store.attempts import scores_as_of
@@ -14,6 +14,9 @@ from evodb.store.rows import Attempts
 
 class Leader:
     """With hour-long evaluations a generation lasts for days, so its results count at once."""
+
+    _ids: Ints
+    _is_open: bool  # whether results of the open generation can count
 
     def __init__(self, reader: Reader, state: State) -> None:
         self._rules, self.ranking = reader.rules(), reader.rules().ranking

@@ -6,12 +6,10 @@ from typing import Any
 from sqlalchemy import ColumnElement, Select, bindparam, case, func, select
 
 from evodb.arrays import Ints
-from evodb.events import Status
+from evodb.events import FAILURES, Status
 from evodb.store import schema, streaming, views
 from evodb.store.reader import IDS, Reader
 from evodb.store.schema import attempts, births, mutated_loci, of_run, rounds, woken_loci
-
-_FAILURES = (Status.ERROR, Status.TIMEOUT, Status.CRASHED)
 
 
 def generation_rows(reader: Reader) -> list[dict[str, Any]]:
@@ -81,7 +79,7 @@ def commonest_failures(reader: Reader, limit: int) -> list[Any]:
     return reader.rows(
         select(view.c.status, view.c.message, count)
         .where(of_run(view), view.c.generation <= reader.record.generation + 1)
-        .where(view.c.status.in_([status.name.lower() for status in _FAILURES]))
+        .where(view.c.status.in_([status.name.lower() for status in FAILURES]))
         .group_by(view.c.status, view.c.message)
         .order_by(count.desc(), view.c.status, view.c.message)
         .limit(limit)

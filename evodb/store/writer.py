@@ -45,6 +45,7 @@ class _Group:
     """The events of one commit."""
 
     broods: list[Brood] = field(default_factory=list)
+    notes: list[Note] = field(default_factory=list)
     steps: list[Step] = field(default_factory=list)
     attempts: list[Attempts] = field(default_factory=list)
     closings: list[Closing] = field(default_factory=list)
@@ -101,6 +102,10 @@ class Writer:
             if imported:
                 first = np.ones(len(imported.ids), np.int64)
                 self._group.attempts.append(Attempts(brood.generation, first, imported))
+
+    def add_note(self, note: Note) -> None:
+        with self._adding:
+            self._group.notes.append(note)
 
     def add_step(self, step: Step) -> None:
         """One that the run did not know of at its start."""
@@ -192,7 +197,7 @@ class Writer:
 
     def _commit(self, group: _Group) -> None:
         database, record, tables = self.database, self.record, self._tables(group)
-        notes = [group.ending] if group.ending else []
+        notes = [*group.notes, group.ending] if group.ending else group.notes
         if group.ending:
             record.status, record.reason = group.ending
         if group.state:

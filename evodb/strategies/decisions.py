@@ -131,6 +131,7 @@ class Decisions:
         if self.is_interlude or self.barren:
             seeds = breeding.seeds if self.is_interlude else breeding.seeds[:0]
             builder = founded(genome, state, None, seeds, seeds[:0])
+            builder.brood.annotations = breeding.strategy.founder_annotations(len(seeds))
         elif self.founding:
             builder = self._founders(rng)
         else:

@@ -80,7 +80,7 @@ class Forecast:
 
     def choose(self, points: Floats, count: int, pending: Floats) -> tuple[Ints, dict[str, Floats]]:
         """The rows of the most promising, and what is predicted of them. Each is believed to have
-        been tried before the next is chosen, as are the `pending` points, which keeps them apart."""
+        been tried before the next is chosen, as are the `pending` points, to keep them apart."""
         taken = list(range(len(points), len(points) + len(pending)))
         points = np.concatenate((points, pending))
         predictions = [model.predict(points) for model in self._objectives]
