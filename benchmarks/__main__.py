@@ -10,7 +10,7 @@ import click
 
 os.environ["OPENBLAS_NUM_THREADS"] = "1"  # before NumPy loads; every side gets the same cores
 
-from . import anytime, bbob, formulas, islands, mixed, objectives, scale, search, speed
+from . import anytime, bbob, expensive, formulas, islands, mixed, objectives, scale, search, speed
 
 PLAIN: dict[str, Callable[[], None]] = {
     "regression": speed.regression,
@@ -28,6 +28,9 @@ PLAIN: dict[str, Callable[[], None]] = {
     "mixed": mixed.mixed,
     "mixed-choosing": mixed.choosing,
     "mixed-objectives": mixed.few_objectives,
+    "busy": expensive.pool,
+    "busy-dask": expensive.dask,
+    "recording": expensive.recording,
     "ferreira": search.ferreira,
     "start": scale.start,
     "interfaces": scale.interfaces,

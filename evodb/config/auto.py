@@ -75,8 +75,7 @@ def _most_for_surrogate(settings: Settings, genome: Genome) -> int:
 def _for_numbers(settings: Settings, genome: Genome, steady: bool) -> Choice:
     stop, is_dear = settings.stop, dear_budget(settings) is not None
     shared = {"growth": 1.0 if steady else 2.0, "screening": is_dear}
-    # The other phases of `hybrid` keep their children close, and must wait for each score.
-    if stop.diversity is not None or settings.evolution.asynchronous:
+    if stop.diversity is not None:  # the other phases of `hybrid` keep their children close
         return Choice({"name": "cmaes", **shared}, None if is_dear else 100)
     has_room = stop.evaluations is None or stop.evaluations >= 6 * genome.length
     descents = {"descent": has_room and not steady, "descent_share": 0.3 if is_dear else 0.0}

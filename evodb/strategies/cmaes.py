@@ -90,7 +90,8 @@ class Cmaes(BuiltIn):
     def propose(self, generation: Generation, rng: Generator) -> BroodBuilder:
         tally, phase = self._recalled(generation)
         self._proposing = generation, (tally, phase)  # to spare `_learnt` recalling them again
-        proposal = phase.propose(self._count(generation, tally), rng)
+        pending = self.cube.points(generation.pending)[:, self.free]
+        proposal = phase.propose(self._count(generation, tally), rng, pending)
         points = np.zeros((len(proposal.points), generation.genome.length))
         points[:, self.free] = proposal.points
         parents = np.atleast_2d(proposal.parents)
@@ -136,7 +137,7 @@ class Cmaes(BuiltIn):
         scores = children.all_scores[len(generation.ids) :]
         sample = self._sample(generation, children.ids, children.genomes, scores)
         rng = learning_stream(generation.ranking.settings.seed, generation.number)
-        if self.settings.evolution.asynchronous and isinstance(present, Sampling):
+        if self.settings.evolution.asynchronous:
             present.gather(sample, self._count(generation, tally), rng)
         else:
             present.observe(sample, rng)

@@ -36,10 +36,11 @@ class Hybrid(Cmaes):
     def __init__(self, ingredients: Ingredients) -> None:
         super().__init__(ingredients)
         settings, dimensions = self.settings, len(self.free)
-        # Both need their points scored just as they were asked for, in turn, and alike each time.
+        # Both need their points scored just as they were asked for, and scored alike each time.
         exact = not (self.cube.whole[self.free].any() or settings.problem.repair)
-        exact = exact and not (settings.evolution.rescore or settings.evolution.asynchronous)
+        exact = exact and not settings.evolution.rescore
         self._descends = exact and self.parameters.descent and dimensions <= MAX_FULL
+        self._descends &= not settings.evolution.asynchronous  # each turn waits for the last
         self._follows_axes = exact and dimensions <= _MOST_AXES
 
     @classmethod

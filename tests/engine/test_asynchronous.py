@@ -183,3 +183,15 @@ def test_a_synchronous_run_says_once_that_its_workers_are_idle(monkeypatch, capl
     with caplog.at_level(logging.WARNING, "evodb"):
         evolve(score, asynchronous=False, workers=4, population=4, generations=3)
     assert caplog.text.count("`asynchronous`") == 1
+
+
+def test_a_sum_of_terms_is_solved_along_the_axes(monkeypatch):
+    def rugged(x):
+        return ((x[1:] - 1.3) ** 2 - np.cos(9 * (x[1:] - 1.3)) + 1).sum() + x[0] + 3
+
+    use_timed(monkeypatch)
+    run = evolve(rugged, evaluations=500)
+    assert run.best.fitness < 1e-8
+    for merge in (each for each in run.ancestors() if each.operators() == ["merge"]):
+        inherited = np.array([run.individual(id).genome for id in merge.parents])
+        assert np.isclose(inherited, merge.genome, rtol=1e-14).any(axis=0).all()

@@ -48,7 +48,7 @@ class Descent(Phase):
         """Any point on the line may become the next base."""
         return np.append(self.base.ids, self.scored.ids) if len(self.lengths) else self.base.ids
 
-    def propose(self, count: int, rng: Generator) -> Proposal:
+    def propose(self, count: int, rng: Generator, pending: Floats) -> Proposal:
         step = QUASI_NEWTON if len(self.lengths) else PROBE
         return Proposal(self.wanted[len(self.scored) :], self.base.ids, step)
 

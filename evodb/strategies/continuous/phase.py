@@ -83,8 +83,12 @@ class Phase(Remembered):
 
     finished: bool
 
-    def propose(self, count: int, rng: np.random.Generator) -> Proposal:
-        """About `count` children."""
+    def propose(self, count: int, rng: np.random.Generator, pending: Floats) -> Proposal:
+        """About `count` children. The `pending` points are still being scored."""
+        raise NotImplementedError
+
+    def gather(self, arrivals: Sample, count: int, rng: np.random.Generator) -> None:
+        """`observe` for an asynchronous run, in which any children may arrive in any order."""
         raise NotImplementedError
 
     def observe(self, children: Sample, rng: np.random.Generator) -> None:

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 from numpy.random import Generator
 
-from evodb.arrays import Ints
+from evodb.arrays import Floats, Ints
 from evodb.strategies.continuous.gaussian import weighted_mean
 from evodb.strategies.continuous.phase import Phase, Proposal, Sample
 
@@ -21,7 +21,7 @@ class Recombination(Phase):
     def parents(self) -> Ints:
         return self.better.ids
 
-    def propose(self, count: int, rng: Generator) -> Proposal:
+    def propose(self, count: int, rng: Generator, pending: Floats) -> Proposal:
         return Proposal(weighted_mean(self.better.points)[None], self.better.ids, MEAN)
 
     def observe(self, children: Sample, rng: Generator) -> None:

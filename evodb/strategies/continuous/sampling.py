@@ -61,7 +61,7 @@ class Sampling(Phase):
     def parents(self) -> Ints:
         return np.append(self.heaviest, self.gathered.ids)
 
-    def propose(self, count: int, rng: Generator) -> Proposal:
+    def propose(self, count: int, rng: Generator, pending: Floats) -> Proposal:
         points = self.gaussian.draw(rng, count, orthogonal=self.screening and count <= _SMALL_BROOD)
         step = SCREENED if self.rehearsals else CMAES
         if count > _SMALL_BROOD:
