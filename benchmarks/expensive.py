@@ -8,7 +8,6 @@ from typing import Any
 import numpy as np
 import optuna
 from distributed import Client, LocalCluster
-from scipy.optimize import rosen
 
 import evodb
 from evodb.arrays import Floats
@@ -20,6 +19,10 @@ SEEDS = (1, 2, 3)
 BOX = evodb.Reals(6, -5, 5)
 
 
+def rosenbrock(x: Floats) -> float:
+    return float((100 * (x[1:] - x[:-1] ** 2) ** 2 + (1 - x[:-1]) ** 2).sum())
+
+
 def _wait(rng: np.random.Generator) -> tuple[float, float]:
     """Sleep from 0.05 s to 3 s, with a heavy tail. Returns when it began and ended."""
     started = time.time()
@@ -29,7 +32,7 @@ def _wait(rng: np.random.Generator) -> tuple[float, float]:
 
 def slow(x: Floats, rng: np.random.Generator) -> dict[str, float]:
     started, ended = _wait(rng)
-    return {"fitness": rosen(x), "started": started, "ended": ended}
+    return {"fitness": rosenbrock(x), "started": started, "ended": ended}
 
 
 def _busy(spans: Any, workers: int) -> tuple[float, float]:
@@ -55,7 +58,7 @@ def _optuna(workers: int, seed: int, evaluations: int) -> tuple[float, ...]:
     def objective(trial: optuna.Trial) -> float:
         x = [trial.suggest_float(str(place), -5, 5) for place in range(BOX.n)]
         spans.append(_wait(np.random.default_rng([seed, trial.number])))
-        return float(rosen(x))
+        return rosenbrock(np.array(x))
 
     optuna.logging.set_verbosity(optuna.logging.ERROR)
     study = optuna.create_study(sampler=optuna.samplers.TPESampler(seed=seed))

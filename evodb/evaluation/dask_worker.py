@@ -16,6 +16,7 @@ from distributed import get_worker
 
 from evodb.evaluation.pickled import PickledFitness
 from evodb.evaluation.pool import Pool
+from evodb.evaluation.worker import Reaper, signals_deferred
 from evodb.events import Results, Task
 
 _WATCH_SECONDS = 0.5
@@ -45,7 +46,7 @@ def score_chunk(
         if pools.idle:
             pool = pools.idle.pop()
         else:  # no count is shared across the cluster, so a random number keeps workers apart
-            pool = Pool(fitness, 1, timeout, pools.ended, first_number=secrets.randbits(63))
+            pool = Pool(fitness, 1, timeout, pools.ended, secrets.randbits(63), pools.reaper)
     try:
         pool.score(chunk, report)
     finally:
@@ -67,6 +68,8 @@ class _DriverPools:
     def __init__(self, worker: Any, key: str) -> None:
         self.idle: list[Pool] = []
         self.ended = threading.Event()
+        with signals_deferred():
+            self.reaper = Reaper()
         threading.Thread(target=self._watch, args=(worker, key), daemon=True).start()
 
     def _watch(self, worker: Any, key: str) -> None:
@@ -83,3 +86,4 @@ class _DriverPools:
             del _pools_by_driver[worker.address, key]
             for pool in self.idle:
                 pool.close()
+        self.reaper.close()  # which also kills any worker that is still scoring

@@ -59,7 +59,8 @@ class Pool(Executor):
     """Scores on `workers` processes, started when first needed, in the present folder.
 
     Another thread can stop `score` by setting `cancelled`. Workers are numbered from
-    `first_number`, and those with different numbers draw different random numbers.
+    `first_number`, and those with different numbers draw different random numbers. Many pools in
+    one process start sooner with a `shared` reaper, which their owner closes.
     """
 
     def __init__(
@@ -69,6 +70,7 @@ class Pool(Executor):
         timeout: float | None,
         cancelled: threading.Event | None = None,
         first_number: int = 0,
+        shared: Reaper | None = None,
     ) -> None:
         if not isinstance(fitness, PickledFitness) and not fork_preferred():
             fitness = PickledFitness.of(fitness)
@@ -79,6 +81,7 @@ class Pool(Executor):
         self._folder = Path.cwd()
         self._backlog = Backlog(fitness.objectives, fitness.batch, timeout, overhead=0.001)
         self._reaper: Reaper | None = None
+        self._shared = shared
         self._workers: list[Worker] = []
         self._finished: deque[Results] = deque()
         self._held: list[_Held] = []
@@ -150,8 +153,9 @@ class Pool(Executor):
             while len(self._workers) < wanted:
                 setup = Setup(next(self._numbers), self._folder, self._fitness, inherited)
                 with signals_deferred():
-                    self._reaper = self._reaper or Reaper()
-                    self._workers.append(Worker(setup, self._reaper))
+                    if not (reaper := self._shared or self._reaper):
+                        reaper = self._reaper = Reaper()
+                    self._workers.append(Worker(setup, reaper, from_server=bool(self._shared)))
         except OSError as error:
             raise EvodbError(f"a worker could not start: {error}") from error
 

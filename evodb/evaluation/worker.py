@@ -102,7 +102,7 @@ class Reaper:
         self._write(f"-{pid}")
 
     def _write(self, line: str) -> None:
-        with suppress(BrokenPipeError):
+        with suppress(BrokenPipeError, ValueError):  # it has died, or has been closed
             self._pipe.write(f"{line}\n".encode())
 
     def close(self) -> None:
@@ -113,7 +113,8 @@ class Reaper:
 class Worker:
     """The driver's end of a worker."""
 
-    def __init__(self, setup: Setup, watcher: Reaper) -> None:
+    def __init__(self, setup: Setup, watcher: Reaper, from_server: bool = False) -> None:
+        """`from_server` has a spawned worker forked from a process that has our imports."""
         self.idle = False
         self.chunk: Task | None = None
         self.done = 0  # rows of the chunk that have been received
@@ -122,6 +123,9 @@ class Worker:
         self._unsent = setup if spawned else None
         self._reaper = watcher
         context = multiprocess.get_context("spawn" if spawned else "fork")
+        if spawned and from_server and sys.platform == "linux":
+            context = multiprocess.get_context("forkserver")
+            context.set_forkserver_preload([__name__, "evodb.encodings", "cloudpickle"])
         self.progress = context.RawArray("d", NO_PROGRESS)
         self._stderr = context.RawArray("c", STDERR_BYTES + 1)
         self.connection, theirs = context.Pipe()

@@ -69,7 +69,7 @@ class Axes(Phase):
         return Proposal(points, parents, [MERGE] + [AXIS] * (count - 1))
 
     def _tables_with(self, pending: Floats) -> tuple[Floats, Floats, Ints]:
-        """The probes so far and those under way, which are taken to lie between their neighbours."""
+        """The probes so far and those under way, taken to lie between their neighbours."""
         if not len(pending):
             return self.positions, self.rises, self.counts
         _, axes, new = self._on_an_axis(pending)
