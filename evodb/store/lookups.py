@@ -27,7 +27,7 @@ _BARE_OPERATIONS = _OPERATIONS.with_only_columns(*list(_OPERATIONS.selected_colu
 _ANNOTATIONS = _of_individuals(schema.birth_annotations)
 _OBJECTIVES = _of_individuals(schema.further_objectives)
 _MEASUREMENTS = _of_individuals(schema.measurements)
-_DETAILS = _of_individuals(schema.details)
+_DETAILS = _of_individuals(schema.attempt_details)
 _ATTEMPTS = (
     _of_individuals(attempts)
     .add_columns(messages.c.message)
@@ -115,5 +115,5 @@ def measurement_rows(reader: Reader, ids: Sequence[int]) -> Rows:
 def detail_rows(reader: Reader, ids: Sequence[int]) -> Rows:
     only_tables = all(rules.recipe for rules in reader.all_rules)
     return reader.rows_of(
-        _DETAILS, ids if reader.database.has(schema.details) and not only_tables else []
+        _DETAILS, ids if reader.database.has(schema.attempt_details) and not only_tables else []
     )

@@ -184,7 +184,7 @@ def attempt_rows(batches: Sequence[Attempts], objectives: int) -> Tables:
         "further_objectives": others,
         "messages": by_column(("individual_id", "generation", "attempt", "message"), messages),
         "measurements": by_column(("individual_id", "generation", "name", "value"), measurements),
-        "details": by_column(("generation", *Detail._fields), details),
+        "attempt_details": by_column(("generation", *Detail._fields), details),
     }
 
 

@@ -257,8 +257,8 @@ arrivals = Table(
     sqlite_with_rowid=False,
 )
 
-details = Table(
-    "details",
+attempt_details = Table(
+    "attempt_details",
     metadata,
     Column("run_id", Integer, primary_key=True),
     Column("individual_id", BigInteger, primary_key=True),

@@ -27,7 +27,7 @@ GROWING = [
     schema.attempts,
     schema.messages,
     schema.measurements,
-    schema.details,
+    schema.attempt_details,
     schema.further_objectives,
     schema.rounds,
 ]

@@ -163,11 +163,11 @@ _VIEWS = {
     "constraints": f"""
         select run_id, individual_id, generation, name, value,
             kind = {DetailKind.EQUALITY} as equality
-        from details where kind in ({DetailKind.CONSTRAINT}, {DetailKind.EQUALITY})
+        from attempt_details where kind in ({DetailKind.CONSTRAINT}, {DetailKind.EQUALITY})
             and run_id {{shown}}""",
     "texts": f"""
         select run_id, individual_id, generation, name, text as value
-        from details where kind = {DetailKind.TEXT} and run_id {{shown}}""",
+        from attempt_details where kind = {DetailKind.TEXT} and run_id {{shown}}""",
     "events": """
         select * from (
             select run_id, generation, 'birth' as kind, id as individual_id, 0 as phase,

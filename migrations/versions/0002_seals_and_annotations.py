@@ -36,7 +36,7 @@ def upgrade() -> None:
         sqlite_with_rowid=False,
     )
     op.create_table(
-        "details",
+        "attempt_details",
         sa.Column("run_id", sa.Integer, nullable=False),
         sa.Column("individual_id", sa.BigInteger, nullable=False),
         sa.Column("generation", sa.BigInteger, nullable=False),

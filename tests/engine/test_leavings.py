@@ -39,7 +39,7 @@ def test_objectives_and_constraints_by_name(batch, db, cli):
     assert sql(db, "select distinct name, value from texts") == [("by", "me")]
     assert f"heat = {mass - 5:.6g}" in cli("show", "--db", db)
     run.replay()
-    sql(db, "update details set value = 1 where name = 'heat'")
+    sql(db, "update attempt_details set value = 1 where name = 'heat'")
     with pytest.raises(evodb.DamageError, match="details"):
         run.replay()
 
