@@ -58,7 +58,8 @@ class RunOutcome:
         from evodb.tables import sheets
 
         run = self.run
-        sheets.write_sheet(stream, run.name, run.encoding, self.candidates(), len(run.directions))
+        count, names = len(run.directions), run.reader.settings.problem.objectives
+        sheets.write_sheet(stream, run.name, run.encoding, self.candidates(), count, names)
 
 
 def start(
@@ -124,8 +125,9 @@ def tell(
         if isinstance(scores, Path):
             from evodb.tables.sheets import read_scores  # its readers are slow to import
 
-            problem = driver.experiment.problem
-            scores = read_scores(scores, driver.record.name, problem.genome, problem.objectives)
+            run_name, problem = driver.record.name, driver.experiment.problem
+            names = driver.experiment.settings.problem.objectives
+            scores = read_scores(scores, run_name, problem.genome, problem.objectives, names)
         return outcome_of(driver, told=external.tell(driver, scores))
 
 

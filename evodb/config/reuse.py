@@ -2,19 +2,21 @@
 
 import logging
 from collections import Counter
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
 
-from evodb.arrays import Array, Ints, first_true
+from evodb.arrays import Array, Flags, Ints, first_true
 from evodb.config.experiment import Experiment
 from evodb.config.request import IN_PYTHON
 from evodb.errors import EvodbError, listing, require
 from evodb.evaluation.returns import interpret
 from evodb.events import FITNESS, Results, Status, has_score, is_failure
 from evodb.genomes.base import Genome
+from evodb.genomes.mixed import Mixed
+from evodb.genomes.vectors import Bits
 from evodb.randomness import breeding_stream
 from evodb.settings import MAX_POPULATION
 from evodb.store.database import Database
@@ -43,9 +45,10 @@ class Translation:
     def __post_init__(self) -> None:
         self._rng = breeding_stream(0, 0)  # for inactive genes, on which no score depends
         self._names = set(self.genome.parameter_names)
-        known = self._names | set(self.source.parameter_names if self.source else ())
-        for name in self.assumed:
-            require(name in known, f"evolution.assume names {name!r}, which is no gene")
+        if self.source:  # a table's reader checks the names, since a column may have one
+            known = self._names | set(self.source.parameter_names)
+            for name in self.assumed:
+                require(name in known, f"evolution.assume names {name!r}, which is no gene")
 
     def unexplained(self) -> list[str]:
         """Genes that only one side has, and without whose value no earlier score holds."""
@@ -55,13 +58,30 @@ class Translation:
         dropped = [name for name in old.varying_names if name not in self._names]
         return [name for name in added + dropped if name not in self.assumed]
 
-    def held(self, values: Mapping[str, Any]) -> Array | None:
-        """The genome for which the score of these values holds, if there is one."""
-        dropped = (name for name in self.assumed if name in values and name not in self._names)
-        if any(values[name] != self.assumed[name] for name in dropped):
-            self.misfits[_OTHER_VALUE] += 1
-            return None
-        return self._fitted({**self.assumed, **values})
+    def held(self, rows: Sequence[Mapping[str, Any]]) -> list[Array | None]:
+        """For each row of values, the genome for which its score holds, if there is one."""
+        rows = [{**self.assumed, **values} for values in rows] if self.assumed else rows
+        dropped = [name for name in self.assumed if name not in self._names]
+        genomes: list[Array | None] = []
+        for values, genome, fits in zip(rows, *self._all_at_once(rows), strict=True):
+            if dropped and any(values[name] != self.assumed[name] for name in dropped):
+                self.misfits[_OTHER_VALUE] += 1
+                genomes.append(None)
+            else:
+                genomes.append(genome if fits else self._fitted(values))
+        return genomes
+
+    def _all_at_once(self, rows: Sequence[Mapping[str, Any]]) -> tuple[Array, Flags]:
+        """Genomes, and which of them surely fit. `from_parameters` is slower, but it takes every
+        genome and gives reasons, so it decides on the others."""
+        genome = self.genome
+        if rows and isinstance(genome, Mixed):
+            return _mixed_genomes(genome, rows, genome.random(self._rng, len(rows)))
+        if rows and not (genome.is_named or (isinstance(genome, Bits) and genome.numbers)):
+            names = genome.parameter_names
+            numbers = np.array([[_float(values.get(name)) for name in names] for values in rows])
+            return numbers, genome.valid(numbers)
+        return np.empty((len(rows), 0)), np.zeros(len(rows), bool)
 
     def completed(self, values: Mapping[str, Any]) -> Array | None:
         """A genome with these values, and random ones for new genes. It is to be scored."""
@@ -75,6 +95,30 @@ class Translation:
         except EvodbError as error:
             self.misfits[str(error)] += 1
             return None
+
+
+def _float(value: Any) -> float:
+    is_exact = isinstance(value, float) or (isinstance(value, int) and abs(value) <= 2**53)
+    return float(value) if is_exact else np.nan
+
+
+def _mixed_genomes(
+    genome: Mixed, rows: Sequence[Mapping[str, Any]], genomes: Array
+) -> tuple[Array, Flags]:
+    """`genomes` with each row's values written over them, and whether those were all it needs."""
+    fits, is_unset = np.ones(len(rows), bool), np.zeros(genomes.shape, bool)
+    start = 0
+    for name, gene in genome.genes.items():
+        loci = slice(start, start := start + gene.width)
+        for row, (values, old) in enumerate(zip(rows, genomes[:, loci], strict=True)):
+            if name not in values:
+                is_unset[row, loci] = not gene.is_pinned
+                continue
+            try:
+                old[:] = gene.stored(values[name], old)
+            except EvodbError:
+                fits[row] = False
+    return genomes, fits & ~(is_unset & genome.coding(genomes)).any(axis=1)
 
 
 def imported(experiment: Experiment, database: Database, until: int | None) -> Imported | None:
@@ -102,11 +146,17 @@ def _announced(found: Imported, misfits: Counter[str], may_be_empty: bool) -> Im
     count, left_out = len(found.genomes), misfits.total()
     example = f" ({misfits.most_common(1)[0][0]})" if misfits else ""
     require(count or may_be_empty, f"no earlier evaluation has a score and fits{example}")
-    require(count <= MAX_POPULATION // 2, f"at most {MAX_POPULATION // 2:,} can be reused")
+    require(
+        count <= MAX_POPULATION // 2,
+        f"{count:,} earlier evaluations fit, but at most {MAX_POPULATION // 2:,} can be reused",
+    )
     log = logging.getLogger("evodb")
-    log.info("Reusing %s earlier evaluations.", f"{count:,}")
-    if left_out:
-        log.warning("%s earlier evaluations do not fit, and are left out%s.", left_out, example)
+    log.info("Reusing %s earlier evaluation%s.", f"{count:,}", "" if count == 1 else "s")
+    if left_out == 1:
+        log.warning("1 earlier evaluation does not fit, and is left out%s.", example)
+    elif left_out:
+        notice = "%s earlier evaluations do not fit, and are left out%s."
+        log.warning(notice, f"{left_out:,}", example)
     return found if count else None
 
 
@@ -120,12 +170,10 @@ def _from_table(source: Any, experiment: Experiment, translation: Translation) -
     results = interpret(ids, [score for _, score in rows], objectives, problem.objectives)
     if (row := first_true(is_failure(results.statuses))) is not None:
         raise EvodbError(f"earlier evaluation {row + 1}: {results.messages[row + 1]}")
-    scored = has_score(results.statuses).tolist()
-    genomes = {
-        id: translation.held(values)
-        for id, (values, _), has_one in zip(ids.tolist(), rows, scored, strict=True)
-        if has_one
-    }
+    scored = ids[has_score(results.statuses)].tolist()
+    if unknown := len(ids) - len(scored):
+        translation.misfits["a violation or a constraint is not a finite number"] = unknown
+    genomes = dict(zip(scored, translation.held([rows[id - 1][0] for id in scored]), strict=True))
     return _renumbered(genomes, results, genome, has_sources=False)
 
 
@@ -145,10 +193,9 @@ def _from_run(
     results = Results.joined(parts)
     results.scores = results.scores[:, columns]
     is_same = source.genome.stored_form() == experiment.genome.stored_form()
-    genomes = {
-        id: row if is_same else translation.held(source.genome.parameters(row))
-        for id, row in zip(results.ids.tolist(), source.genomes(results.ids), strict=True)
-    }
+    rows = source.genomes(results.ids)
+    held = list(rows) if is_same else translation.held(list(map(source.genome.parameters, rows)))
+    genomes = dict(zip(results.ids.tolist(), held, strict=True))
     return _renumbered(genomes, results, experiment.genome, has_sources=True)
 
 

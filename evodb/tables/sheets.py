@@ -1,37 +1,43 @@
 """The sheets that `ask` hands out, and that come back to `tell` with scores filled in."""
 
 import json
-import logging
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any, TextIO
 
 import numpy as np
 
-from evodb.arrays import Flags, Floats
 from evodb.errors import EvodbError
 from evodb.events import Task
 from evodb.genomes.base import Genome
 from evodb.tables.cells import fold
 from evodb.tables.limits import MAX_BYTES
-from evodb.tables.numeric import is_numeric, read_numbers
+from evodb.tables.numeric import read_numbers
 from evodb.tables.read import read
+from evodb.tables.scores import fitness_columns, full_scores, is_filled, read_floats
 from evodb.tables.spreadsheets import write_csv
-from evodb.tables.table import Table
 
 _RESERVED = ("run", "id", "generation", "violation", "fitness")
 _ASKED = ("id", "generation", "genome")
 
 
-def _score_columns(objectives: int) -> list[str]:
-    return ["fitness"] if objectives == 1 else [f"fitness_{k + 1}" for k in range(objectives)]
+def _score_columns(objectives: int, names: Sequence[str]) -> list[str]:
+    """The objectives' `names`, unless a sheet needs one of them for itself."""
+    is_free = {"id", "generation", "run"}.isdisjoint(map(fold, names))
+    return list(names) if names and is_free else fitness_columns(objectives)
 
 
-def _cells(genome: Genome, described: Any) -> dict[str, Any]:
+def _cells(genome: Genome, described: Any, score_columns: list[str]) -> dict[str, Any]:
     """A genome as columns of its own. The cell of an inactive gene is empty."""
     if not isinstance(described, dict):
         return {f"x{locus}": value for locus, value in enumerate(described)}
+    scores = {name.casefold() for name in score_columns}
+
+    def is_taken(name: str) -> bool:
+        return name in scores or name.partition("_")[0] in _RESERVED
+
     return {
-        f"gene {name}" if name.casefold().partition("_")[0] in _RESERVED else name: (
+        f"gene {name}" if is_taken(name.casefold()) else name: (
             json.dumps(value, ensure_ascii=False) if isinstance(value, list) else value
         )
         for name, value in (dict.fromkeys(genome.gene_names or ()) | described).items()
@@ -50,25 +56,33 @@ def candidates(genome: Genome, task: Task | None) -> list[dict[str, Any]]:
 
 
 def write_sheet(
-    stream: TextIO, run: str, genome: Genome, waiting: list[dict[str, Any]], objectives: int
+    stream: TextIO,
+    run: str,
+    genome: Genome,
+    waiting: list[dict[str, Any]],
+    objectives: int,
+    names: Sequence[str],
 ) -> None:
-    """CSV with empty columns for the scores."""
-    cells = [_cells(genome, each["genome"]) for each in waiting]
+    """CSV with empty columns for the scores. `names` are the objectives'."""
+    score_columns = _score_columns(objectives, names)
+    cells = [_cells(genome, each["genome"], score_columns) for each in waiting]
     genes = list(cells[0]) if cells else []
     rows = (
         (each["id"], each["generation"], run, *values.values(), *[""] * objectives)
         for each, values in zip(waiting, cells, strict=True)
     )
-    write_csv(stream, ["id", "generation", "run", *genes, *_score_columns(objectives)], rows)
+    write_csv(stream, ["id", "generation", "run", *genes, *score_columns], rows)
 
 
-def read_scores(path: Path, run: str, genome: Genome, objectives: int) -> list[tuple[Any, Any]]:
+def read_scores(
+    path: Path, run: str, genome: Genome, objectives: int, names: Sequence[str]
+) -> list[tuple[Any, Any]]:
     """Ids and scores from a table or JSON. An entry whose fitness is left out is not yet scored."""
     with path.open("rb") as file:
         start = file.read(4096)
     if start.decode(json.detect_encoding(start), "ignore").lstrip().startswith(("[", "{")):
         return _from_json(path, run)
-    return _from_table(path, run, genome, objectives)
+    return _from_table(path, run, genome, objectives, names)
 
 
 def _check_run(named: str, run: str) -> None:
@@ -113,14 +127,18 @@ def _from_json(path: Path, run: str) -> list[tuple[Any, Any]]:
     return scores
 
 
-def _from_table(path: Path, run: str, genome: Genome, objectives: int) -> list[tuple[Any, Any]]:
-    wanted = ["id", *_score_columns(objectives)]
-    table = read(path, wanted)
-    id_column, *score_columns = map(table.find, wanted)
+def _from_table(
+    path: Path, run: str, genome: Genome, objectives: int, names: Sequence[str]
+) -> list[tuple[Any, Any]]:
+    wanted, unnamed = _score_columns(objectives, names), fitness_columns(objectives)
+    table = read(path, ["id", *wanted, *unnamed])
+    if not any(map(table.match, wanted)) and all(map(table.match, unnamed)):
+        wanted = unnamed
+    id_column, *score_columns = map(table.find, ["id", *wanted])
     if run_column := table.match("run"):
         for named in set(table.texts(run_column)):
             _check_run(named, run)
-    filled = np.array([_is_filled(table, name) for name in score_columns])
+    filled = np.array([is_filled(table, name) for name in score_columns])
     is_scored = np.asarray(filled.all(axis=0))
     partly_filled = filled.any(axis=0) & ~is_scored
     if partly_filled.any():
@@ -130,43 +148,15 @@ def _from_table(path: Path, run: str, genome: Genome, objectives: int) -> list[t
     if not len(table.lines):
         return []
     ids = read_numbers(table, id_column)
-    fitness = np.array([read_numbers(table, name) for name in score_columns]).T
+    fitness = np.array([read_floats(table, name) for name in score_columns]).T
     says_something = ~(np.isnan(ids) & np.isnan(fitness).all(axis=1))  # a row of dashes does not
     table, ids, fitness = table.only(says_something), ids[says_something], fitness[says_something]
     is_whole = ids % 1 == 0
     if not is_whole.all():
         raise table.bad_cell(id_column, int(is_whole.argmin()), "is not an id")
 
-    scores: list[dict[str, Any]] = [{"fitness": each} for each in fitness.tolist()]
-    if violation_column := table.match("violation"):
-        violations = read_numbers(table, violation_column)
-        # A violation that is written but unknown, such as #DIV/0!, must not pass as feasible.
-        for row in np.flatnonzero(_is_filled(table, violation_column)).tolist():
-            scores[row]["violation"] = violations[row]
-    genes = _cells(genome, genome.described(genome.random(np.random.default_rng(0), 1)[0]))
-    asked = map(table.match, ["generation", "run", *genes])
-    taken = {id_column, violation_column, *score_columns, *asked}
-    for name, values in _measurements(table, taken).items():
-        for row in np.flatnonzero(~np.isnan(values)).tolist():
-            scores[row][name] = values[row]
+    example = genome.described(genome.random(np.random.default_rng(0), 1)[0])
+    handed_out = ["generation", "run", *_cells(genome, example, wanted)]
+    asked = (table.match(name) or table.match(f"'{name}") for name in handed_out)
+    scores = full_scores(table, fitness, {id_column, *score_columns, *asked})
     return list(zip(map(int, ids), scores, strict=True))
-
-
-def _is_filled(table: Table, name: str) -> Flags:
-    """An empty cell is still to come. One that says "nan" or holds an error is filled."""
-    if table.typed:
-        return ~np.isnan(read_numbers(table, name))
-    return np.array([bool(cell.strip()) for cell in table.texts(name)])
-
-
-def _measurements(table: Table, taken: set[str | None]) -> dict[str, Floats]:
-    """The columns of numbers that are not `taken`."""
-    measurements = {}
-    for name in table.columns:
-        if name in taken:
-            continue
-        if is_numeric(table, name):
-            measurements[name] = read_numbers(table, name)
-        else:
-            logging.getLogger("evodb").info("Column %r is not numbers, so it is not stored.", name)
-    return measurements

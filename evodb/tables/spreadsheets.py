@@ -19,3 +19,8 @@ def write_csv(stream: TextIO, names: Sequence[str], rows: Iterable[Iterable[Any]
     writer = csv.writer(stream, lineterminator="\n")
     writer.writerow(map(_cell, names))
     writer.writerows(map(_cell, row) for row in rows)
+
+
+def unguarded(cell: str) -> str:
+    """Text without the quote that `write_csv` puts before what looks like a formula."""
+    return cell[1:] if cell.startswith("'") and _FORMULA.match(cell[1:]) else cell

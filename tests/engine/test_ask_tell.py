@@ -168,3 +168,15 @@ def test_json_as_other_programs_write_it(lab, cli, encoding):
     Path("scores.json").write_text(json.dumps(scores), encoding)
     cli("tell", "scores.json")
     assert told() == {1: 1, 2: 2}
+
+
+@pytest.mark.parametrize("columns", ["Cost,loss", "fitness_2,fitness_1"])
+def test_a_sheet_has_the_objectives_names_and_keeps_remarks(cli, columns):
+    genome = evodb.Mixed({"cost": evodb.Real(0, 1), "kind": evodb.Choice(["a", "b"])})
+    evodb.evolve(None, genome, direction={"loss": "minimize", "cost": "minimize"}, population=4)
+    assert cli("ask").splitlines()[0] == "id,generation,run,gene cost,kind,loss,cost"
+    sheet = f"id,kind,{columns},remark,constraint_0\n1,a,2,1,cloudy,0.5\n2,b,4,3,,\n"
+    cli("tell", "-", stdin=sheet)
+    first, second = evodb.open().run().stream([1, 2])
+    assert first.objectives == {"loss": 1, "cost": 2} and first.measurements == {"remark": "cloudy"}
+    assert (first.violation, second.violation, second.measurements) == (0.5, 0, {})
