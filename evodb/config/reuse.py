@@ -1,6 +1,7 @@
 """Earlier evaluations, from a table or another run, in the terms of a new experiment."""
 
 import logging
+import os
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
@@ -129,8 +130,9 @@ def imported(experiment: Experiment, database: Database, until: int | None) -> I
     given = request.objects.get(_KEY)
     require(given is not None or named != IN_PYTHON, "give `reuse` again: it was not yet stored")
     if given is None:
-        path = request.base(_KEY) / str(named)
+        path = request.base(_KEY) / os.path.expanduser(str(named))  # noqa: PTH111 - never raises
         is_run = isinstance(named, int) or (not path.exists() and has_run(database, named))
+        require(is_run or path.exists(), f"there is no run {named!r} to reuse, and no file {path}")
         given = Reader.of(database, named) if is_run else path
     assumed = experiment.settings.evolution.assume
     if isinstance(given, Reader):

@@ -36,6 +36,7 @@ def read_parameters(
     free = [column for column in table.columns if column not in taken]
     columns = _columns(free, _spellings(free, genome, assumed), names)
     whole = table.match("genome")
+    others: dict[str, list[Any]]  # the cells of genes that the genome does not have
     if whole and columns.keys().isdisjoint(genome.parameter_names):
         rows, used = _from_genome_column(table, whole, genome), {whole, *columns.values()}
         present = set(columns).union(*rows)

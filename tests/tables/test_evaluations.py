@@ -196,6 +196,7 @@ def test_a_pinned_value_needs_no_column():
     ("text", "settings", "reason"),
     [
         ("x0,x1,loss\n1,2,3\n", {}, r'x0, x1, loss. objectives=\["loss"\]'),
+        ("nowhere", {}, "no run 'nowhere' to reuse, and no file"),
         ("1,2,3\n4,5,6\n", {}, "no header"),
         ("x0,fitness\n1,2\n", {}, "no column for x1.*`assume`"),
         ("x1,x2,x3,fitness\n1,2,3,4\n", {}, "no column for x0"),
