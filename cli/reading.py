@@ -76,7 +76,7 @@ def show(run: "Run", individual: Any, as_json: bool) -> None:
     facts: dict[str, Any] = {
         "generation": each.generation,
         "island": each.island,
-        "parents": each.parents or each.origin,
+        "parents": each.parents or f"none ({each.origin})",
         "operations": list(map(_operation, each.operations)),
         "annotations": each.annotations if each.island is None else None,
         "fitness": each.status if each.fitness is None else each.objectives or each.fitness,

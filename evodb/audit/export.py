@@ -3,14 +3,15 @@
 from collections.abc import Callable, Iterator
 from functools import partial
 from itertools import compress, pairwise
-from typing import Any, TextIO
+from typing import Any, NamedTuple, TextIO
 
 import msgspec
 import numpy as np
 
-from evodb.arrays import Ints, ranges
-from evodb.audit import graphviz, pedigree, scores
+from evodb.arrays import Floats, Ints, ranges
+from evodb.audit import graphviz, pedigree
 from evodb.audit.lineage import main_line
+from evodb.audit.outcomes import column_names, fields_of, objective_names, outcomes
 from evodb.errors import unknown
 from evodb.store.columns import in_order
 from evodb.store.history import read
@@ -20,7 +21,16 @@ from evodb.tables.spreadsheets import write_csv
 _LOCI = 500_000  # in memory at a time
 _OTHER_CELLS = 25  # an individual's other facts take about as much room as this many loci
 
-Row = tuple[int, int, list[int], list[float | None], Any]
+
+class Row(NamedTuple):
+    id: int
+    generation: int
+    parents: list[int]
+    objectives: list[float | None]
+    genome: Any
+    status: str
+    violation: float | None
+    fields: tuple[Any, ...]
 
 
 class _Individuals:
@@ -28,6 +38,7 @@ class _Individuals:
 
     def __init__(self, reader: Reader, individual: int, first_parent: bool) -> None:
         self.reader, self.first_parent = reader, first_parent
+        self.fields = fields_of(reader)
         self.wanted = np.ones(reader.last_born + 1, bool)
         if individual and first_parent:
             self.wanted = np.isin(np.arange(individual + 1), main_line(reader, individual))
@@ -35,7 +46,7 @@ class _Individuals:
             self.wanted = pedigree.ancestry(reader, individual)
 
     def rows(self, genomes: bool = True) -> Iterator[Row]:
-        """The id, generation, parents, objectives and genome of each, in the order of ids."""
+        """In the order of ids. Without `genomes`, they have no fields either."""
         reader, last = self.reader, len(self.wanted) - 1
         names = ("id", "generation", "genome") if genomes else ("id", "generation")
         size = _LOCI // (_OTHER_CELLS + reader.genome.length if genomes else _OTHER_CELLS) + 1
@@ -44,14 +55,21 @@ class _Individuals:
                 continue
             births = in_order(read(reader, "births", names, low, high), "id")
             ids, generations = (births[name][wanted].tolist() for name in ("id", "generation"))
-            values = scores.latest_objectives(reader, low, high)[wanted]
-            objectives = np.where(np.isnan(values), np.array(None), values).tolist()
+            found = outcomes(reader, low, high, self.fields if genomes else [])
+            objectives, violations = map(
+                _or_none, (found.objectives[wanted], found.violations[wanted])
+            )
+            columns = [column[wanted].tolist() for column in found.fields.values()]
+            fields = zip(*columns, strict=True) if columns else [()] * len(ids)
             listed = [None] * len(ids)
             if genomes:
                 packed = births["genome"].flat().reshape(len(wanted), -1)[wanted]
                 listed = reader.genome.all_listed(reader.genome.unpack(packed))
             parents = compress(self._parents(low, high), wanted.tolist())
-            yield from zip(ids, generations, parents, objectives, listed, strict=True)
+            statuses = found.statuses[wanted].tolist()
+            yield from map(
+                Row, ids, generations, parents, objectives, listed, statuses, violations, fields
+            )
 
     def _parents(self, low: int, high: int) -> list[list[int]]:
         children, parents = pedigree.links(self.reader, low, high)
@@ -60,37 +78,63 @@ class _Individuals:
         return [listed[start:stop][:most] for start, stop in pairwise(edges)]
 
 
+def _or_none(values: Floats) -> list[Any]:
+    return list(np.where(np.isnan(values), np.array(None), values).tolist())
+
+
 def _json(value: Any) -> str:
     return msgspec.json.encode(value).decode()
 
 
 def _jsonl(individuals: _Individuals, stream: TextIO) -> None:
-    for id, generation, parents, objectives, genome in individuals.rows():
+    for (
+        id,
+        generation,
+        parents,
+        objectives,
+        genome,
+        status,
+        violation,
+        fields,
+    ) in individuals.rows():
         known = [value for value in objectives if value is not None]
-        fitness = known if len(known) > 1 else objectives[0]
-        line = {"id": id, "generation": generation, "parents": parents, "genome": genome}
-        stream.write(_json(line | {"fitness": fitness}) + "\n")
+        line = {
+            "id": id,
+            "generation": generation,
+            "parents": parents,
+            "genome": genome,
+            "fitness": known if len(known) > 1 else objectives[0],
+            "status": status,
+            "violation": violation,
+        }
+        for (group, name), value in zip(individuals.fields, fields, strict=True) if fields else ():
+            if value is not None:
+                line.setdefault(group, {})[name] = value
+        stream.write(_json(line) + "\n")
 
 
 def _cell(value: Any) -> Any:
     return _json(value) if isinstance(value, list) else value
 
 
-def _objective_names(reader: Reader) -> list[str]:
-    count, names = scores.objective_count(reader), reader.settings.problem.objectives
-    return (
-        names if len(names) == count else ["fitness", *(f"objective_{k}" for k in range(1, count))]
-    )
-
-
 def _csv(individuals: _Individuals, stream: TextIO) -> None:
     genes = [f"genome.{name}" for name in individuals.reader.genome.gene_names or ()]
-    names = ["id", "generation", "parents", *_objective_names(individuals.reader)]
+    names = ["id", "generation", "parents", *objective_names(individuals.reader)]
+    names += [*(genes or ["genome"]), "status", "violation"]
     rows = (
-        (id, generation, _json(parents), *objectives, *map(_cell, listed if genes else [listed]))
-        for id, generation, parents, objectives, listed in individuals.rows()
+        (
+            row.id,
+            row.generation,
+            _json(row.parents),
+            *row.objectives,
+            *map(_cell, row.genome if genes else [row.genome]),
+            row.status,
+            row.violation,
+            *row.fields,
+        )
+        for row in individuals.rows()
     )
-    write_csv(stream, names + (genes or ["genome"]), rows)
+    write_csv(stream, names + column_names(individuals.fields, names), rows)
 
 
 def _departures(reader: Reader) -> Ints:
@@ -109,16 +153,18 @@ def _alife(individuals: _Individuals, stream: TextIO) -> None:
     left = _departures(individuals.reader).tolist()
     rows = (
         (
-            id,
-            _json(parents) if parents else "[none]",
-            born,
-            "" if left[id] < 0 else left[id],
-            *values,
+            row.id,
+            _json(row.parents) if row.parents else "[none]",
+            row.generation,
+            "" if left[row.id] < 0 else left[row.id],
+            *row.objectives,
+            row.status,
+            row.violation,
         )
-        for id, born, parents, values, _ in individuals.rows(genomes=False)
+        for row in individuals.rows(genomes=False)
     )
     names = ["id", "ancestor_list", "origin_time", "destruction_time"]
-    write_csv(stream, names + _objective_names(individuals.reader), rows)
+    write_csv(stream, [*names, *objective_names(individuals.reader), "status", "violation"], rows)
 
 
 _TABLES = {"jsonl": _jsonl, "csv": _csv, "alife": _alife}

@@ -2,11 +2,12 @@
 
 import numpy as np
 
-from evodb.arrays import Array, Floats
+from evodb.arrays import Array, Floats, Ints
 from evodb.store.columns import in_order
 from evodb.store.history import read
 from evodb.store.reader import Reader
 
+_SCORE = ("attempt", "fitness", "violation")
 ROUNDING = 1e-12  # scores that differ by no more than this share count as equal
 
 
@@ -27,11 +28,9 @@ def _last(columns: dict[str, Array], *keys: str) -> dict[str, Array]:
     return {name: column[last] for name, column in columns.items()}
 
 
-def scorings(reader: Reader, low: int, high: int, closed_only: bool = True) -> dict[str, Array]:
+def scorings(reader: Reader, low: int, high: int) -> dict[str, Array]:
     """The last attempt at each of individuals `low` to `high`, in each generation that had one."""
-    attempts = _rows(
-        reader, "attempts", ("attempt", "fitness", "violation"), low, high, closed_only
-    )
+    attempts = _rows(reader, "attempts", _SCORE, low, high, closed_only=True)
     return _last(attempts, "individual_id", "generation")
 
 
@@ -47,20 +46,25 @@ def objective_count(reader: Reader) -> int:
     return max(len(rules.ranking.signs) for rules in reader.all_rules)
 
 
-def latest_objectives(reader: Reader, low: int, high: int) -> Floats:
-    """A row for each of individuals `low` to `high`; NaN where there is no score."""
-    found = scorings(reader, low, high, closed_only=False)
+def latest_scorings(reader: Reader, low: int, high: int) -> dict[str, Array]:
+    """The latest attempt at each of individuals `low` to `high` that has had one."""
+    names = (*_SCORE, "status", "microseconds")
+    attempts = _rows(reader, "attempts", names, low, high, closed_only=False)
     # Of the open generation, only first scores count, as in `individuals.load`.
-    is_again = np.diff(found["individual_id"], prepend=-1) == 0
-    is_again &= ~np.isnan(np.roll(found["fitness"], 1))
-    counts = found["generation"] <= reader.record.generation + ~is_again
-    latest = _last({name: column[counts] for name, column in found.items()}, "individual_id")
-    values = np.full((high + 1 - low, objective_count(reader)), np.nan)
-    scored_in = np.full(len(values), -1)
-    values[latest["individual_id"] - low, 0] = latest["fitness"]
-    scored_in[latest["individual_id"] - low] = latest["generation"]
+    is_again = np.diff(attempts["individual_id"], prepend=-1) == 0
+    is_again &= ~np.isnan(np.roll(attempts["fitness"], 1))
+    if not (counts := attempts["generation"] <= reader.record.generation + ~is_again).all():
+        attempts = {name: column[counts] for name, column in attempts.items()}
+    return _last(attempts, "individual_id")
+
+
+def objectives_of(reader: Reader, low: int, fitness: Floats, scored_in: Ints) -> Floats:
+    """A row for each individual from `low` on, given its first objective and when it got that."""
+    values = np.full((len(fitness), objective_count(reader)), np.nan)
+    values[:, 0] = fitness
     if values.shape[1] > 1:
-        further = _rows(reader, "further_objectives", ("objective", "value"), low, high, False)
+        high, names = low + len(fitness) - 1, ("objective", "value")
+        further = _rows(reader, "further_objectives", names, low, high, closed_only=False)
         ids, when, objective, value = further.values()
         current = when == scored_in[ids - low]
         values[ids[current] - low, objective[current]] = value[current]

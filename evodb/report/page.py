@@ -48,7 +48,7 @@ def _winner(reader: Reader, best: Individual) -> dict[str, Any]:
     from evodb.report.chromosomes import chromosome
 
     palette = colours(step.operator for step in reader.steps.values())
-    palette |= {"founder": GREY, "seeded": "#66717f"}
+    palette |= {"founder": GREY, "seeded": "#66717f", "imported": "#66717f"}
     has_table, has_objectives = reader.rules().recipe is not None, isinstance(best.fitness, list)
     return {
         "palette": palette,

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 import numpy as np
 
 from evodb.events import Detail, Results
-from evodb.store import history, lookups
+from evodb.store import history, leavings
 from evodb.store.attempts import StoredAttempts
 from evodb.store.reader import Reader
 
@@ -20,7 +20,8 @@ def stored_results(
     first = reader.scored_from(until)
     last = reader.record.generation + 1 if until is None else until
     for low in range(first_id, history.last_born(reader) + 1, _STRETCH):
-        by_generation = StoredAttempts(reader, low, low + _STRETCH - 1).latest()
+        high = low + _STRETCH - 1
+        by_generation = StoredAttempts(reader, low, high).latest()
         generations = [
             each for each in sorted(by_generation, reverse=True) if first <= each <= last
         ]
@@ -33,10 +34,10 @@ def stored_results(
         when = np.repeat(generations, [len(part.ids) for part in parts])[rows]
         scored_in = dict(zip(ids.tolist(), when.tolist(), strict=True))
         results = Results(ids, statuses, scores, np.zeros(len(ids)))
-        for id, generation, name, value in lookups.measurement_rows(reader, list(scored_in)):
-            if generation == scored_in[id]:
+        for id, generation, name, value in leavings.measurements(reader, low, high):
+            if generation == scored_in.get(id):
                 results.measurements.append((id, name, value))
-        for id, generation, *detail in lookups.detail_rows(reader, list(scored_in)):
-            if generation == scored_in[id]:
+        for id, generation, *detail in leavings.details(reader, low, high):
+            if generation == scored_in.get(id):
                 results.details.append(Detail(id, *detail))
         yield results

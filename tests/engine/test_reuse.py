@@ -141,3 +141,15 @@ def test_start_from_takes_a_whole_front():
     second = evolve(both, start_from=first, **two)
     seeded = {tuple(each.listed) for each in everyone(second) if each.origin == "seeded"}
     assert seeded == {tuple(each.listed) for each in first.front} and len(seeded) > 3
+
+
+def test_an_export_can_be_reused_with_its_violations():
+    def score(x):
+        return {"fitness": x.sum(), "constraints": {"low": 0.5 - x[0]}, "note": "=1+1"}
+
+    first = evolve(score)
+    first.export("csv", "first.csv")
+    run = evolve(score, reuse="first.csv", evaluations=1, start=[[1, 1]])
+    assert (run.best.listed, run.best.violation) == (first.best.listed, 0)
+    assert (run.best.origin, run.best.measurements["note"]) == ("imported", "=1+1")
+    run.report()
