@@ -86,5 +86,5 @@ def _fields(reader: Reader, low: int, scored_in: Ints, fields: list[Field]) -> d
             columns["measurements", name][id - low] = value
     for id, generation, kind, name, value, text in leavings.details(reader, low, high):
         if generation == generations[id - low] and (field := (_GROUPS.get(kind), name)) in columns:
-            columns[field][id - low] = value if text is None else text  # type: ignore[index]
+            columns[field][id - low] = value if text is None else text
     return columns
