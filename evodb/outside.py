@@ -1,8 +1,12 @@
 """`evodb.record`: the calls of anybody's optimiser become a run."""
 
+import logging
 import math
+import re
+import signal
+import sys
 from collections.abc import Iterable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from functools import partial
 from typing import Any, NamedTuple, Unpack
@@ -34,6 +38,7 @@ from evodb.store.runs import RunStatus
 OTHER = "other"  # the operator of a change that nobody has reported
 
 _MOST_CHANGES = 20  # at one birth; earlier ones count as part of the first that is kept
+_EXCEPTION_LINE = re.compile(r"^  .*\n((?:\w+\.)*)(\w+)(?::|$)", re.MULTILINE)  # below the frames
 
 
 @dataclass(frozen=True, eq=False)
@@ -43,6 +48,7 @@ class Call:
     id: int
     answer: Any
     _genome: Array
+    failed: bool = False  # by a time-out or a crash; `answer` is then the worst possible score
 
     def __deepcopy__(self, memo: object) -> "Call":
         return self
@@ -61,6 +67,24 @@ class Parentage(NamedTuple):
 
     parents: Sequence[Call]
     changes: Sequence[Change] = ()
+
+
+def _is_unanswered(reply: Reply) -> bool:
+    return reply.answer is None and math.isnan(reply.fitness)
+
+
+def _raised_in_a_worker(reply: Reply) -> Exception:
+    """It has the traceback's type too, for an optimiser may act on that, as on `TrialPruned`."""
+    message = f"individual {reply.id} failed:\n{reply.message}"
+    with suppress(Exception):  # the type is unknown here, or cannot be made from a message
+        *_, (module, name) = _EXCEPTION_LINE.findall(reply.message)
+        homes = [module.rstrip(".")] if module else ["__main__", "builtins"]
+        kind = next(filter(None, (getattr(sys.modules[home], name, None) for home in homes)))
+        if issubclass(kind, Exception):
+            both = type(name, (EvaluationError, kind), {"__str__": Exception.__str__})
+            error: Exception = both(message)
+            return error
+    return EvaluationError(message)
 
 
 class Objective:
@@ -114,7 +138,7 @@ class Objective:
         births = [self._birth(*each) for each in zip(many, parentages, strict=True)]
         replies = self._loop.replies(many, births, batch)
         return [
-            Call(reply.id, self._answer(reply, x), birth.genome)
+            Call(reply.id, self._answer(reply, x), birth.genome, _is_unanswered(reply))
             for reply, x, birth in zip(replies, many, births, strict=True)
         ]
 
@@ -140,10 +164,10 @@ class Objective:
             problem = self._driver.experiment.problem
             assert isinstance(problem, RecordedProblem)
             raised, problem.fitness.raised = problem.fitness.raised, None
-            raise raised or EvaluationError(f"individual {reply.id} failed:\n{reply.message}")
+            raise raised or _raised_in_a_worker(reply)
         if reply.answer is not None:
             return answer_from(reply.answer)
-        if math.isnan(reply.fitness):
+        if _is_unanswered(reply):
             return self._worst()
         return np.float64(reply.fitness) if isinstance(x, np.ndarray) else reply.fitness
 
@@ -194,6 +218,11 @@ def record(
             loop.close()
             raise Ending(RunStatus.FINISHED, "the script ended")
         outcome = launch.outcome_of(driver)
+    if number := outcome.ending.signal:  # `result_of` would advise `resume`, which refuses this run
+        objective._result = outcome.run
+        notice = "Stopped. To go on, run the script again with name=%r."
+        logging.getLogger("evodb").warning(notice, outcome.run.name)
+        raise KeyboardInterrupt if number == signal.SIGINT else SystemExit(128 + number)
     objective._result = result_of(outcome)
     if outcome.was_asked_to_stop:  # the script must not go on as if its optimiser had finished
         raise RunStopped(f"run {outcome.run.name!r} was asked to stop; run the script again")

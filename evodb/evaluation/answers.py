@@ -3,6 +3,7 @@
 A finite float is its own score. Anything else is also kept as JSON that tells a tuple from a list.
 """
 
+import inspect
 import json
 import math
 from collections.abc import Callable, Iterable, Mapping
@@ -20,8 +21,19 @@ from evodb.events import Task
 class RecordedFitness(FunctionFitness):
     raised: BaseException | None = None  # by the last call in this process that failed
 
+    def __init__(self, *arguments: Any, **named: Any) -> None:
+        super().__init__(*arguments, **named)
+        if "rng" in self._extras:
+            rng = inspect.signature(self.function).parameters["rng"]
+            if rng.default is not rng.empty:  # the unwrapped script would have used that
+                self._extras.remove("rng")
+
     def calls(self, task: Task) -> tuple[Callable[[Any], Any], Iterable[Any]]:
         call, arguments = super().calls(task)
+        given = task.given if self.batch and task.given is not None else []
+        if len(given) and all(isinstance(each, np.ndarray) for each in given):
+            rows = np.stack(list(given))  # of the caller's type: `~` differs for bool and int
+            arguments = [(rows, each[1]) if self._extras else rows for each in arguments]
         return partial(self._answer, call, len(task)), arguments
 
     def _answer(self, call: Callable[[Any], Any], count: int, argument: Any) -> Any:

@@ -1,0 +1,10 @@
+import pytest
+
+
+@pytest.fixture(autouse=True)
+def _no_doubt_and_no_divergence(monkeypatch, caplog):
+    """An untouched script neither departs from its record nor raises doubt about its code."""
+    monkeypatch.setenv("CALLS", "0")
+    yield
+    said = "\n".join(each.getMessage() for each in caplog.get_records("call"))
+    assert "something else" not in said and "cannot tell" not in said
