@@ -96,7 +96,12 @@ class Objective:
         self._result: Run | None = None
         self._is_open = True
 
-    def __call__(self, x: Any) -> Any:
+    def __call__(self, x: Any, *more: Any) -> Any:
+        require(
+            not more,
+            "a recorded objective takes one argument; bind the others with functools.partial, "
+            "and record that",
+        )
         return self._calls([x], [None], batch=False)[0].answer
 
     def map(self, *arguments: Any) -> list[Any]:

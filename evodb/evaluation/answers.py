@@ -30,7 +30,7 @@ class RecordedFitness(FunctionFitness):
 
     def calls(self, task: Task) -> tuple[Callable[[Any], Any], Iterable[Any]]:
         call, arguments = super().calls(task)
-        given = task.given if self.batch and task.given is not None else []
+        given: Any = task.given if self.batch and task.given is not None else []
         if len(given) and all(isinstance(each, np.ndarray) for each in given):
             rows = np.stack(list(given))  # of the caller's type: `~` differs for bool and int
             arguments = [(rows, each[1]) if self._extras else rows for each in arguments]

@@ -210,7 +210,7 @@ class _Watcher:
         calls = self._objective.calls(rows, [each.parentage for each in trails])
         for individual, trail, call in zip(individuals, trails, calls, strict=False):
             self._trails[individual] = Trail(trail.values, (call,))
-        answers = [{} if call.failed else call.answer for call in calls]
+        answers: list[dict[str, Any]] = [{} if call.failed else call.answer for call in calls]
         # An evaluation that timed out or crashed has the worst F, G and H, and NaN for the rest.
         gaps = {
             _KEYS[name]: np.full(width, np.inf)

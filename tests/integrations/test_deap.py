@@ -236,10 +236,8 @@ from evodb.integrations.deap import record
 def ones(individual):
     with open("calls", "a") as file:
         file.write(".")
-    if os.path.getsize("calls") == 29:
-        time.sleep(1.1)  # so that the calls up to this one are committed
     if os.path.getsize("calls") == 30:
-        time.sleep(0.3)
+        time.sleep(1)  # a kill may lose the results of the last second
         os.kill(os.getpid(), signal.SIGKILL)
     return (sum(individual),)
 

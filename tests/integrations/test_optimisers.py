@@ -70,6 +70,17 @@ def test_a_population_is_a_generation_on_the_workers(script, size):
     assert [row["births"] for row in objective.run.history()][:4] == [size] * 4
 
 
+def test_further_arguments_are_refused_with_advice():
+    with record() as objective, pytest.raises(evodb.EvodbError, match=r"functools\.partial"):
+        optimize.minimize(objective, [0, 0, 0], args=(2,))
+
+
+def test_an_interrupt_advises_a_rerun(caplog):
+    with cut_after(3), record() as objective:
+        simplex(objective, map)
+    assert "run the script again with name='a'" in caplog.text and objective.run.best
+
+
 SPACE = evodb.Mixed(
     {
         "model": evodb.Choice(["line", "tree"]),
@@ -117,4 +128,5 @@ def test_optuna_with_conditions_and_pruned_trials(workers):
     assert result == expected and run.replay()
     if workers == 1:  # a call that raised is made again
         assert calls_made() - 20 == run.individuals == 20 + pruned
+    assert workers > 1 or "depth" in run.report().read_text()
     assert run.best.fitness == min(value for _, value, _ in expected if value)

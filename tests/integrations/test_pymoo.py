@@ -145,6 +145,7 @@ def test_a_script_ends_as_it_would_have(case):
     assert {each.operator for each in run.operators()} == operators
     assert bool(run.individual(run.individuals).parents) == bool(operators)
     assert run.origin()
+    assert case != "NSGA2" or "SBX" in run.report().read_text()
 
 
 def test_the_parents_are_those_that_gave_the_child_its_values():
