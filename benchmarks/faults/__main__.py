@@ -76,8 +76,19 @@ def print_counts(heading: str, counts: Counter[str]) -> None:
 @click.option("--first", default=1, show_default=True, help="The first trial's number, or seed.")
 @click.option("--jobs", type=click.IntRange(1), default=2, show_default=True)
 @click.option("--store", "stores", type=click.Choice(STORES), multiple=True, default=STORES)
+@click.option("--only", multiple=True, metavar="WORD", help="Experiments with this in their title.")
 @click.option("--postgres", envvar="EVODB_TEST_POSTGRES_URL", help="[default: a throwaway server]")
-def main(trials: int, first: int, jobs: int, stores: tuple[str, ...], postgres: str | None) -> None:
+def main(
+    trials: int,
+    first: int,
+    jobs: int,
+    stores: tuple[str, ...],
+    only: tuple[str, ...],
+    postgres: str | None,
+) -> None:
+    chosen = [each for each in EXPERIMENTS if any(word in each.title for word in only or [""])]
+    if not chosen:
+        raise click.UsageError("No experiment has such a title.")
     started, landed, failures, amcheck = time.monotonic(), Counter[str](), 0, False
     with ExitStack() as stack:
         if "postgres" in stores:
@@ -86,12 +97,12 @@ def main(trials: int, first: int, jobs: int, stores: tuple[str, ...], postgres: 
                     raise click.UsageError("Postgres is not installed; see --postgres and --store")
                 postgres = stack.enter_context(PostgresServer(binaries)).url
             amcheck = checks.install_amcheck(stack.enter_context(empty_schema(postgres)))
-        # There are eleven experiments and at most three stores, so every pair comes in turn.
+        # The stores shift with each round of the experiments, so every pair comes in turn.
         plans = [
             Plan(
                 number=number,
-                experiment=EXPERIMENTS[number % len(EXPERIMENTS)],
-                store=stores[number % len(stores)],
+                experiment=chosen[number % len(chosen)],
+                store=stores[sum(divmod(number, len(chosen))) % len(stores)],
                 server=postgres,
                 amcheck=amcheck,
             )

@@ -1,6 +1,7 @@
 """What must hold of a database after a trial. Each check raises AssertionError."""
 
 import sqlite3
+from collections import Counter
 from collections.abc import Mapping
 from contextlib import chdir, closing
 from dataclasses import dataclass
@@ -17,6 +18,7 @@ from evodb.cli.main import main as command_line
 import evodb
 from benchmarks.histories import History, history
 
+from . import script
 from .experiments import Experiment, make_live_folder
 
 _COMMITTED_CALLS = """
@@ -26,6 +28,7 @@ _COMMITTED_CALLS = """
         join runs on runs.id = run_id
     where token.name = 'token' and driver.name = 'driver' and runs.name = '{run}'
 """
+_CALLS = "select individual_id, status from evaluations where run_id = {run}"
 _AMCHECK_SCHEMA = "select extnamespace::regnamespace from pg_extension where extname = 'amcheck'"
 _OURS = "relnamespace = (select oid from pg_namespace where nspname = current_schema)"
 
@@ -34,7 +37,6 @@ _OURS = "relnamespace = (select oid from pg_namespace where nspname = current_sc
 class Record:
     """What a run must come to, however often it was broken."""
 
-    status: str
     failures: int
     history: History
 
@@ -42,31 +44,58 @@ class Record:
     def read(cls, db: str, name: str) -> "Record":
         with evodb.open(db) as store:
             run = store.run(name)
-            return cls(run.status, run.failures, history(db, name))
+            return cls(run.failures, history(db, name))
+
+    def check(self, db: str, name: str) -> None:
+        found = Record.read(db, name)
+        views = [view for view, rows in self.history.items() if found.history[view] != rows]
+        assert not views, f"run {name} differs from the unbroken one in {views}"
+        assert found.failures == self.failures, f"run {name} has other failed attempts"
+
+
+@dataclass(frozen=True)
+class Tally:
+    """What a run without a fixed history must come to."""
+
+    calls: int
+    result: str | None = None  # of a script
+
+    def check(self, db: str, name: str) -> None:
+        with evodb.open(db) as store:
+            run = store.run(name)
+            calls = list(store.stream_sql(_CALLS.format(run=run.id))[1])
+        assert len(calls) == self.calls, f"run {name} made {len(calls)} of {self.calls} calls"
+        unscored = set(range(1, run.individuals + 1)) - {individual for individual, _ in calls}
+        assert not unscored, f"run {name} left {sorted(unscored)} unscored"
+        scores = Counter(individual for individual, status in calls if status == "ok")
+        assert max(scores.values()) == 1, f"run {name} scored an individual twice"
 
 
 @cache
-def unbroken(experiment: Experiment, seed: int) -> Record:
+def unbroken(experiment: Experiment, seed: int) -> Record | Tally:
     """This runs in the process that trials fork from, and so leaves the compiled code loaded."""
     with TemporaryDirectory() as parent, chdir(make_live_folder(Path(parent))):
         experiment.write(Path(), "unbroken", seed)
         with patch.dict(environ, TRIAL_LOG="../log", TRIAL_HABIT="yields", TRIAL_DRIVER="0"):
+            if experiment.script_workers:
+                script.recorded(experiment, seed, "unbroken", "runs.sqlite")
+                return Tally(*script.unwrapped(experiment, seed))
             for command in ("run unbroken.toml", "runs", "lineage best"):
                 result = CliRunner().invoke(command_line, f"{command} --db runs.sqlite")
                 assert result.exit_code == 0, result.output
+        if experiment.is_asynchronous and experiment.evaluations:
+            return Tally(experiment.evaluations)
         return Record.read("runs.sqlite", "unbroken")
 
 
-def check_records(db: str, expected: Mapping[str, Record]) -> None:
+def check_records(db: str, expected: Mapping[str, Record | Tally]) -> None:
     with evodb.open(db) as store:
-        names = sorted(run.name for run in store.runs())
+        statuses = {run.name: run.status for run in store.runs()}
+    names = sorted(statuses)
     assert names == sorted(expected), f"{db} holds the runs {names}"
     for name, wanted in expected.items():
-        found = Record.read(db, name)
-        assert found.status == "finished", f"run {name} is {found.status} in {db}"
-        views = [view for view, rows in wanted.history.items() if found.history[view] != rows]
-        assert not views, f"run {name} differs from the unbroken one in {views}"
-        assert found.failures == wanted.failures, f"run {name} has other failed attempts"
+        assert statuses[name] == "finished", f"run {name} is {statuses[name]} in {db}"
+        wanted.check(db, name)
 
 
 def check_replay(db: str) -> None:

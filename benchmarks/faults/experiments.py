@@ -11,18 +11,26 @@ import numpy as np
 class Experiment:
     title: str
     generations: int
-    settings: str
+    settings: str = ""
     evaluations: int | None = None  # a budget for `auto` to choose by, which outlasts the run
+    script_workers: int = 0  # if it has any, the run is that of `script.py`
+
+    @property
+    def is_asynchronous(self) -> bool:
+        """If so, it ends on its `evaluations`, and `generations` only spreads the faults."""
+        return "asynchronous = true" in self.settings
 
     @property
     def has_function(self) -> bool:
-        return "function =" in self.settings
+        return "function =" in self.settings or bool(self.script_workers)
 
     def write(self, folder: Path, name: str, seed: int) -> None:
         budget = f"evaluations = {self.evaluations}, " if self.evaluations else ""
+        if not self.is_asynchronous:
+            budget += f"generations = {self.generations}, "
         (folder / f"{name}.toml").write_text(
             f'name = "{name}"\nseed = {seed}\n{self.settings}\n'
-            f'stop = {{ {budget}generations = {self.generations}, callback = "model.py:callback" }}'
+            f'stop = {{ {budget}callback = "model.py:callback" }}'
         )
 
 
@@ -125,6 +133,48 @@ EXPERIMENTS = (
         evolution.population = 10
         evolution.distinct = true""",
     ),
+    Experiment(
+        title="asynchronous GA",
+        generations=10,
+        settings="""
+        problem = { function = "model.py:tour", direction = "minimize" }
+        genome = { kind = "permutation", n = 15 }
+        evolution = { strategy = "genetic", population = 10, asynchronous = true }
+        evaluation = { workers = 3, retries = 1 }""",
+        evaluations=130,
+    ),
+    Experiment(
+        title="asynchronous differential evolution",
+        generations=10,
+        settings="""
+        problem = { function = "model.py:sphere", direction = "minimize" }
+        genome = { kind = "reals", n = 4, low = -2, high = 2 }
+        evolution = { strategy = "differential", population = 10, asynchronous = true }
+        evaluation.workers = 4""",
+        evaluations=130,
+    ),
+    Experiment(
+        title="asynchronous auto",
+        generations=8,
+        settings="""
+        problem = { function = "model.py:sphere", direction = "minimize" }
+        genome = { kind = "reals", n = 4, low = -2, high = 2 }
+        evolution.asynchronous = true
+        evaluation.workers = 3""",
+        evaluations=70,
+    ),
+    Experiment(
+        title="asynchronous command",
+        generations=7,
+        settings="""
+        problem = { command = ["sh", "score.sh"], direction = "maximize" }
+        genome = { kind = "bits", n = 20 }
+        evolution = { population = 6, asynchronous = true }
+        evaluation.workers = 3""",
+        evaluations=50,
+    ),
+    Experiment(title="recorded SciPy, single calls", generations=14, script_workers=1),
+    Experiment(title="recorded SciPy, in the pool", generations=14, script_workers=3),
 )
 
 # This does for a command what `model.scored` does for a function.

@@ -73,6 +73,20 @@ def interrupt(trial: Trial) -> None:
     _stop(trial, number, whole_job=trial.rng.random() < 0.5)
 
 
+def ask_to_stop(trial: Trial) -> None:
+    driver, command = trial.driver, trial.rng.choice([("stop",), ("stop", "--now")])
+    trial.note(" ".join(command))
+    with trial.dawdling():
+        asker = trial.start_evodb(*command, "--run", FIRST)
+        asker.wait()
+        driver.succeed()
+    if "it is finished" not in asker.output:
+        asker.succeed()
+    if "asked to stop" in driver.output:  # or else the run ended before it saw the request
+        trial.landed[f"evodb {' '.join(command)}"] += 1
+        trial.start_driver()
+
+
 def kill_keeper(trial: Trial) -> None:
     """The driver must go on by itself."""
     with trial.dawdling():
@@ -148,7 +162,7 @@ def start_second_run(trial: Trial) -> None:
     if trial.second_driver:
         return
     with trial.dawdling():
-        second = trial.second_driver = trial.start_evodb("run", f"{SECOND}.toml")
+        second = trial.second_driver = trial.start_run(SECOND)
         second.wait_until(lambda: bool(second.logged("generation")))
     if trial.live:
         trial.landed["second runs"] += 1
@@ -157,6 +171,7 @@ def start_second_run(trial: Trial) -> None:
 WEIGHTS: dict[Fault, int] = {
     kill: 5,
     interrupt: 5,
+    ask_to_stop: 4,
     kill_keeper: 2,
     copy_from_outside: 1,
     copy_from_inside: 3,

@@ -10,6 +10,7 @@ import shutil
 import signal
 import tempfile
 import time
+import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
@@ -95,6 +96,15 @@ def tour(order: Any, rng: Any) -> dict[str, Any]:
 
 def sphere(x: Any, rng: Any) -> dict[str, Any]:
     return scored(rng, x @ x)
+
+
+def bowl(x: Any) -> dict[str, Any]:
+    """For a script, which also calls it without evodb. So it has no `rng`, and never fails."""
+    token = zlib.crc32(x.tobytes())
+    log("call", token)
+    copy_if_asked("function")
+    fitness = x @ x + WRONG_SCORE * work_is_cut_short()
+    return {"fitness": fitness, "token": token, "driver": int(os.environ["TRIAL_DRIVER"])}
 
 
 def two_spheres(x: Any, rng: Any) -> dict[str, Any]:

@@ -15,7 +15,7 @@ from evodb.cli.main import main as command_line
 from evodb.store import writer
 from evodb.store.sqlite import files
 
-from . import checks
+from . import checks, script
 from .experiments import EXPERIMENTS, Experiment, make_live_folder
 from .processes import Process
 
@@ -50,11 +50,13 @@ class Trial:
         self._habit = rng.choice(_HABITS)
         self._seen_committed: dict[int, int] = {}
         self._started = 0
-        self._unbroken: dict[str, checks.Record] = {}
+        self._unbroken: dict[str, checks.Record | checks.Tally] = {}
+        self._plans: dict[str, tuple[Experiment, int]] = {}  # each with its seed
         # Both files are there from the start, since a run may depend on its whole folder.
         for name, chosen in ((FIRST, experiment), (SECOND, rng.choice(EXPERIMENTS))):
             seed = rng.choice(_RUN_SEEDS)
             chosen.write(self.live_folder, name, seed)
+            self._plans[name] = chosen, seed
             self._unbroken[name] = checks.unbroken(chosen, seed)
 
     @property
@@ -98,33 +100,44 @@ class Trial:
         return process
 
     def start_evodb(self, *arguments: str) -> Process:
+        return self._start_user(arguments[0], partial(command_line, [*arguments, "--db", self.db]))
+
+    def start_run(self, name: str) -> Process:
+        """Start the run of this name, or go on with it, as a requeued job would."""
+        experiment, seed = self._plans[name]
+        if experiment.script_workers:
+            work = partial(script.recorded, experiment, seed, name, self.db)
+            return self._start_user("script", work)
+        return self.start_evodb("run", f"{name}.toml")
+
+    def _start_user(self, role: str, work: Callable[[], object]) -> Process:
         # Most drivers commit often, so that more faults land in a commit.
         interval = self.rng.choice([0.01, 0.01, 0.03, writer._INTERVAL])
-        return self.start(arguments[0], partial(self._evodb, arguments, interval))
+        return self.start(role, partial(self._as_user, work, interval))
 
-    def _evodb(self, arguments: tuple[str, ...], interval: float) -> None:
+    def _as_user(self, work: Callable[[], object], interval: float) -> None:
         os.environ.update(TRIAL_HABIT=self._habit, TRIAL_DRIVER=str(len(self.drivers)))
         with (
             patch.object(files, "on_network", lambda path: self.store == "sqlite-network"),
             patch.object(writer, "_INTERVAL", interval),
         ):
-            command_line([*arguments, "--db", self.db])
+            work()
 
     def start_driver(self) -> None:
         # Reading tidies up after a kill, so half of the time that is left to the next driver.
         if self.rng.random() < 0.5 and self.has_run:
             self._seen_committed |= checks.committed_calls(self.db, FIRST)
-        if self.rng.random() < 0.5 and self.has_run:
+        if self.rng.random() < 0.5 and self.has_run and not self.experiment.script_workers:
             self.drivers.append(self.start_evodb("resume", f"{FIRST}.toml", "--run", FIRST))
         else:
-            self.drivers.append(self.start_evodb("run", f"{FIRST}.toml"))
+            self.drivers.append(self.start_run(FIRST))
 
     def finish(self) -> None:
         """Let the runs end, and check all that they leave."""
         expected = {FIRST: self._unbroken[FIRST]}
-        self.driver.succeed()
+        self._check_ending(FIRST, self.driver)
         if self.second_driver:
-            self.second_driver.succeed()
+            self._check_ending(SECOND, self.second_driver)
             expected[SECOND] = self._unbroken[SECOND]
         # The copy comes before any reader closes, which would move the log into the file.
         copy = str(self.folder / "copy.sqlite")
@@ -140,6 +153,14 @@ class Trial:
         checks.check_records(self.db, expected)
         checks.check_replay(self.db)
         self._check_calls()
+
+    def _check_ending(self, name: str, driver: Process) -> None:
+        driver.succeed()
+        wanted = self._unbroken[name]
+        if isinstance(wanted, checks.Tally) and wanted.result:
+            is_same = driver.logged("result") == [wanted.result]
+            assert is_same, f"the script of run {name} ended otherwise than without evodb"
+            assert "asked for something else" not in driver.output, driver.output
 
     def _check_calls(self) -> None:
         committed = checks.committed_calls(self.db, FIRST)
