@@ -5,9 +5,10 @@ import sys
 import click
 
 import evodb
+from evodb.bar import Bar
 
 from . import options
-from .output import document, progress_bar, say
+from .output import document, say
 
 
 @click.group("db")
@@ -49,7 +50,7 @@ def copy(
     """Copy a run to another database, which is made if need be. A live run may be copied."""
     if not (place := destination or to):
         raise click.UsageError("Say where to copy the run to.")
-    with progress_bar("copying") as progress:
+    with Bar("copying") as progress:
         made = evodb.copy(place, db=db, run=run_name, name=name, progress=progress)
     _done(as_json, f"Copied the run to {made.db} as {made.name}.", run=made.name, id=made.id)
 
@@ -65,7 +66,7 @@ def delete(run_name: str, yes: bool, db: str, as_json: bool) -> None:
     """Delete a run for good. Its forks keep the history that they inherited."""
     if sys.stdin.isatty() and not yes:
         click.confirm(f"Delete run {run_name} for good?", abort=True, err=True)
-    with progress_bar("deleting") as progress:
+    with Bar("deleting") as progress:
         name = evodb.delete(run_name, db=db, progress=progress)
     _done(as_json, f"Deleted run {name}.", run=name, deleted=True)
 

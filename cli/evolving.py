@@ -7,8 +7,7 @@ import click
 
 from . import options
 from .endings import conclude, summary
-from .output import document, progress_bar, say, table
-from .progress import watching
+from .output import document, say, table
 
 if TYPE_CHECKING:
     from evodb.launch import Request, RunOutcome
@@ -20,11 +19,10 @@ def _start(
     from evodb import launch
 
     summaries, code = [], 0
-    with watching() as observer:
-        for outcome in launch.start(request, db, repeat, observer):
-            code = conclude(outcome, file, quiet=as_json or bool(repeat)) or code
-            if as_json or repeat:
-                summaries.append(summary(outcome))
+    for outcome in launch.start(request, db, repeat):
+        code = conclude(outcome, file, quiet=as_json or bool(repeat)) or code
+        if as_json or repeat:
+            summaries.append(summary(outcome))
     if as_json:
         document(summaries if repeat else summaries[0])
     elif repeat:
@@ -124,9 +122,7 @@ def resume(
     from evodb import launch
 
     request = launch.Request.read(file, overrides)
-    with watching() as observer:
-        outcome = launch.resume(request, db, run_name, accept_changes, observer)
-    _end(outcome, file, as_json)
+    _end(launch.resume(request, db, run_name, accept_changes), file, as_json)
 
 
 @click.command()
@@ -152,9 +148,7 @@ def fork(
     from evodb import launch
 
     request = launch.Request.read(file, overrides)
-    with progress_bar("copying") as progress, watching(after=progress) as observer:
-        outcome = launch.fork(request, db, run_name, at, observer, progress)
-    _end(outcome, file, as_json)
+    _end(launch.fork(request, db, run_name, at), file, as_json)
 
 
 @click.command()

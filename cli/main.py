@@ -10,9 +10,10 @@ import click
 
 from evodb.errors import EvodbError
 from evodb.platforms import require_posix
+from evodb.text import clean
 
 from . import auditing, databases, evolving, exchanging, exporting, kinship, reading, reporting
-from .output import clean, notice, set_encodings
+from .output import notice, set_encodings
 
 
 class _Notices(logging.Handler):

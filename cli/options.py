@@ -8,8 +8,9 @@ from typing import Any
 import click
 
 import evodb
+from evodb.bar import Bar
 
-from .output import notice, progress_bar
+from .output import notice
 from .streams import reserve_stdout
 
 Command = Callable[..., None]
@@ -57,7 +58,7 @@ def reads_run(command: Command) -> Command:
     @which_run
     @functools.wraps(command)
     def opened(db: str, run_name: str | None, **options: Any) -> None:
-        with evodb.open(db) as store, progress_bar("reading") as progress:
+        with evodb.open(db) as store, Bar("reading") as progress:
             run = store.run(run_name)
             run.watch(progress)
             if run_name is None:

@@ -1,19 +1,16 @@
-"""Printing: results on stdout, and notices and progress on stderr."""
+"""Printing: results on stdout, and notices on stderr."""
 
 import io
 import json
-import re
 import sys
-import time
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
 from itertools import islice
 from typing import Any
 
-from .streams import reserve_stdout
+from evodb.bar import clear_bars
+from evodb.text import clean
 
-_CONTROL = re.compile(r"[\x00-\x1f\x7f-\x9f]")
-_open_bars: list["Bar"] = []
+from .streams import reserve_stdout
 
 
 def set_encodings() -> None:
@@ -23,11 +20,6 @@ def set_encodings() -> None:
         if isinstance(stream, io.TextIOWrapper):
             encoding = stream.encoding if stream.isatty() else "utf-8"
             stream.reconfigure(encoding=encoding, errors="backslashreplace")
-
-
-def clean(text: str) -> str:
-    """Users' text on one line, with nothing in it that a terminal would obey."""
-    return _CONTROL.sub(lambda found: repr(found[0])[1:-1], text)
 
 
 def say(*lines: str) -> None:
@@ -133,56 +125,3 @@ def document(fields: Mapping[str, Any] | Iterable[Any]) -> None:
         clear_bars()
     write(fields)
     print(file=stdout)
-
-
-class Bar:
-    """A progress bar that appears on a terminal once the work has taken a moment."""
-
-    def __init__(self, title: str, delay: float) -> None:
-        self.title, self.due = title, time.monotonic() + delay
-        self.wanted = sys.stderr.isatty()
-        self.rich: Any = None
-
-    @property
-    def ready(self) -> bool:
-        return self.wanted and time.monotonic() >= self.due
-
-    def __call__(self, done: float | None, text: str = "") -> None:
-        if not self.ready:
-            return
-        self.due = time.monotonic() + 0.1
-        if self.rich is None:
-            from rich import console, progress
-
-            self.rich = progress.Progress(
-                progress.TextColumn("{task.description}", markup=False),
-                progress.BarColumn(20),
-                progress.TextColumn("{task.fields[text]}", markup=False),
-                progress.TimeRemainingColumn(),
-                console=console.Console(stderr=True),
-                transient=True,
-                auto_refresh=False,
-                redirect_stdout=False,
-            )
-            self.rich.add_task(clean(self.title), total=None if done is None else 1, text="")
-            self.rich.start()
-        self.rich.update(self.rich.task_ids[0], completed=done or 0, text=text, refresh=True)
-
-    def clear(self) -> None:
-        if self.rich:
-            self.rich.stop()
-        self.rich, self.due = None, time.monotonic() + 0.5
-
-
-def clear_bars() -> None:
-    for bar in _open_bars:
-        bar.clear()
-
-
-@contextmanager
-def progress_bar(title: str, delay: float = 1.0) -> Iterator[Bar]:
-    _open_bars.append(Bar(title, delay))
-    try:
-        yield _open_bars[-1]
-    finally:
-        _open_bars.pop().clear()

@@ -34,6 +34,7 @@ def evolve(
     direction: Directions,
     db: Location | None = None,
     repeat: None = None,
+    progress: bool | None = None,
     **settings: Unpack[EvolveKeywords],
 ) -> Run: ...
 @overload
@@ -44,6 +45,7 @@ def evolve(
     direction: Directions,
     db: Location | None = None,
     repeat: int,
+    progress: bool | None = None,
     **settings: Unpack[EvolveKeywords],
 ) -> list[Run]: ...
 @spelled_out(EvolveKeywords)
@@ -54,6 +56,7 @@ def evolve(
     direction: Directions,
     db: Location | None = None,
     repeat: int | None = None,
+    progress: bool | None = None,
     **settings: Unpack[EvolveKeywords],
 ) -> Run | list[Run]:
     """Evolve `genome` under `score`, recording everything in `db`.
@@ -61,9 +64,10 @@ def evolve(
     `score` gets one phenotype or, with `batch`, all of a generation's. With None for `score`, the
     run waits for `tell`. A run of this `name` that has the same settings and code is resumed.
     `repeat` makes that many runs, under consecutive seeds, and returns them in a list.
+    `progress` shows or hides the bar, which by default appears in a notebook and on a terminal.
     """
     given = {"score": score, "genome": genome, "direction": direction, **settings}
-    return _start(request(given), db, repeat)
+    return _start(request(given), db, repeat, progress)
 
 
 @overload
@@ -73,6 +77,7 @@ def fit(
     *,
     db: Location | None = None,
     repeat: None = None,
+    progress: bool | None = None,
     **settings: Unpack[FitKeywords],
 ) -> Run: ...
 @overload
@@ -82,6 +87,7 @@ def fit(
     *,
     db: Location | None = None,
     repeat: int,
+    progress: bool | None = None,
     **settings: Unpack[FitKeywords],
 ) -> list[Run]: ...
 @spelled_out(FitKeywords)
@@ -91,6 +97,7 @@ def fit(
     *,
     db: Location | None = None,
     repeat: int | None = None,
+    progress: bool | None = None,
     **settings: Unpack[FitKeywords],
 ) -> Run | list[Run]:
     """Evolve a formula, with the defaults of `evodb fit`.
@@ -106,7 +113,9 @@ def fit(
         names = [str(name) for name in data.columns] if hasattr(data, "columns") else None
         classify = has_classes(given.get("fitness"), bool(given.get("classify")))
         data = from_arrays(data, target, names, classify)
-    return _start(request({"data": data, "target": column, **given}, tuned=True), db, repeat)
+    return _start(
+        request({"data": data, "target": column, **given}, tuned=True), db, repeat, progress
+    )
 
 
 def _named_column(data: Any, target: Any) -> str | int | None:
@@ -121,11 +130,21 @@ def _named_column(data: Any, target: Any) -> str | int | None:
 
 @overload
 def run_experiment(
-    file: File, *, db: Location | None = None, repeat: None = None, **settings: Unpack[AnyKeywords]
+    file: File,
+    *,
+    db: Location | None = None,
+    repeat: None = None,
+    progress: bool | None = None,
+    **settings: Unpack[AnyKeywords],
 ) -> Run: ...
 @overload
 def run_experiment(
-    file: File, *, db: Location | None = None, repeat: int, **settings: Unpack[AnyKeywords]
+    file: File,
+    *,
+    db: Location | None = None,
+    repeat: int,
+    progress: bool | None = None,
+    **settings: Unpack[AnyKeywords],
 ) -> list[Run]: ...
 @spelled_out(AnyKeywords)
 def run_experiment(
@@ -133,14 +152,17 @@ def run_experiment(
     *,
     db: Location | None = None,
     repeat: int | None = None,
+    progress: bool | None = None,
     **settings: Unpack[AnyKeywords],
 ) -> Run | list[Run]:
     """Run an experiment file, as `evodb run` does. Keywords override its settings."""
-    return _start(request({"experiment": file, **settings}), db, repeat)
+    return _start(request({"experiment": file, **settings}), db, repeat, progress)
 
 
-def _start(asked: Request, db: Location | None, repeat: int | None) -> Run | list[Run]:
-    outcomes = list(launch.start(asked, db, repeat))
+def _start(
+    asked: Request, db: Location | None, repeat: int | None, progress: bool | None
+) -> Run | list[Run]:
+    outcomes = list(launch.start(asked, db, repeat, progress))
     runs = [result_of(outcome) for outcome in reversed(outcomes)][::-1]  # a signal is raised first
     return runs if repeat else runs[0]
 
@@ -153,6 +175,7 @@ def resume(
     run: str | int | None = None,
     experiment: File | None = None,
     accept_changes: bool = False,
+    progress: bool | None = None,
     **settings: Unpack[AnyKeywords],
 ) -> Run:
     """Continue a run, or extend it under a new stop rule; `generations` is the new total.
@@ -161,7 +184,7 @@ def resume(
     edit to the code was harmless.
     """
     asked = request({"score": score, "experiment": experiment, **settings})
-    return result_of(launch.resume(asked, db, run, accept_changes))
+    return result_of(launch.resume(asked, db, run, accept_changes, progress))
 
 
 @spelled_out(AnyKeywords)
@@ -172,11 +195,12 @@ def fork(
     db: Location | None = None,
     run: str | int | None = None,
     experiment: File | None = None,
+    progress: bool | None = None,
     **settings: Unpack[AnyKeywords],
 ) -> Run:
     """A new run from generation `at` of another, under changed settings or another fitness."""
     asked = request({"score": score, "experiment": experiment, **settings})
-    return result_of(launch.fork(asked, db, run, at))
+    return result_of(launch.fork(asked, db, run, at, progress))
 
 
 @dataclass(frozen=True)

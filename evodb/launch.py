@@ -7,17 +7,19 @@ from numbers import Integral
 from pathlib import Path
 from typing import Any, TextIO
 
+from evodb.bar import Bar
 from evodb.config.building import new_experiment
 from evodb.config.request import Request
 from evodb.engine import external, forking, lifecycle
-from evodb.engine.driver import ASKED_TO_STOP, Driver, Ending, Observer
+from evodb.engine.driver import ASKED_TO_STOP, Driver, Ending
+from evodb.engine.watching import check_progress, watching
 from evodb.errors import RunStopped, require
 from evodb.events import Task
 from evodb.run import Run
 from evodb.settings import RECORDED
 from evodb.store.connecting import connect
 from evodb.store.database import Location
-from evodb.store.reader import OnProgress, Reader, unwatched
+from evodb.store.reader import Reader
 from evodb.store.runs import RunStatus, check_name
 
 __all__ = ["Request", "RunOutcome", "ask", "fork", "resume", "start", "tell"]
@@ -66,11 +68,12 @@ def start(
     request: Request,
     db: Location | None,
     repeat: int | None = None,
-    observer: Observer | None = None,
+    progress: bool | None = None,
 ) -> Iterator[RunOutcome]:
     """The outcome of the run, or of each of `repeat` runs. A signal ends the series."""
     countable = repeat is None or (isinstance(repeat, Integral) and 1 <= repeat <= MAX_REPEATS)
     require(countable, f"repeat is a whole number from 1 to {MAX_REPEATS:,}")
+    check_progress(progress)
     first = new_experiment(request)  # a faulty request is refused before a database is touched
     check_name(first.settings.name or "")
     require(
@@ -81,7 +84,7 @@ def start(
     needs_earlier_run = first.settings.evolution.start_from is not None and not request.start_from
     with connect(db, "write" if needs_earlier_run else "create") as database:
         for experiment in lifecycle.repeats(database, first, repeat) if repeat else [first]:
-            outcome = _driven(lifecycle.start(database, experiment, observer))
+            outcome = _driven(lifecycle.start(database, experiment), progress)
             yield outcome
             if outcome.ending.signal or outcome.was_asked_to_stop:
                 return
@@ -92,10 +95,11 @@ def resume(
     db: Location | None,
     run: str | int | None,
     accept_changes: bool,
-    observer: Observer | None = None,
+    progress: bool | None = None,
 ) -> RunOutcome:
+    check_progress(progress)
     with connect(db, "write") as database:
-        return _driven(lifecycle.resume(database, run, request, accept_changes, observer))
+        return _driven(lifecycle.resume(database, run, request, accept_changes), progress)
 
 
 def fork(
@@ -103,17 +107,19 @@ def fork(
     db: Location | None,
     run: str | int | None,
     generation: int,
-    observer: Observer | None = None,
-    progress: OnProgress = unwatched,
+    progress: bool | None = None,
 ) -> RunOutcome:
+    check_progress(progress)
     with connect(db, "write") as database:
-        return _driven(forking.fork(database, run, generation, request, observer, progress))
+        with Bar("copying", wanted=progress) as bar:
+            driver = forking.fork(database, run, generation, request, bar)
+        return _driven(driver, progress)
 
 
 def ask(request: Request, db: Location | None, run: str | int | None) -> RunOutcome:
     """Breeds the next generation if need be, so that `waiting` is None only once it is over."""
     with connect(db, "write") as database:
-        return _driven(external.resume_waiting(database, run, request))
+        return _driven(external.resume_waiting(database, run, request), progress=False)
 
 
 def tell(
@@ -131,8 +137,9 @@ def tell(
         return outcome_of(driver, told=external.tell(driver, scores))
 
 
-def _driven(driver: Driver) -> RunOutcome:
-    driver.run()
+def _driven(driver: Driver, progress: bool | None) -> RunOutcome:
+    with watching(driver, progress):
+        driver.run()
     return outcome_of(driver)
 
 

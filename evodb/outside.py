@@ -21,6 +21,7 @@ from evodb.config.keywords import request
 from evodb.engine import lifecycle
 from evodb.engine.driver import Driver, Ending
 from evodb.engine.outside import OutsideLoop, Reply
+from evodb.engine.watching import check_progress, watching
 from evodb.errors import EvaluationError, EvodbError, RunStopped, require, unknown
 from evodb.evaluation.answers import answer_from
 from evodb.events import Status
@@ -201,6 +202,7 @@ def record(
     direction: Directions,
     db: Location | None = None,
     accept_changes: bool = False,
+    progress: bool | None = None,
     **settings: Unpack[RecordKeywords],
 ) -> Iterator[Objective]:
     """In a `with` block, an objective to give to any optimiser in place of `score`.
@@ -211,10 +213,11 @@ def record(
     asked = request(given | {"strategy": RECORDED, "asynchronous": True})
     if strangers := [name for name in settings if name not in RecordKeywords.__annotations__]:
         raise unknown("keyword", strangers[0], RecordKeywords.__annotations__)
+    check_progress(progress)
     experiment = new_experiment(asked)
     with connect(db, "create") as database:
         driver = lifecycle.start(database, experiment, accept_changes=accept_changes)
-        with driver.running():
+        with watching(driver, progress), driver.running():
             objective = Objective(driver, loop := OutsideLoop(driver))
             try:
                 yield objective

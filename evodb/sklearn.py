@@ -133,7 +133,7 @@ class _Estimator(BaseEstimator):  # type: ignore[misc]
             seed = check_random_state(seed).randint(2**31 - 1)
         names = ("generations", "max_seconds", "population", "workers")
         given = {name: value for name in names if (value := getattr(self, name)) is not None}
-        settings = {"seed": seed, **given, **(self.settings or {})}
+        settings = {"seed": seed, "progress": False, **given, **(self.settings or {})}
         columns = getattr(self, "feature_names_in_", None)
         dataset = from_arrays(inputs, target, columns, is_classifier(self))
         with tempfile.TemporaryDirectory(prefix="evodb-") as folder:

@@ -1,6 +1,15 @@
-"""Users' text, on its way into a database."""
+"""Users' text, on its way into a database or onto a terminal."""
+
+import re
 
 MESSAGE_LENGTH = 4000
+
+_CONTROL = re.compile(r"[\x00-\x1f\x7f-\x9f]")
+
+
+def clean(text: str) -> str:
+    """Users' text on one line, with nothing in it that a terminal would obey."""
+    return _CONTROL.sub(lambda found: repr(found[0])[1:-1], text)
 
 
 def storable(text: str) -> str:

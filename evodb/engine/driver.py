@@ -1,7 +1,7 @@
 """The loop: open a generation, score it, close it. One driver writes a run."""
 
 import signal
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass
 from pathlib import Path
@@ -32,8 +32,6 @@ from evodb.store.runs import Note, RunStatus
 from evodb.store.writer import CommitAbandoned
 from evodb.strategies.decisions import Decisions, is_interlude
 
-Observer = Callable[[Progress], None]
-
 EDIT_ACCEPTED = "edit accepted"  # the kind of a note
 ASKED_TO_STOP = "asked to stop"
 
@@ -61,11 +59,11 @@ class Driver:
         self,
         experiment: Experiment,
         reader: Reader,
-        observer: Observer | None = None,
         notes: Sequence[Note] = (),
     ) -> None:
         self.experiment, self.reader, self.record = experiment, reader, reader.record
-        self.observer, self.notes = observer, list(notes)
+        self.notes = list(notes)
+        self.attempts = 0  # that this process has recorded
         self.evaluation, self.width = experiment.settings.evaluation, experiment.problem.width
         stop, problem = experiment.settings.stop, experiment.problem
         cap = stop.evaluations if problem.caps_calls else None
@@ -261,6 +259,7 @@ class Driver:
 
     def record_attempts(self, numbers: Ints, results: Results) -> None:
         self.recorder.scored(numbers, results)
+        self.attempts += len(numbers)
         if self.calls:
             self.calls.count(results)
         if self._idleness:
@@ -319,12 +318,12 @@ class Driver:
 
     def _tell_listeners(self) -> None:
         callback, stop_when = self.experiment.callback, self.experiment.stop_when
-        if not (self.observer or callback or stop_when):
+        if not (callback or stop_when):
             return
         progress = self._progress()
         with self.signals.guard():
-            for listener in filter(None, (self.observer, callback)):
-                listener(progress)
+            if callback:
+                callback(progress)
             self._own_rule_met |= bool(stop_when and stop_when(progress))
 
     def _progress(self) -> Progress:

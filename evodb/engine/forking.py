@@ -10,7 +10,7 @@ from evodb.config.experiment import Experiment
 from evodb.config.request import Request
 from evodb.config.reuse import Translation
 from evodb.engine import lifecycle
-from evodb.engine.driver import Driver, Observer
+from evodb.engine.driver import Driver
 from evodb.engine.registration import adopt, compare_code, description_rows
 from evodb.errors import listing, require
 from evodb.recording import platform
@@ -34,7 +34,6 @@ def fork(
     run: str | int | None,
     generation: int,
     request: Request,
-    observer: Observer | None = None,
     progress: OnProgress = unwatched,
 ) -> Driver:
     """The driver of a new run, whose history up to `generation` is that of `run`."""
@@ -56,7 +55,7 @@ def fork(
     )
     if changed.of_genome:
         experiment = _in_new_space(source, experiment, generation, rescore)
-        return lifecycle.create(database, record, experiment, observer)
+        return lifecycle.create(database, record, experiment)
     require(not changed.of_reuse, "a fork imports nothing; give `reuse` to a new run")
     record.status, record.seconds = RunStatus.HIDDEN, seconds
     adopt(record, experiment)
@@ -76,7 +75,7 @@ def fork(
             record.save(database, rows, [Note(platform.FORKED, detail), *notes])
 
         transfer.copy_history(database, source.record.id, record, show, progress)
-        return Driver(experiment, Reader(database, record), observer)
+        return Driver(experiment, Reader(database, record))
     except BaseException:
         files.remove()
         transfer.erase(database, record.id)

@@ -9,7 +9,7 @@ from evodb.config.building import amended, new_experiment
 from evodb.config.changes import Changes
 from evodb.config.experiment import Experiment
 from evodb.config.request import Request, is_own
-from evodb.engine.driver import EDIT_ACCEPTED, Driver, Observer
+from evodb.engine.driver import EDIT_ACCEPTED, Driver
 from evodb.engine.registration import adopt, compare_code, description_rows
 from evodb.errors import EvodbError, listing
 from evodb.recording import platform
@@ -37,7 +37,6 @@ def repeats(database: Database, first: Experiment, count: int) -> Iterator[Exper
 def start(
     database: Database,
     experiment: Experiment,
-    observer: Observer | None = None,
     accept_changes: bool = False,
 ) -> Driver:
     """A new run; or, if its name is taken by the same experiment, that run."""
@@ -48,13 +47,11 @@ def start(
     experiment = with_start_from(database, experiment)
     if name and has_run(database, name):
         reader = Reader(database, claim(database, name))
-        return _start_again(reader, experiment, accept_changes, observer)
-    return create(database, RunRecord(name=name or ""), experiment, observer)
+        return _start_again(reader, experiment, accept_changes)
+    return create(database, RunRecord(name=name or ""), experiment)
 
 
-def create(
-    database: Database, record: RunRecord, experiment: Experiment, observer: Observer | None
-) -> Driver:
+def create(database: Database, record: RunRecord, experiment: Experiment) -> Driver:
     evolution = experiment.settings.evolution
     if evolution.chosen:
         notice = "Chose the strategy %s, with a population of %d."
@@ -69,7 +66,7 @@ def create(
 
     database.transact(insert)
     try:
-        return Driver(experiment, Reader(database, record), observer)
+        return Driver(experiment, Reader(database, record))
     except BaseException:
         transfer.erase(database, record.id)
         raise
@@ -113,9 +110,7 @@ def _seed(source: Reader, individual: int, experiment: Experiment) -> object:
     return experiment.genome.seed_from(source.genome, source.genomes([individual])[0], weights)
 
 
-def _start_again(
-    reader: Reader, experiment: Experiment, accept_changes: bool, observer: Observer | None
-) -> Driver:
+def _start_again(reader: Reader, experiment: Experiment, accept_changes: bool) -> Driver:
     record = reader.record
     if not experiment.request.has_seed:
         experiment = amended(experiment, seed=record.seed)
@@ -128,7 +123,7 @@ def _start_again(
             )
         extension = Changes.between(experiment.tree, record.settings).stop_rules
         experiment = amended(experiment, stop=extension)
-    return _carry_on(reader, experiment, accept_changes, observer)
+    return _carry_on(reader, experiment, accept_changes)
 
 
 def resume(
@@ -136,7 +131,6 @@ def resume(
     run: str | int | None,
     request: Request,
     accept_changes: bool = False,
-    observer: Observer | None = None,
 ) -> Driver:
     record = claim(database, run)
     reader = Reader(database, record)
@@ -148,12 +142,10 @@ def resume(
     experiment = changes.continued(reader, request, record.seconds, ended_by)
     if changed := Changes.between(record.settings, experiment.tree).of_search:
         raise _refusal(record, "settings", changed)
-    return _carry_on(reader, experiment, accept_changes, observer)
+    return _carry_on(reader, experiment, accept_changes)
 
 
-def _carry_on(
-    reader: Reader, experiment: Experiment, accept_changes: bool, observer: Observer | None
-) -> Driver:
+def _carry_on(reader: Reader, experiment: Experiment, accept_changes: bool) -> Driver:
     record = reader.record
     notes = [Note(platform.RESUMED, platform.description())]
     comparison = compare_code(record, experiment)
@@ -183,7 +175,7 @@ def _carry_on(
     notes += map(Note._make, comparison.announce())
     adopt(record, experiment)
     record.fingerprint = comparison.stored
-    return Driver(experiment, Reader(reader.database, record), observer, notes)
+    return Driver(experiment, Reader(reader.database, record), notes)
 
 
 def _refusal(record: RunRecord, kind: str, what: list[str], remedy: str = "") -> EvodbError:

@@ -38,10 +38,11 @@ class Stopper:
     def cpu_seconds(self) -> float:
         """Of this process and its workers, over all the times that the run was resumed."""
         if self.stop.cpu_seconds and time.monotonic() - self._polled_at > _POLL_SECONDS:
-            self._polled_at, self._workers_cpu = time.monotonic(), 0.0
+            self._polled_at, total = time.monotonic(), 0.0
             for child in psutil.Process().children(recursive=True):
                 with suppress(psutil.Error):
-                    self._workers_cpu += _with_children(child.cpu_times())
+                    total += _with_children(child.cpu_times())
+            self._workers_cpu = total  # in one step, since the bar's thread asks too
         return self._cpu_offset + _with_children(os.times()) + self._workers_cpu
 
     def spent(self, state: State, seconds: float) -> dict[str, float]:
