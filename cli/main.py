@@ -8,12 +8,13 @@ from typing import Any
 
 import click
 
-from evodb.errors import EvodbError
+from evodb.errors import EvodbError, spelling
 from evodb.platforms import require_posix
 from evodb.text import clean
 
 from . import auditing, databases, evolving, exchanging, exporting, kinship, reading, reporting
 from .output import notice, set_encodings
+from .spellings import SPELLINGS
 
 
 class _Notices(logging.Handler):
@@ -36,7 +37,8 @@ class _Commands(click.Group):
         log.addHandler(handler)
         log.setLevel(logging.INFO)
         try:
-            return super().invoke(context)
+            with spelling(SPELLINGS):
+                return super().invoke(context)
         except EvodbError as error:
             raise click.ClickException(clean(str(error))) from None
         except KeyboardInterrupt:  # Click would exit with 1, as for a failure

@@ -18,7 +18,7 @@ from evodb.genomes.base import Genome
 from evodb.keywords import AnyKeywords, EvolveKeywords, File, FitKeywords, spelled_out
 from evodb.launch import RunOutcome
 from evodb.run import Run
-from evodb.settings import Direction
+from evodb.settings import RECORDED, Direction
 from evodb.store.database import Location
 from evodb.tables.dataset import from_arrays
 
@@ -261,8 +261,10 @@ def tell(
 def result_of(outcome: RunOutcome) -> Run:
     run, ending, log = outcome.run, outcome.ending, logging.getLogger("evodb")
     if ending.signal:
-        resume = f"evodb.resume(..., db={run.location!r}, run={run.name!r})"
-        log.warning("%s", f"{ending.detail} Stopped. Go on with {resume}.".strip())
+        resume = f"Go on with evodb.resume(..., db={run.location!r}, run={run.name!r})"
+        if run.reader.settings.evolution.strategy == RECORDED:
+            resume = f"To go on, run the script again with name={run.name!r}"
+        log.warning("%s", f"{ending.detail} Stopped. {resume}.".strip())
         if ending.signal == signal.SIGINT:
             raise KeyboardInterrupt
         raise SystemExit(128 + ending.signal)

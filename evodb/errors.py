@@ -1,7 +1,10 @@
 """The errors that users are meant to read."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import contextmanager
 from difflib import get_close_matches
+
+_spellings: dict[str, str] = {}  # for the whole process, since the writer's thread has messages too
 
 
 class EvodbError(ValueError):
@@ -31,6 +34,21 @@ class DamageError(EvodbError):
 def require(condition: object, message: str) -> None:
     if not condition:
         raise EvodbError(message)
+
+
+def spelled(name: str) -> str:
+    """A keyword or a function, for a message, as the caller would write it."""
+    return _spellings.get(name, name)
+
+
+@contextmanager
+def spelling(spellings: Mapping[str, str]) -> Iterator[None]:
+    """For a caller that has other names than Python's, as the command line does."""
+    _spellings.update(spellings)
+    try:
+        yield
+    finally:
+        _spellings.clear()
 
 
 def listing(names: list[str]) -> str:

@@ -17,12 +17,13 @@ from evodb import launch
 from evodb.api import Directions, Score, result_of
 from evodb.arrays import Array
 from evodb.config.building import new_experiment
+from evodb.config.foreign import unknown_keyword
 from evodb.config.keywords import request
 from evodb.engine import lifecycle
 from evodb.engine.driver import Driver, Ending
 from evodb.engine.outside import OutsideLoop, Reply
 from evodb.engine.watching import check_progress, watching
-from evodb.errors import EvaluationError, EvodbError, RunStopped, require, unknown
+from evodb.errors import EvaluationError, EvodbError, RunStopped, require
 from evodb.evaluation.answers import answer_from
 from evodb.events import Status
 from evodb.genomes.base import Genome
@@ -209,11 +210,11 @@ def record(
 
     If a run of this `name` exists, the calls that it has finished are answered from its record.
     """
+    if strangers := [name for name in settings if name not in RecordKeywords.__annotations__]:
+        raise unknown_keyword(strangers[0], RecordKeywords.__annotations__)
+    check_progress(progress)
     given = {"score": score, "genome": genome, "direction": direction, **settings}
     asked = request(given | {"strategy": RECORDED, "asynchronous": True})
-    if strangers := [name for name in settings if name not in RecordKeywords.__annotations__]:
-        raise unknown("keyword", strangers[0], RecordKeywords.__annotations__)
-    check_progress(progress)
     experiment = new_experiment(asked)
     with connect(db, "create") as database:
         driver = lifecycle.start(database, experiment, accept_changes=accept_changes)

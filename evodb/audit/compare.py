@@ -11,7 +11,7 @@ from evodb.arrays import Floats, Ints
 from evodb.audit import groups as grouping
 from evodb.audit.answers import Rows, as_json
 from evodb.audit.trials import Trial, trial
-from evodb.errors import EvodbError
+from evodb.errors import EvodbError, spelled
 from evodb.settings import Tree
 from evodb.store.database import Database
 from evodb.store.reader import Reader
@@ -164,5 +164,7 @@ def compare(
     warnings += [doubt for group in groups for doubt in _doubts(group, members)]
     targets = {each.target for group in groups for each in group.trials}
     if len(targets) > 1:
-        warnings.append("The runs have different targets of their own; --target sets one for all.")
+        warnings.append(
+            f"The runs have different targets of their own; {spelled('target=')} sets one for all."
+        )
     return Comparison(targets.pop() if len(targets) == 1 else None, groups, warnings)

@@ -9,7 +9,7 @@ from typing import Any
 from xxhash import xxh3_64_hexdigest
 
 from evodb.config.dotted import flattened
-from evodb.errors import EvodbError
+from evodb.errors import EvodbError, spelled
 from evodb.settings import Tree, parse_settings, plain
 from evodb.store.database import Database
 from evodb.store.runs import RunRecord, RunStatus, find_run, list_runs
@@ -113,7 +113,8 @@ def doubts(groups: Groups) -> Iterator[str]:
         yield f"Fitness is not comparable between these runs: they differ in {', '.join(causes)}."
     directions = (record.settings["problem"]["direction"] for record in everyone)
     if any(isinstance(each, list) and len(each) > 1 for each in directions):
-        yield "Only the first objective is compared; `evodb front --reference` gives hypervolumes."
+        remedy = spelled("run.hypervolume()")
+        yield f"Only the first objective is compared; {remedy} gives hypervolumes."
     for name, runs in groups.items():
         if _vary(map(_recipe, runs)):
             yield f"The runs of {name} do not all have the same settings."

@@ -4,8 +4,9 @@ from collections.abc import Mapping
 from os import PathLike
 from typing import Any
 
+from evodb.config.foreign import unknown_keyword
 from evodb.config.request import IN_PYTHON, Request
-from evodb.errors import EvodbError, unknown
+from evodb.errors import EvodbError
 from evodb.genomes.base import Genome
 from evodb.gep.chromosome import GEP
 from evodb.gep.primitives import Primitive
@@ -55,7 +56,7 @@ def request(keywords: Mapping[str, Any], tuned: bool = False) -> Request:
         elif name in OPERATORS:
             raise EvodbError(f"an operator's rate goes in operators={{{name!r}: ...}}")
         else:
-            raise unknown("keyword", name, _KEYWORDS)
+            raise unknown_keyword(name, _KEYWORDS)
     return made
 
 

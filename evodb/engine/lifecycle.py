@@ -11,7 +11,7 @@ from evodb.config.experiment import Experiment
 from evodb.config.request import Request, is_own
 from evodb.engine.driver import EDIT_ACCEPTED, Driver
 from evodb.engine.registration import adopt, compare_code, description_rows
-from evodb.errors import EvodbError, listing
+from evodb.errors import EvodbError, listing, spelled
 from evodb.recording import platform
 from evodb.settings import plain, split_named
 from evodb.store import summaries, transfer
@@ -154,9 +154,8 @@ def _carry_on(reader: Reader, experiment: Experiment, accept_changes: bool) -> D
             raise _refusal(record, "data", [TABLE_LABEL])
         # Until something has a score, a mended function spoils nothing.
         if not accept_changes and summaries.has_any_score(reader):
-            raise _refusal(
-                record, "code or data", edited, ", or --accept-changes if it is harmless"
-            )
+            remedy = f", or {spelled('accept_changes=True')} if it is harmless"
+            raise _refusal(record, "code or data", edited, remedy)
         notes.append(Note(EDIT_ACCEPTED, ", ".join(edited)))
     steps = summaries.step_names(reader, reader.rules().generation)
     expected = list(map(storable, experiment.steps(first_number=1)))

@@ -6,7 +6,7 @@ Applied to genomes it breeds, or replays. Applied to labels it says where each l
 import numpy as np
 
 from evodb.arrays import Array, Ints
-from evodb.errors import EvodbError
+from evodb.errors import EvodbError, spelled
 from evodb.events import END, EXPRESSED, PARTNER, ROW, START, STOP, TARGET, Effect, Operations
 from evodb.jit import helper, kernel
 
@@ -19,7 +19,9 @@ class MisfitError(EvodbError):
     """An operation reaches outside its genome, which only a damaged record can cause."""
 
     def __init__(self, row: int) -> None:
-        super().__init__("a recorded operation does not fit its genome; run `evodb replay`")
+        super().__init__(
+            f"a recorded operation does not fit its genome; use {spelled('run.replay()')}"
+        )
         self.row = row
 
 

@@ -23,7 +23,7 @@ from sqlalchemy import (
 )
 from sqlalchemy.exc import DBAPIError
 
-from evodb.errors import EvodbError
+from evodb.errors import EvodbError, spelled
 from evodb.store import schema
 from evodb.store.columns import Blobs, ColumnValues, by_column, row_count
 
@@ -361,7 +361,7 @@ class Database:
         return bool((self.revision or "") >= table.info.get("since", schema.REVISIONS[0]))
 
     def not_evodb(self) -> str:
-        return f"{self.label} is not an evodb database; choose another with --db"
+        return f"{self.label} is not an evodb database; choose another with {spelled('db=')}"
 
 
 def _close(connection: Connection, process: int) -> None:

@@ -7,7 +7,7 @@ from typing import Any, TextIO
 
 import numpy as np
 
-from evodb.errors import EvodbError
+from evodb.errors import EvodbError, spelled
 from evodb.events import Task
 from evodb.genomes.base import Genome
 from evodb.tables.cells import fold
@@ -88,7 +88,9 @@ def read_scores(
 def _check_run(named: str, run: str) -> None:
     """Ids are the same in every run, so a sheet told to the wrong one would be taken."""
     if fold(named.removeprefix("'")) not in ("", fold(run)):
-        raise EvodbError(f"these scores are for run {named!r}, not {run!r}; choose it with --run")
+        raise EvodbError(
+            f"these scores are for run {named!r}, not {run!r}; choose it with {spelled('run=')}"
+        )
 
 
 def _unrepeated(pairs: list[tuple[str, Any]]) -> dict[str, Any]:

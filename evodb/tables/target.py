@@ -5,7 +5,7 @@ from collections import Counter
 import numpy as np
 
 from evodb.arrays import Floats
-from evodb.errors import EvodbError
+from evodb.errors import EvodbError, spelled
 from evodb.tables.categories import ABSENT, UNSEEN, find_levels, read_levels
 from evodb.tables.dataset import Label, two_classes
 from evodb.tables.numeric import is_numeric, read_numbers
@@ -48,7 +48,7 @@ def _quantities(table: Table, name: str) -> Floats:
     if is_text and (levels := find_levels(table, name)):
         raise EvodbError(
             f"target {name!r} holds text, such as {levels[0][:60]!r}; "
-            "for two classes use --classify, or else choose a column of numbers"
+            f"for two classes use {spelled('classify=True')}, or else choose a column of numbers"
         )
     return read_numbers(table, name)
 

@@ -274,7 +274,7 @@ def test_a_long_reader_does_not_hold_a_run_up(db, monkeypatch, caplog):
         before = reader.command("select * from individuals")
         assert evodb.resume(ones, db=db, generations=50).generations == 50
         assert reader.command("select * from individuals") == before
-    assert ("copy it with `evodb db copy`" in caplog.text) == ("://" not in db)
+    assert ("copy it with evodb.copy()" in caplog.text) == ("://" not in db)
 
 
 def test_a_network_file_system_gets_no_wal_and_waits_for_readers(monkeypatch, tmp_path):

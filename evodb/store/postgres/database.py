@@ -29,7 +29,7 @@ from sqlalchemy import (
     text,
 )
 
-from evodb.errors import EvodbError
+from evodb.errors import EvodbError, spelled
 from evodb.store import schema, views
 from evodb.store.columns import ColumnValues
 from evodb.store.database import PAGE_ROWS, Database, DatabaseFailure, Mode, Result
@@ -174,7 +174,7 @@ class Postgres(Database):
             return
         (owner,) = self.rows(_OWNER)
         if not owner.is_this_role:
-            raise EvodbError(f"only its owner, {owner.name}, can run `evodb db upgrade`")
+            raise EvodbError(f"only its owner, {owner.name}, can run {spelled('evodb.upgrade()')}")
         # A forgotten transaction on a view would hold the upgrade up, and all who queue behind it.
         self.command(f"set local lock_timeout = '{_UPGRADE_PATIENCE_SECONDS}s'")
         self.command(f"lock table {schema.run_records.name} in exclusive mode")

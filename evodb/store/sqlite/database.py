@@ -15,7 +15,7 @@ import numpy as np
 from sqlalchemy import Select, Table, column, select, table
 from sqlalchemy.dialects import sqlite
 
-from evodb.errors import EvodbError
+from evodb.errors import EvodbError, spelled
 from evodb.store.columns import ColumnValues
 from evodb.store.database import PAGE_ROWS, Database, DatabaseFailure, Mode, Result
 from evodb.store.sqlite import files, packing
@@ -83,7 +83,9 @@ class SQLite(Database):
 
     def _require_file(self) -> None:
         if not self.file.path.exists():
-            raise EvodbError(f"there is no database at {self.label}; choose one with --db")
+            raise EvodbError(
+                f"there is no database at {self.label}; choose one with {spelled('db=')}"
+            )
 
     def _make_way(self) -> None:
         """Refuse to write a file whose log could be split between two names."""
@@ -93,14 +95,16 @@ class SQLite(Database):
         except OSError as error:
             raise EvodbError(f"cannot make {self.label}: {error.strerror}") from None
         if not self.file.writable():
-            raise EvodbError(f"{self.label} or its folder is read-only; see `evodb db copy`")
+            raise EvodbError(
+                f"{self.label} or its folder is read-only; see {spelled('evodb.copy()')}"
+            )
         if problem := self.displaced():
             raise EvodbError(problem)
         self.file.remove_foreign_side_files()
         if self.file.has_foreign_side_files():
             raise EvodbError(
                 f"{self.file.log.name} or {self.file.index.name} is another user's, and cannot be "
-                "written; work on a copy from `evodb db copy`"
+                f"written; work on a copy from {spelled('evodb.copy()')}"
             )
         identity = files.identity(self.file.path)
         for reader in _live(list(_readers)):
@@ -265,9 +269,10 @@ class SQLite(Database):
         except EvodbError as error:
             cause = str(error)
         logging.getLogger("evodb").warning(
-            "The latest rows of %s are still in %s, so copy it with `evodb db copy`: %s.",
+            "The latest rows of %s are still in %s, so copy it with %s: %s.",
             self.label,
             self.file.log.name,
+            spelled("evodb.copy()"),
             cause,
         )
 
