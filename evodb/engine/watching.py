@@ -55,12 +55,14 @@ class _Gauge:
         """The share of the nearest budget that is spent, and the bar's text."""
         driver, record, shares = self.driver, self.driver.record, self._shares()
         done, cap = max(shares.values(), default=None), driver.stopper.stop.evaluations
-        parts = [f"{self._made:,}/{cap:,} evaluations" if cap else f"{self._made:,} evaluations"]
+        count = f"{self._made:,}/{cap:,}" if cap else f"{self._made:,}"
+        parts = ["1 evaluation" if count == "1" else f"{count} evaluations"]
         if done is not None and not cap:
             parts.insert(0, f"{int(100 * done)}%")
         if record.failures:
             parts.append(f"{record.failures:,} failed")
-        generation = driver.state.generation + (not is_last or bool(driver.open))
+        is_over = is_last or done == 1
+        generation = driver.state.generation + (not is_over or bool(driver.open))
         parts.append(f"generation {max(0, generation):,}")
         if (best := record.best_fitness) is not None:
             parts.append(f"best {best:.6g}")
