@@ -22,6 +22,7 @@ PLAIN: dict[str, Callable[[], None]] = {
     "islands": islands.deceptive,
     "bbob": bbob.ten_dimensions,
     "bbob-dimensions": bbob.other_dimensions,
+    "bbob-40": bbob.forty_dimensions,
     "bbob-noise": bbob.noisy,
     "rastrigin": search.continuous,
     "anytime": anytime.budgets,

@@ -88,6 +88,9 @@ def pycma_surrogate(judge: Judge, dimensions: int, budget: int, seed: int) -> No
     _pycma(cma.fmin_lq_surr2, judge, dimensions, budget, seed)
 
 
+_QUICK: dict[str, Search] = {"evodb": auto, "pycma": pycma}
+
+
 def _scores(
     search: Search,
     case: tuple[int, int, int],
@@ -135,7 +138,13 @@ def ten_dimensions() -> None:
 def other_dimensions() -> None:
     _compare("BBOB in 2 dimensions", 2, (40, 200, 2000))
     _compare("BBOB in 5 dimensions", 5, (100, 500, 5000))
-    _compare("BBOB in 40 dimensions", 40, (800, 4000), seeds=SEEDS[:1])
+
+
+def forty_dimensions() -> None:
+    _compare("BBOB in 40 dimensions", 40, (400, 800), seeds=SEEDS[:1])
+    # Past some 860 evaluations, the surrogate version would take hours here.
+    rows = ((name, *scores(side, 40, [4000], seeds=SEEDS[:1])) for name, side in _QUICK.items())
+    table("BBOB in 40 dimensions", ("evaluations", "4,000"), rows)
 
 
 def noisy() -> None:

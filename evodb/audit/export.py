@@ -11,7 +11,7 @@ import numpy as np
 from evodb.arrays import Floats, Ints, ranges
 from evodb.audit import graphviz, pedigree
 from evodb.audit.lineage import main_line
-from evodb.audit.outcomes import column_names, fields_of, objective_names, outcomes
+from evodb.audit.outcomes import UNSCORED, column_names, fields_of, objective_names, outcomes
 from evodb.errors import unknown
 from evodb.store.columns import in_order
 from evodb.store.history import read
@@ -38,7 +38,7 @@ class _Individuals:
 
     def __init__(self, reader: Reader, individual: int, first_parent: bool) -> None:
         self.reader, self.first_parent = reader, first_parent
-        self.fields = fields_of(reader)
+        self.fields, self.individual = fields_of(reader), individual
         self.wanted = np.ones(reader.last_born + 1, bool)
         if individual and first_parent:
             self.wanted = np.isin(np.arange(individual + 1), main_line(reader, individual))
@@ -53,9 +53,12 @@ class _Individuals:
         for low, high in pedigree.stretches(reader, 1, last, size=size):
             if not (wanted := self.wanted[low : high + 1]).any():
                 continue
+            found = outcomes(reader, low, high, self.fields if genomes else [])
+            if not self.individual:  # of the open generation, only those who have had an attempt
+                is_closed = np.arange(low, high + 1) <= reader.record.individuals
+                wanted = is_closed | (found.statuses != UNSCORED)
             births = in_order(read(reader, "births", names, low, high), "id")
             ids, generations = (births[name][wanted].tolist() for name in ("id", "generation"))
-            found = outcomes(reader, low, high, self.fields if genomes else [])
             objectives, violations = map(
                 _or_none, (found.objectives[wanted], found.violations[wanted])
             )

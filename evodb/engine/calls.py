@@ -24,7 +24,7 @@ class CallBudget:
         self._made_before = self.made
         # Read from the record, so that a resumed run ends where an unbroken one does.
         # New rules, as of a fork, get their own chance to find something.
-        self._idle_after = max(last_call, reader.rules().generation)
+        self._idle_after = max(last_call, reader.rules().generation - 1, 0)
 
     @property
     def left(self) -> int:

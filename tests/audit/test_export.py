@@ -54,7 +54,8 @@ def test_jsonl_and_csv_list_every_individual(cli, db):
     run = formulas(db)
     expected = [
         {"id": each.id, "generation": each.generation, "parents": each.parents}
-        | {"genome": each.listed, "fitness": each.fitness}
+        | {"genome": each.listed, "fitness": each.fitness, "status": each.status}
+        | {"violation": None if each.fitness is None else 0}
         for each in everyone(run)
     ]
     assert None in [each["fitness"] for each in expected]
@@ -62,7 +63,8 @@ def test_jsonl_and_csv_list_every_individual(cli, db):
     assert list(map(json.loads, lines)) == expected
     rows = csv.DictReader(io.StringIO(cli("export", "--format", "csv", "--db", db)))
     assert [
-        {key: json.loads(cell or "null") for key, cell in row.items()} for row in rows
+        {key: cell if key == "status" else json.loads(cell or "null") for key, cell in row.items()}
+        for row in rows
     ] == expected
 
 

@@ -56,7 +56,7 @@ def test_a_sheet_goes_out_and_comes_back():
 
 def test_every_setting_is_a_typed_keyword():
     genome = set(evodb.GEP.__struct_fields__) - {"terminals"}
-    assert set(keywords.AnyKeywords.__annotations__) == {*KEYS, *genome} - {"function"}
+    assert set(keywords.AnyKeywords.__annotations__) == {*KEYS, *genome, "genome"} - {"function"}
     for function, keyword in ((evodb.evolve, "timeout"), (evodb.fit, "genes")):
         parameters = inspect.signature(function).parameters
         assert {keyword, "stall", "strategy"} <= set(parameters)

@@ -112,7 +112,7 @@ def test_a_refused_fork_leaves_nothing(db):
     for change, reason in [
         ({"at": 6}, "generations 0 to 5"),
         ({"name": "source"}, "already has"),
-        ({"genome": evodb.Bits(31)}, "keeps the genome"),
+        ({"genome": evodb.GEP(terminals=["a"])}, "shape of a chromosome"),
         ({"selection": "rulette"}, "roulette"),
     ]:
         with pytest.raises(evodb.EvodbError, match=reason):

@@ -168,5 +168,5 @@ def test_a_run_of_another_database_is_not_taken_for_its_namesake():
     other = founded(evodb.Reals(1, 0, 1), [0.25], db="other.sqlite")
     assert founded(evodb.Reals(1, 0, 1), [0.75]).name == other.name
     assert founded(evodb.Reals(1, 0, 1), start_from=other).individual(1).genome == [0.25]
-    with pytest.raises(evodb.EvodbError, match="draws no founders"):
-        evodb.fork(lambda _: 1, at=0, start_from="run-2")
+    fork = evodb.fork(lambda _: 1, at=0, start_from="run-1")
+    assert fork.individual(fork.individuals).genome == [0.75]

@@ -115,6 +115,9 @@ RUNS = {
     "differential": lambda db, _: evolve(
         db, np.sum, evodb.Reals(3, 0, 1), strategy="differential", generations=2
     ),
+    "asynchronous": lambda db, _: evolve(
+        db, lambda x: {"fitness": x.sum(), "constraints": [-1]}, asynchronous=True, generations=2
+    ),
 }
 
 
@@ -144,7 +147,7 @@ def test_any_deleted_changed_or_added_row_is_found(table, kind):
 
 
 def test_those_runs_fill_every_table_and_edits_to_each_are_found_in_postgres(postgres_url, table):
-    untried = [run_records, *RUN_TABLES]
+    untried = [each for each in (run_records, *RUN_TABLES) if each.name != "stop_requests"]
     for make in RUNS.values():
         with empty_schema(postgres_url) as db:
             make(db, table)

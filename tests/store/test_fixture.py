@@ -57,7 +57,11 @@ def ask_every_question(run):
     if run.columns() or len(run.directions) > 1:
         assert run.front
     run.export("jsonl", "everyone.jsonl")
-    assert len(Path("everyone.jsonl").read_text().splitlines()) == run.individuals
+    exported = Path("everyone.jsonl").read_text().splitlines()
+    assert (
+        sum(json.loads(line)["generation"] <= run.generations for line in exported)
+        == run.individuals
+    )
     assert run.name in run.report().read_text()
     assert run.replay().state.generation == run.generations
 
