@@ -18,7 +18,7 @@ from evodb.genomes.base import Genome
 from evodb.keywords import AnyKeywords, EvolveKeywords, File, FitKeywords, spelled_out
 from evodb.launch import RunOutcome
 from evodb.run import Run
-from evodb.settings import RECORDED, Direction
+from evodb.settings import Direction
 from evodb.store.database import Location
 from evodb.tables.dataset import from_arrays
 
@@ -258,18 +258,17 @@ def tell(
     return result_of(launch.tell(request({"experiment": experiment, **code}), db, run, told))
 
 
-def result_of(outcome: RunOutcome) -> Run:
+def result_of(outcome: RunOutcome, remedy: str = "") -> Run:
+    """The run, unless it stopped early. `remedy` says how to go on, if that is not `resume`."""
     run, ending, log = outcome.run, outcome.ending, logging.getLogger("evodb")
+    remedy = remedy or f"Go on with evodb.resume(..., db={run.location!r}, run={run.name!r})."
     if ending.signal:
-        resume = f"Go on with evodb.resume(..., db={run.location!r}, run={run.name!r})"
-        if run.reader.settings.evolution.strategy == RECORDED:
-            resume = f"To go on, run the script again with name={run.name!r}"
-        log.warning("%s", f"{ending.detail} Stopped. {resume}.".strip())
+        log.warning("%s", f"{ending.detail} Stopped. {remedy}".strip())
         if ending.signal == signal.SIGINT:
             raise KeyboardInterrupt
         raise SystemExit(128 + ending.signal)
     if outcome.was_asked_to_stop:
-        log.warning("Run %r was asked to stop, and can be resumed.", run.name)
+        log.warning("Run %r was asked to stop. %s", run.name, remedy)
     elif outcome.stopped_early:
         raise RunStopped(f"run {run.name!r} {run.status}: {ending.reason}\n{ending.detail}".strip())
     if run.failures:

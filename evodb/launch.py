@@ -11,7 +11,8 @@ from evodb.bar import Bar
 from evodb.config.building import new_experiment
 from evodb.config.request import Request
 from evodb.engine import external, forking, lifecycle
-from evodb.engine.driver import ASKED_TO_STOP, Driver, Ending
+from evodb.engine.driver import Driver
+from evodb.engine.ending import ASKED_TO_STOP, Ending
 from evodb.engine.watching import check_progress, watching
 from evodb.errors import RunStopped, require
 from evodb.events import Task

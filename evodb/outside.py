@@ -1,9 +1,7 @@
 """`evodb.record`: the calls of anybody's optimiser become a run."""
 
-import logging
 import math
 import re
-import signal
 import sys
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
@@ -20,7 +18,8 @@ from evodb.config.building import new_experiment
 from evodb.config.foreign import unknown_keyword
 from evodb.config.keywords import request
 from evodb.engine import lifecycle
-from evodb.engine.driver import Driver, Ending
+from evodb.engine.driver import Driver
+from evodb.engine.ending import Ending
 from evodb.engine.outside import OutsideLoop, Reply
 from evodb.engine.watching import check_progress, watching
 from evodb.errors import EvaluationError, EvodbError, RunStopped, require
@@ -75,8 +74,9 @@ def _is_unanswered(reply: Reply) -> bool:
     return reply.answer is None and math.isnan(reply.fitness)
 
 
-def _raised_in_a_worker(reply: Reply) -> Exception:
-    """It has the traceback's type too, for an optimiser may act on that, as on `TrialPruned`."""
+def _raised_elsewhere(reply: Reply) -> Exception:
+    """For an exception in a worker or in an earlier run of the script. It has the traceback's
+    type too, for an optimiser may act on that, as on `TrialPruned`."""
     message = f"individual {reply.id} failed:\n{reply.message}"
     with suppress(Exception):  # the type is unknown here, or cannot be made from a message
         *_, (module, name) = _EXCEPTION_LINE.findall(reply.message)
@@ -95,6 +95,8 @@ class Objective:
 
     def __init__(self, driver: Driver, loop: OutsideLoop) -> None:
         self._driver, self._loop, self._genome = driver, loop, driver.experiment.genome
+        assert isinstance(driver.experiment.problem, RecordedProblem)
+        self._fitness = driver.experiment.problem.fitness
         self._result: Run | None = None
         self._is_open = True
 
@@ -143,6 +145,7 @@ class Objective:
     ) -> list[Call]:
         require(self._is_open, "the objective was called after its `with` block had ended")
         births = [self._birth(*each) for each in zip(many, parentages, strict=True)]
+        self._fitness.raised = None
         replies = self._loop.replies(many, births, batch)
         return [
             Call(reply.id, self._answer(reply, x), birth.genome, _is_unanswered(reply))
@@ -168,10 +171,7 @@ class Objective:
 
     def _answer(self, reply: Reply, x: Any) -> Any:
         if reply.status == Status.ERROR:
-            problem = self._driver.experiment.problem
-            assert isinstance(problem, RecordedProblem)
-            raised, problem.fitness.raised = problem.fitness.raised, None
-            raise raised or _raised_in_a_worker(reply)
+            raise self._fitness.raised or _raised_elsewhere(reply)
         if reply.answer is not None:
             return answer_from(reply.answer)
         if _is_unanswered(reply):
@@ -227,11 +227,7 @@ def record(
             loop.close()
             raise Ending(RunStatus.FINISHED, "the script ended")
         outcome = launch.outcome_of(driver)
-    if number := outcome.ending.signal:  # `result_of` would advise `resume`, which refuses this run
-        objective._result = outcome.run
-        notice = "Stopped. To go on, run the script again with name=%r."
-        logging.getLogger("evodb").warning(notice, outcome.run.name)
-        raise KeyboardInterrupt if number == signal.SIGINT else SystemExit(128 + number)
-    objective._result = result_of(outcome)
+    objective._result = outcome.run
+    result_of(outcome, f"To go on, run the script again with name={outcome.run.name!r}.")
     if outcome.was_asked_to_stop:  # the script must not go on as if its optimiser had finished
-        raise RunStopped(f"run {outcome.run.name!r} was asked to stop; run the script again")
+        raise RunStopped(f"run {outcome.run.name!r} was asked to stop")

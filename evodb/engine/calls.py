@@ -1,5 +1,7 @@
 """For anything but a table, `evaluations` is a cap on the calls that are really made."""
 
+from collections.abc import Sequence
+
 import numpy as np
 
 from evodb.evaluation.cache import Cached
@@ -8,6 +10,9 @@ from evodb.problems.base import Problem
 from evodb.store import history, summaries
 from evodb.store.reader import Reader
 from evodb.store.results import stored_results
+from evodb.store.runs import Note
+
+EDIT_ACCEPTED = "edit accepted"  # the kind of a note
 
 # Generations in a row that the cache may serve whole before the search counts as exhausted.
 _PATIENCE = 1000
@@ -46,11 +51,14 @@ class CallBudget:
             self._made_before, self._idle_after = self.made, generation
 
 
-def refill(cache: Cached, reader: Reader) -> None:
+def refill(cache: Cached, reader: Reader, notes: Sequence[Note]) -> None:
     """Fill the cache from the record, so that a resumed run spends no call on a known answer.
 
-    It takes the latest individuals, as many as it has room for.
+    It takes the latest individuals, as many as it has room for. `notes` are not yet stored.
     """
+    is_edited = any(note.kind == EDIT_ACCEPTED for note in notes)
+    if is_edited or summaries.note_details(reader, [EDIT_ACCEPTED]):
+        return  # the scores on record may not be those that the function gives now
     first_id = max(1, history.last_born(reader) + 1 - len(cache.keys))
     for results in stored_results(reader, first_id):
         answered = results[~is_failure(results.statuses)]

@@ -3,7 +3,6 @@
 import signal
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, nullcontext
-from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
@@ -13,8 +12,10 @@ from evodb.config.experiment import Experiment
 from evodb.engine.breeding import breeding_of
 from evodb.engine.calls import CallBudget, refill
 from evodb.engine.compiling import compiler_watch
-from evodb.engine.generation import OpenGeneration, OverlappingGeneration
+from evodb.engine.ending import ASKED_TO_STOP, Ending
+from evodb.engine.generation import OpenGeneration
 from evodb.engine.idleness import IdlenessWatch
+from evodb.engine.pace import AsynchronousPace, Pace
 from evodb.engine.progress import Progress
 from evodb.engine.signals import Signals
 from evodb.engine.stopping import Stopper
@@ -25,28 +26,15 @@ from evodb.recording.brood import regrown
 from evodb.recording.fold import all_scores
 from evodb.recording.recorder import Recorder
 from evodb.state import State
-from evodb.store import history, summaries
+from evodb.store import history
 from evodb.store.files import RunFiles
 from evodb.store.reader import Reader
 from evodb.store.runs import Note, RunStatus
 from evodb.store.writer import CommitAbandoned
 from evodb.strategies.decisions import Decisions, is_interlude
 
-EDIT_ACCEPTED = "edit accepted"  # the kind of a note
-ASKED_TO_STOP = "asked to stop"
-
 _REASON_LENGTH = 1000
 _UNGUARDED = nullcontext()  # where none of the user's code runs
-
-
-@dataclass
-class Ending(Exception):
-    """Why a driver stopped. `detail` is the user's traceback, or the like."""
-
-    status: RunStatus
-    reason: str
-    detail: str = ""
-    signal: int | None = None
 
 
 class Driver:
@@ -62,7 +50,7 @@ class Driver:
         notes: Sequence[Note] = (),
     ) -> None:
         self.experiment, self.reader, self.record = experiment, reader, reader.record
-        self.notes = list(notes)
+        self.notes, self.status_before = list(notes), reader.record.status
         self.attempts = 0  # that this process has recorded
         self.evaluation, self.width = experiment.settings.evaluation, experiment.problem.width
         stop, problem = experiment.settings.stop, experiment.problem
@@ -71,12 +59,13 @@ class Driver:
         self.signals, self.stopper = Signals(), Stopper(reader, stop, self.calls)
         self.state: State = reader.checkpointed_state()
         self.breeding = breeding_of(experiment, reader, self.state)
-        self._kind = OverlappingGeneration if reader.rules().is_asynchronous else OpenGeneration
+        self.executor = problem.executor(self._attempts_folder())
+        pace = AsynchronousPace if reader.rules().is_asynchronous else Pace
+        self._pace = pace(experiment.settings, self.executor, self.calls)
         self.open = self._stored_generation()
         self._previous: OpenGeneration | None = None  # the last that this process closed
-        self.executor = problem.executor(self._attempts_folder())
-        if self.calls and isinstance(self.executor, Cached) and not self._code_was_edited():
-            refill(self.executor, reader)
+        if self.calls and isinstance(self.executor, Cached):
+            refill(self.executor, reader, self.notes)
         waits = problem.scores_in_processes and not reader.rules().is_asynchronous
         self._idleness = IdlenessWatch(self.executor) if self.executor and waits else None
         self.asked_to_stop = False
@@ -85,11 +74,6 @@ class Driver:
         # Having freed a block this large, glibc keeps smaller ones for the next generation
         # instead of handing them back to the kernel, to be faulted in again.
         np.empty(30 << 20, np.uint8)
-
-    def _code_was_edited(self) -> bool:
-        """If so, the scores on record may not be those that the function gives now."""
-        just_now = any(note.kind == EDIT_ACCEPTED for note in self.notes)
-        return just_now or bool(summaries.note_details(self.reader, [EDIT_ACCEPTED]))
 
     def _stored_generation(self) -> OpenGeneration | None:
         """The generation that was open when the run last stopped, if one was."""
@@ -100,19 +84,15 @@ class Driver:
         lookup = reader.genomes if reader.rules().is_recorded else None
         builder = regrown(reader.genome, state, brood, reader.steps, lookup)
         self.breeding.remember(builder.brood, state)
-        opened = self._kind(Decisions(self.breeding, state), builder, self.width)
+        opened = self._pace.generation_type(Decisions(self.breeding, state), builder, self.width)
         opened.recall(reader)
         return opened
 
     def _attempts_folder(self) -> Path:
-        files, request = RunFiles(self.reader.database, self.record), self.experiment.request
-        is_usable = files.folder and files.is_owner and files.folder.is_dir()
-        if self.experiment.problem.uses_folders and not is_usable:
-            inherited, files = files, RunFiles(self.reader.database, self.record)
-            until = self.record.generation + 1
-            copied = inherited.copy_to(files, request.folder, until)
-            self.notes += copied or [files.claim(request.folder)]
-        return files.folder or request.folder
+        files, parent = RunFiles(self.reader.database, self.record), self.experiment.request.folder
+        if self.experiment.problem.uses_folders:
+            self.notes += files.make_usable(parent)
+        return files.folder or parent
 
     @property
     def bytes_written(self) -> int:
@@ -133,27 +113,9 @@ class Driver:
             opened = self.open or self.begin()
             if self.executor:
                 self._score(opened, self.executor)
-            elif np.count_nonzero(opened.unscored) > self._may_leave(opened):
+            elif np.count_nonzero(opened.unscored) > self._pace.may_leave(opened):
                 return
             self.close(opened)
-
-    @property
-    def _capacity(self) -> int:
-        """How many an asynchronous run keeps under way."""
-        if self.executor:
-            return self.executor.capacity
-        workers = self.evaluation.workers
-        return workers if workers > 1 else self.experiment.settings.evolution.population
-
-    def _may_leave(self, opened: OpenGeneration) -> int:
-        """A generation that is known to be the last waits for everybody."""
-        if self._kind is OpenGeneration:
-            return 0
-        owed = np.count_nonzero(opened.unscored | opened.awaited)
-        last = self.experiment.settings.stop.generations
-        if opened.task.generation == last or (self.calls and self.calls.left <= owed):
-            return 0
-        return opened.may_leave(self._capacity)
 
     @contextmanager
     def running(self) -> Iterator[None]:
@@ -217,14 +179,14 @@ class Driver:
             raise Ending(RunStatus.INTERRUPTED, ASKED_TO_STOP)
         with self.signals.guard() if self.experiment.search_code else _UNGUARDED:
             decisions = Decisions(self.breeding, state, barren=bool(rule) or self.asked_to_stop)
-            if not rule and not self._fit(decisions):
+            if not rule and not self._pace.fit(decisions):
                 rule, decisions = "evaluations", Decisions(self.breeding, state, barren=True)
             if rule and not len(state.pending):  # evaluations that are under way are not wasted
                 raise Ending(RunStatus.FINISHED, rule)
             builder = decisions.breed()
         imported = decisions.imported
         self.recorder.born(builder.brood, imported.results if imported else None)
-        opened = self.open = self._kind(decisions, builder, self.width)
+        opened = self.open = self._pace.generation_type(decisions, builder, self.width)
         if self._previous:
             opened.follow(self._previous)
         elif len(state.pending) or decisions.is_interlude:  # it may have had no births to store
@@ -242,15 +204,6 @@ class Driver:
         if self._own_rule_met:
             return "stop_when"
         return self.stopper.reached(self.state, self.recorder.writer.seconds)
-
-    def _fit(self, decisions: Decisions) -> bool:
-        """Suit a generation to the workers and the budget, unless there is no room for one."""
-        if self._kind is OverlappingGeneration:
-            queue = decisions.generation.size - 1 if self.executor else 0
-            decisions.fewest_founders = self._capacity + queue - len(self.state.pending)
-            if not (self.executor or decisions.founding):  # one candidate for each free worker
-                decisions.generation.room = max(1, self._capacity - len(self.state.pending))
-        return not self.calls or decisions.fit_within(self.calls.left)
 
     def report(self, results: Results) -> None:
         assert self.open
@@ -273,7 +226,7 @@ class Driver:
             task = opened.due(self.evaluation.retries, self.calls.left if self.calls else None)
             if not task:
                 has_outage = has_outage or opened.outage(pause_above, self._out_of_calls())
-            leave = 0 if has_outage else self._may_leave(opened)
+            leave = 0 if has_outage else self._pace.may_leave(opened)
             if not task and np.count_nonzero(opened.awaited) <= leave:
                 break
             self.signals.allow_interrupts()

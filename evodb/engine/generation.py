@@ -124,10 +124,6 @@ class OpenGeneration:
             return False
         return failed > pause_above * count
 
-    def may_leave(self, capacity: int) -> int:
-        """How many may still be in the workers' hands when it is closed."""
-        return 0
-
     def finished(self) -> tuple[Ints, Floats]:
         """The ids and scores that it is closed with."""
         return self.task.ids, self.scores
@@ -164,21 +160,11 @@ class OverlappingGeneration(OpenGeneration):
     def _failed_ids(self) -> Ints:
         return np.union1d(self._failed_earlier, self.task.ids[self.failed & ~self.awaited])
 
-    def may_leave(self, capacity: int) -> int:
-        decisions = self.decisions
-        if decisions.is_interlude or not self.builder.size:
-            return 0
-        if decisions.founding:  # there must be somebody to breed from
-            scored = self._has_arrived & (self.task.ids >= decisions.state.next_id)
-            if not decisions.are_viable(self.scores[scored]):
-                return max(0, min(capacity, int(np.count_nonzero(~self._has_arrived))) - 1)
-        return capacity - 1
-
     def finished(self) -> tuple[Ints, Floats]:
-        return self.task.ids[self._has_arrived], self.scores[self._has_arrived]
+        return self.task.ids[self.has_arrived], self.scores[self.has_arrived]
 
     @property
-    def _has_arrived(self) -> Flags:
+    def has_arrived(self) -> Flags:
         return (self.attempts > 0) & ~self.awaited
 
 

@@ -9,7 +9,8 @@ from evodb.config.building import amended, new_experiment
 from evodb.config.changes import Changes
 from evodb.config.experiment import Experiment
 from evodb.config.request import Request, is_own
-from evodb.engine.driver import EDIT_ACCEPTED, Driver
+from evodb.engine.calls import EDIT_ACCEPTED
+from evodb.engine.driver import Driver
 from evodb.engine.registration import adopt, compare_code, description_rows
 from evodb.errors import EvodbError, listing, spelled
 from evodb.recording import platform

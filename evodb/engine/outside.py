@@ -9,7 +9,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from evodb.arrays import Array, Floats
-from evodb.engine.driver import ASKED_TO_STOP, Driver, Ending
+from evodb.engine.driver import Driver
+from evodb.engine.ending import ASKED_TO_STOP, Ending
 from evodb.engine.generation import OpenGeneration
 from evodb.events import (
     FAILURES,
@@ -52,6 +53,16 @@ def _replies(results: Results) -> list[Reply]:
     ]
 
 
+def _first_suspect(driver: Driver) -> float:
+    """If the script last ended with an exception, the first id of the generation that it was in."""
+    generation = driver.state.generation
+    if driver.status_before != RunStatus.FAILED:
+        return np.inf
+    if driver.open or generation < 0:
+        return driver.state.next_id
+    return driver.reader.rounds(generation, generation)[-1].first_id
+
+
 class OutsideLoop:
     """Use it while `driver` is running. A generation is one batch of calls, or else `population`
     single ones. Each call is written as it is made; only the closing waits for the last."""
@@ -67,7 +78,8 @@ class OutsideLoop:
         self._awaited: set[int] = set()
         self._replies: dict[int, Reply] = {}  # that the script has still to be given
         self._unasked: dict[Hashable, deque[int]] = defaultdict(deque)  # ids, by phenotype
-        self._raised: set[Hashable] = set()  # phenotypes
+        self._raised: set[Hashable] = set()  # phenotypes that are expected to be called anew
+        self._first_suspect = _first_suspect(driver)
         self._answered = self._left_on_record = 0
         self._recall()
 
@@ -77,13 +89,7 @@ class OutsideLoop:
             self._replies |= {each.id: each for each in _replies(results)}
         for first_id, genomes in history.genomes_between(reader, 1, history.last_born(reader)):
             for id, row in enumerate(genomes, first_id):
-                # An exception cannot be raised again from the record, so that call is made anew.
-                has_raised = id in self._replies and self._replies[id].status == Status.ERROR
-                if has_raised:
-                    self._raised.add(self.genome.identity(row))
-                else:
-                    self._unasked[self.genome.identity(row)].append(id)
-                    self._left_on_record += id in self._replies
+                self._offer(id, self.genome.identity(row))
         if opened and opened.builder.founded:
             self._births = list(map(Birth, opened.builder.genomes))
         elif opened:
@@ -96,6 +102,22 @@ class OutsideLoop:
                     opened.scores[row],
                 )
         self.driver.open = None
+
+    def _offer(self, id: int, identity: Hashable) -> None:
+        """An exception is raised again from the record, unless it may have ended the script: then
+        the call is made anew, and from then on the new one answers."""
+        ids = self._unasked[identity]
+        if ids and self._has_raised(ids[-1]):
+            ids.pop()
+            self._left_on_record -= 1
+        if self._has_raised(id) and id >= self._first_suspect:
+            self._raised.add(identity)
+        else:
+            ids.append(id)
+            self._left_on_record += id in self._replies
+
+    def _has_raised(self, id: int) -> bool:
+        return id in self._replies and self._replies[id].status == Status.ERROR
 
     def _pending_only(self) -> OpenGeneration | None:
         """A generation without births may yet have had attempts."""

@@ -71,6 +71,13 @@ class RunFiles:
         noted = {"folder": str(place), "database": self._identity, "run": self.record.id}
         return Note(FILES, json.dumps(noted))
 
+    def make_usable(self, parent: Path) -> list[Note]:
+        """Give the run a folder of its own, unless it has one. Returns the note of a new one."""
+        if self.folder and self.is_owner and self.folder.is_dir():
+            return []
+        inherited = RunFiles(self.database, self.record)
+        return inherited.copy_to(self, parent, self.record.generation + 1) or [self.claim(parent)]
+
     def _attempts(self) -> Iterator[tuple[Path, int, int]]:
         """Each attempt's folder, individual and generation."""
         if self.folder and self.folder.is_dir():

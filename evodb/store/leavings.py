@@ -15,7 +15,12 @@ def _between(reader: Reader, table: Table, low: int, high: int) -> list[Any]:
         return []
     columns = (column for column in table.c if column.name != "run_id")
     inside = table.c.individual_id.between(int(low), int(high))
-    return reader.rows(select(*columns).where(of_run(table), inside))
+    return reader.rows(select(*columns).where(of_run(table), inside).order_by(*table.primary_key))
+
+
+def messages(reader: Reader, low: int, high: int) -> list[Any]:
+    """Rows of id, generation, attempt and message."""
+    return _between(reader, schema.messages, low, high)
 
 
 def measurements(reader: Reader, low: int, high: int) -> list[Any]:

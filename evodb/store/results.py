@@ -34,6 +34,9 @@ def stored_results(
         when = np.repeat(generations, [len(part.ids) for part in parts])[rows]
         scored_in = dict(zip(ids.tolist(), when.tolist(), strict=True))
         results = Results(ids, statuses, scores, np.zeros(len(ids)))
+        for id, generation, _, message in leavings.messages(reader, low, high):
+            if generation == scored_in.get(id):
+                results.messages[id] = message
         for id, generation, name, value in leavings.measurements(reader, low, high):
             if generation == scored_in.get(id):
                 results.measurements.append((id, name, value))

@@ -111,15 +111,28 @@ def test_the_function_gets_the_callers_own_object():
         assert objective.map([[1, 0, 1], [0, 0, 1]]) == [2, 1]
 
 
-def test_an_exception_reaches_the_caller_and_is_tried_again_in_the_next_run(caplog):
+def test_an_exception_that_the_script_survived_is_raised_again_from_the_record(caplog):
     fragile = Counting(lambda x: 1 / x[0])
     for _ in range(2):
         with record(fragile, retries=1) as objective:
             with pytest.raises(ZeroDivisionError):
                 objective([0, 0])
             assert objective([2, 0]) == 0.5
-    assert calls() == 5 and "something else" not in caplog.text
+    assert calls() == 3 and "something else" not in caplog.text
     objective.run.replay()
+
+
+@pytest.mark.parametrize("together", [False, True])
+def test_an_exception_that_ended_the_script_is_tried_again(together, caplog):
+    def script():
+        with record(Counting(lambda x: x[0] / (calls() != 2))) as objective:
+            points = [[1, 0], [2, 0], [3, 0]]
+            return objective.map(points) if together else list(map(objective, points))
+
+    with pytest.raises(ZeroDivisionError):
+        script()
+    assert script() == script() == [1, 2, 3]
+    assert calls() == 4 and "something else" not in caplog.text
 
 
 def test_in_the_pool_a_time_out_is_the_worst_score_and_an_exception_has_its_traceback():

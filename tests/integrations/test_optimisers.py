@@ -120,13 +120,12 @@ def test_optuna_with_conditions_and_pruned_trials(workers):
 
     expected = tuned(loss)
     assert {state for *_, state in expected} == {"COMPLETE", "PRUNED"}
-    pruned = [state for *_, state in expected[:12]].count("PRUNED")
     if workers == 1:
         with cut_after(20 + 12):
             recorded()
     result, run = recorded()
     assert result == expected and run.replay()
-    if workers == 1:  # a call that raised is made again
-        assert calls_made() - 20 == run.individuals == 20 + pruned
+    if workers == 1:
+        assert calls_made() - 20 == run.individuals == 20
     assert workers > 1 or "depth" in run.report().read_text()
     assert run.best.fitness == min(value for _, value, _ in expected if value)
