@@ -100,6 +100,8 @@ class Driver:
         return writer.size - writer.initial_size
 
     def run(self) -> Ending:
+        if self._idleness:
+            self._idleness.check_brood(self.experiment.strategy.step_size, self.evaluation.workers)
         with self.running():
             if self.experiment.stop_when and self.stopper.latest and not self.open:
                 with self.signals.guard():

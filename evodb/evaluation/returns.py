@@ -200,7 +200,7 @@ def _excesses(key: str, values: Floats) -> Floats:
 def _rows(column: Any, count: int, name: str) -> list[Any] | Array:
     if isinstance(column, Mapping):  # columns by the name of an objective or a constraint
         return _by_row({key: _rows(each, count, key) for key, each in column.items()}, count)
-    if isinstance(column, str):  # one text for them all
+    if isinstance(column, str) and name != "score":  # one text for them all
         return [column] * count
     try:
         rows = list(column) if isinstance(column, list | tuple) else np.asarray(unmasked(column))

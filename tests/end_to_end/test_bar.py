@@ -149,6 +149,8 @@ def test_a_fork_waits_for_a_drawing_to_end(eager, monkeypatch):
         os._exit(1)
 
     monkeypatch.setattr(bar.Bar, "_write", slowly)
+    # Earlier tests may have left native threads, beside which workers would be spawned.
+    monkeypatch.setattr("evodb.evaluation.pool.prepare_to_fork", lambda: True)
     with terminal() as (_, shown), pytest.raises(evodb.RunStopped, match="every founder"):
         evodb.evolve(crash, BOX, generations=0, workers=2, retries=4, **USUAL)
     assert frames(shown) and not Path("forked in a drawing").exists()

@@ -181,7 +181,15 @@ def test_a_synchronous_run_says_once_that_its_workers_are_idle(monkeypatch, capl
         return bowl(x)
 
     with caplog.at_level(logging.WARNING, "evodb"):
-        evolve(score, asynchronous=False, workers=4, population=4, generations=3)
+        evolve(
+            score,
+            asynchronous=False,
+            workers=4,
+            population=4,
+            generations=3,
+            strategy="genetic",
+            elites=0,
+        )
     assert caplog.text.count("`asynchronous`") == 1
 
 

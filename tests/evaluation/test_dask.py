@@ -6,6 +6,7 @@ import socket
 import time
 
 import numpy as np
+import psutil
 import pytest
 
 from benchmarks.histories import history
@@ -76,7 +77,7 @@ def test_a_killed_dask_worker_fails_nobody(client, tmp_path):
     def score(x):
         if x[0] == 7 and not list(tmp_path.iterdir()):
             (tmp_path / str(os.getpid())).touch()
-            os.kill(os.getppid(), signal.SIGKILL)
+            psutil.Process().parent().parent().kill()  # between them is the fork server
             time.sleep(60)
         return x[0]
 

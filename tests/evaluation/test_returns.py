@@ -39,7 +39,7 @@ def test_no_finite_score_is_invalid(value, objectives):
         ([1, 2], "a number"),
         (np.ones((2, 2)), "shape (2, 2)"),
         ({"score": 1}, 'the key "fitness"'),
-        ({"fitness": 1, "note": "x"}, "the measurement 'note'"),
+        ({"fitness": 1, "constraints": {"heat": "x"}}, "a dict of numbers"),
         ({"fitness": 1, "constraints": ["x"]}, '"constraints"'),
         ({"fitness": 1, "constraints": [1], "violation": 1}, "either"),
     ],
