@@ -22,9 +22,7 @@ class IdlenessWatch:
     def check_brood(self, size: int | None, workers: int) -> None:
         """Some idleness is plain before anything is scored."""
         if size and size < workers:
-            self._tell(
-                f"Each generation has {size} children, so {workers - size} workers stay idle"
-            )
+            self._tell(f"Each generation has {size} children, so {workers - size} workers are idle")
 
     def count(self, results: Results) -> None:
         self._busy_seconds += float(results.seconds.sum())
