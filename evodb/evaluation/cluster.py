@@ -63,8 +63,8 @@ class Cluster(Executor):
 
     @property
     def capacity(self) -> int:
-        """Some more wait at the scheduler, since a result takes a while to get here."""
-        return self.workers + self.workers // 4
+        """Half as many again wait at the scheduler, since a result takes a while to get here."""
+        return self.workers + self.workers // 2
 
     def score(self, task: Task, report: Report, leave: int = 0) -> None:
         self._unreported.update(task.ids.tolist())

@@ -116,8 +116,8 @@ class Generation:
             if name in used:
                 rows = np.arange(size) if len(used) == 1 else (names[:size] == name).nonzero()[0]
                 builder.set(rows, new[rows], known)
-        children = builder.brood.ids.repeat(parent_ids.shape[1])
-        builder.declared = np.column_stack((children, parent_ids.ravel()))
+        children = builder.brood.ids.repeat(parent_ids.shape[1] - 1)
+        builder.declared = np.column_stack((children, parent_ids[:, 1:].ravel()))
         for name, values in (annotations or {}).items():
             builder.brood.annotations[name] = _annotation(name, values, given)[:size]
         return builder

@@ -47,7 +47,7 @@ class Hybrid(Cmaes):
     def default_population(cls, settings: Settings, genome: Genome) -> int:
         usual, budget = super().default_population(settings, genome), dear_budget(settings)
         if budget is None:  # the work of a generation is to be spread over many children
-            affordable = (settings.stop.evaluations or 0) // max(500, 15 * genome.length)
+            affordable = (settings.stop.evaluations or 0) // max(400, 10 * genome.length)
             return min(max(affordable, 100), 500)
         return usual * 3 // 2 if budget >= 100 * genome.length else usual
 

@@ -125,7 +125,7 @@ class Axes(Phase):
 
     def _enter(self, children: Sample) -> None:
         rows, axes, new = self._on_an_axis(children.points)
-        for row in np.setdiff1d(np.arange(len(children)), rows):
+        for row in np.delete(np.arange(len(children)), rows):
             # It is a merge if each of its values was probed; else it was moved off a repeat.
             found = np.where(self.positions == children.points[row, :, None], self.rises, np.inf)
             if (promise := float(found.min(axis=1).sum())) < self.promise:
