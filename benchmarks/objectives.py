@@ -60,7 +60,7 @@ def ours(name: str, objectives: int, seed: int, **settings: Any) -> Outcome:
         run = evodb.evolve(
             score, genome, direction=direction, batch=True, seed=seed, db=db, **settings
         )
-        front = [each.fitness for each in run.front]
+        front = [each.fitness for each in run.front_at(run.generations)]
         seconds = _cpu_seconds() - started
     population = run.settings["evolution"]["population"]
     return Outcome(_hypervolume(front, objectives), seconds, run.individuals, population)

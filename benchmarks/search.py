@@ -96,7 +96,7 @@ def _fronts(name: str, seed: int) -> tuple[float, float, float, float]:
         run = evodb.evolve(
             problem.evaluate, genome, direction=["minimize"] * problem.n_obj, **options
         )
-        ours = np.array([each.fitness for each in run.front])
+        ours = np.array([each.fitness for each in run.front_at(run.generations)])
         between = time.perf_counter()
     again = time.perf_counter()
     theirs = minimize(problem, NSGA2(100), ("n_eval", 25_000), seed=seed).F

@@ -3,25 +3,20 @@
 import math
 import shutil
 import sys
-from collections import Counter
-from collections.abc import Iterator
-from itertools import chain, groupby
 from textwrap import wrap
 from typing import TYPE_CHECKING, Any
 
 import click
 
 from . import options
-from .output import counted, document, entry, limited, say, shown, spans, table
+from .output import counted, document, say, shown, spans, table
 
 if TYPE_CHECKING:
-    from evodb.audit.blame import Blame
     from evodb.audit.lineage import Descent
-    from evodb.audit.mutations import Mutation
-    from evodb.audit.origin import Origin
+    from evodb.audit.origin import Act, Milestone, Origin
     from evodb.run import Run
 
-individual_id = click.argument("individual", default="best", metavar="[ID]")
+_MOST_CHANGES = 12  # that a step lists
 
 
 def _width() -> int:
@@ -30,7 +25,7 @@ def _width() -> int:
 
 
 @click.command()
-@individual_id
+@options.individual_id
 @click.option("--all", "everyone", is_flag=True, help="Every ancestor, through every parent.")
 @options.limit(30)
 @options.json_flag
@@ -68,8 +63,11 @@ def _milestones(steps: "list[Descent]", sign: float, count: int) -> list[int]:
 
 
 def _main_line(id: int, steps: "list[Descent]", sign: float, limit: int) -> None:
-    changes = counted(len(steps) - 1, "change")
-    say(f"Individual {id} descends from founder {steps[0].id} by {changes} of phenotype.", "")
+    changes, first = counted(len(steps) - 1, "change"), steps[0]
+    say(f"Individual {id} descends from founder {first.id} by {changes} of phenotype.")
+    if first.restart:
+        say(f"That founder was drawn when the search restarted, in generation {first.generation}.")
+    say("")
     places, last = list(range(len(steps))), -1
     if 0 < limit < len(steps):
         migrated = (place for place, step in enumerate(steps) if step.migrations)
@@ -83,8 +81,15 @@ def _main_line(id: int, steps: "list[Descent]", sign: float, limit: int) -> None
         say("", "--limit 0 shows every change.")
 
 
+def _moved(step: "Descent | Act") -> str:
+    if step.edges:
+        return str(step.edges)
+    more = ", …" if len(step.changes) > _MOST_CHANGES else ""
+    return ", ".join(map(str, step.changes[:_MOST_CHANGES])) + more
+
+
 def _step(step: "Descent") -> None:
-    how = " + ".join(step.operators) or f"founder ({step.origin})"
+    how = " + ".join(step.operators) or f"founder ({'restart' if step.restart else step.origin})"
     if step.other_parents:
         how += f", with {shown(step.other_parents[:3])}"
         if (more := len(step.other_parents) - 3) > 0:
@@ -98,6 +103,8 @@ def _step(step: "Descent") -> None:
     say(f"gen {step.generation:<5} id {step.id:<8} fitness {fitness}{change}  {how}")
     if step.formula:
         say(f"    {shown(step.formula, _width())}")
+    if moved := _moved(step):
+        say(f"    {shown(moved, _width())}")
     if step.copies:
         say(f"    then {len(step.copies)} with the same phenotype, to id {step.copies[-1]}")
     for move in step.migrations:
@@ -106,7 +113,7 @@ def _step(step: "Descent") -> None:
 
 
 @click.command()
-@individual_id
+@options.individual_id
 @click.option(
     "--ablate", is_flag=True, help="Rescore the genome after each operation, for its share."
 )
@@ -134,16 +141,16 @@ def origin(
         )
         table(("best", "generation", "fitness", "arose in", "produced by"), rows)
     else:
-        _origin(found[0], ablate, run.encoding.locus_names)
+        _origin(found[0], ablate)
 
 
 def _causes(found: "Origin") -> str:
-    acts = (act for act in found.acts if act.expressed)
+    acts = (act for act in found.acts if act.mattered)
     names = (act.operator + ("" if act.share is None else f" ({act.share:.0%})") for act in acts)
     return " + ".join(names) or f"founder ({found.birth.origin})"
 
 
-def _origin(found: "Origin", ablated: bool, names: list[str] | None) -> None:
+def _origin(found: "Origin", ablated: bool) -> None:
     birth, parent, width = found.birth, found.parent, _width() - 6
     births = counted(found.copies, "neutral birth")
     since = f", {births} before individual {found.individual.id}" if found.copies else ""
@@ -166,152 +173,39 @@ def _origin(found: "Origin", ablated: bool, names: list[str] | None) -> None:
         if each.formula:
             say(f"  {shown(each.formula, width)}")
     for act in found.acts:
-        score = f"; fitness then {shown(act.fitness) or 'none'}" if ablated else ""
-        if act.expressed and names:
-            say("", f"{act.operator} made {counted(len(act.loci), 'change')}{score}")
-            for locus, before, after in zip(act.loci, act.before, act.after, strict=True):
-                say(f"  {names[locus]} from {entry(before)} to {entry(after)}")
-        elif act.expressed:
-            loci = f"{'loci' if len(act.loci) > 1 else 'locus'} {shown(spans(act.loci), 50)}"
-            say("", f"{act.operator} changed {loci}{score}")
-            say(f"  from {shown(act.before, width)}", f"  to   {shown(act.after, width)}")
-        else:
-            say("", f"{act.operator} changed nothing that is expressed")
+        _act(act, f"; fitness then {shown(act.fitness) or 'none'}" if ablated else "", width)
+    earlier = {"Its structure": found.structure, "The largest gain on its line": found.largest_gain}
+    if lines := [_milestone(title, each) for title, each in earlier.items() if each]:
+        say("", "That step brought little.", *lines)
 
 
-@click.command()
-@individual_id
-@options.json_flag
-@options.reads_run
-def blame(run: "Run", individual: Any, as_json: bool) -> None:
-    """Say who wrote each locus, what carried it here, and when a silent mutation woke."""
-    loci = run.blame(individual)
-    if as_json:
-        document({"run": run.name, "id": run.identify(individual), "loci": loci})
-        return
-    if genes := run.encoding.locus_names:
-        _blame_genes(loci, genes)
-        return
-    names = ["loci", "values", "coding", "written by", "in id", "gen", "woke", "carried by"]
-    hidden = () if run.encoding.has_silent_loci else ("coding", "woke")
-    kept = [place for place, name in enumerate(names) if name not in hidden]
-    table([names[place] for place in kept], ([row[k] for k in kept] for row in _blamed(loci)))
+def _act(act: "Act", score: str, width: int) -> None:
+    from evodb.audit.changes import MOST_LISTED
+
+    if not act.expressed:
+        say("", f"{act.operator} changed nothing that is expressed")
+    elif not act.mattered:
+        say("", f"{act.operator} left no trace in the result{score}")
+    elif act.subtrees:
+        say("", f"{act.operator} changed the part in ⟦brackets⟧{score}")
+        for each in act.subtrees:
+            say(f"  gene {each.gene} from {shown(each.before, width)}")
+            say(f"  {'to':>{len(str(each.gene)) + 8}}   {shown(each.after, width)}")
+    elif act.changes:
+        say("", f"{act.operator} changed{score}", *(f"  {each}" for each in act.changes))
+        if len(act.changes) == MOST_LISTED:
+            say("  and maybe more; `evodb diff` lists all")
+    else:
+        loci = f"changed {'loci' if len(act.loci) > 1 else 'locus'} {shown(spans(act.loci), 50)}"
+        say("", f"{act.operator} {shown(_moved(act), width) or loci}{score}")
 
 
-def _blame_genes(loci: "list[Blame]", names: list[str]) -> None:
-    rows = (
-        (
-            names[each.locus],
-            entry(each.value) + ("" if each.coding else " (inactive)"),
-            each.writer,
-            each.written_id,
-            each.written_generation,
-            _carriers(each),
-        )
-        for each in loci
-    )
-    table(("gene", "value", "written by", "in id", "gen", "carried by"), rows)
-
-
-def _carriers(locus: "Blame") -> str:
-    carriers = Counter(carrier.operator for carrier in locus.carriers).most_common()
-    return shown([f"{name} ×{count}" if count > 1 else name for name, count in carriers], 60)
-
-
-def _blamed(loci: "list[Blame]") -> Iterator[tuple[Any, ...]]:
-    """A row for each short run of neighbours that have the same story."""
-    for story, alike in groupby(loci, _story):
-        rows: list[dict[int, str]] = [{}]
-        for each in alike:
-            if rows[-1] and len(" ".join((*rows[-1].values(), shown(each.value)))) > 24:
-                rows.append({})
-            rows[-1][each.locus] = shown(each.value)
-        yield from ((spans(row), " ".join(row.values()), *story) for row in rows)
-
-
-def _story(locus: "Blame") -> tuple[Any, ...]:
-    woke = f"gen {locus.woke_generation}, id {locus.woke_id}, by {locus.woke_operator}"
-    if not locus.woke_id:
-        woke = "not yet"
-    return (
-        "yes" if locus.coding else "",
-        locus.writer,
-        locus.written_id,
-        locus.written_generation,
-        woke if locus.born_silent else "",
-        _carriers(locus),
-    )
-
-
-@click.command()
-@click.option(
-    "--in", "individual", metavar="ID", help="Only those that are expressed in this individual."
-)
-@click.option(
-    "--fate", type=click.Choice(["expressed", "dormant", "lost"]), help="Only those with this fate."
-)
-@options.limit(20)
-@options.json_flag
-@options.reads_run
-def mutations(run: "Run", individual: Any, fate: str | None, limit: int, as_json: bool) -> None:
-    """Say what became of non-coding mutations, and when they were expressed.
-
-    With no option, this sums up what woke them, and lists those that woke in the fittest children.
-    --in, --fate and --json list mutations in the order of their births.
-    """
-    counts = run.mutation_fates()
-    if as_json:
-        found = run.stream_mutations(individual, fate)
-        document({"run": run.name, "counts": counts, "mutations": found})
-        return
-    fates = ", ".join(f"{count:,} {name}" for name, count in counts.items())
-    say(f"The run has {counted(sum(counts.values()), 'non-coding mutation')}: {fates}.", "")
-    if individual or fate:
-        _mutations(run.stream_mutations(individual, fate), limit)
-        if individual:
-            say("", "Each woke first as shown; `evodb blame` says when it did on this line.")
-    elif counts["expressed"]:
-        wakers, fittest = run.wakings(limit)
-        rows = (
-            (
-                each.operator,
-                each.woken,
-                each.improved,
-                round(each.mean_sleep, 1),
-                each.longest_sleep,
-            )
-            for each in wakers
-        )
-        table(("woken by", "mutations", "in a better child", "mean sleep", "longest"), rows)
-        say("", "Those that woke in the fittest of the children that beat their parents:", "")
-        _mutations(iter(fittest), limit)
-        say("", "See also --in best, and --fate expressed, dormant or lost.")
-
-
-def _mutations(found: "Iterator[Mutation]", limit: int) -> None:
-    """A table of mutations that were all expressed, or of which none was."""
-    if (first := next(found, None)) is None:
-        say("There are none.")
-        return
-    born = ("id", "gen", "locus", "change", "fate")
-    woken = ("woke in", "slept", "woken by", "fitness before", "after")
-    rows = (
-        (
-            each.individual_id,
-            each.generation,
-            each.locus,
-            f"{shown(each.old_value)} → {shown(each.new_value)}",
-            each.fate,
-            each.expressed_id,
-            each.dormant_generations,
-            each.operator,
-            each.fitness_before,
-            each.fitness_after,
-        )
-        for each in chain([first], found)
-    )
-    names = born + woken if first.fate == "expressed" else born
-    limited(names, (row[: len(names)] for row in rows), limit)
+def _milestone(title: str, birth: "Milestone") -> str:
+    where = f"individual {birth.id}, generation {birth.generation}"
+    if not birth.operators:
+        return f"{title} is a founder's: {where}."
+    fitness = f"fitness {shown(birth.before) or 'none'} → {shown(birth.after) or 'none'}"
+    return f"{title} came by {' + '.join(birth.operators)}: {where}, {fitness}."
 
 
 @click.command()
@@ -329,4 +223,4 @@ def operators(run: "Run", as_json: bool) -> None:
         say("", *wrap(RULE, 90))
 
 
-commands = [lineage, origin, blame, mutations, operators]
+commands = [lineage, origin, operators]

@@ -55,6 +55,7 @@ def _best(run: "Run") -> None:
         say(f"  {shown(best.formula or described(best), 400)}", f"  fitness: {shown(best.fitness)}")
     if best.violation:
         say(f"  No feasible individual was found; this one's violation is {shown(best.violation)}.")
+    say("", run.convergence)
     several = len(run.directions) > 1
     say("", f"Next: {_command('front' if several else 'lineage best', run)}")
 

@@ -73,17 +73,28 @@ def founders(run: "Run", generation: int | None, limit: int, as_json: bool) -> N
     `share` splits each individual evenly among its parents; `main_line` follows first parents.
     """
     if as_json:
-        document({"run": run.name, "founders": run.founders(generation)})
+        found = {"founders": run.founders(generation), "restarts": run.restarts()}
+        document({"run": run.name, **found})
     else:
         rows = (
-            (each.id, f"{each.share:7.2%}", f"{each.main_line:9.2%}")
+            (each.id, each.generation, f"{each.share:7.2%}", f"{each.main_line:9.2%}")
             for each in run.founders(generation)
         )
-        limited(("founder", "  share", "main_line"), rows, limit)
+        limited(("founder", "born", "  share", "main_line"), rows, limit)
+        _restarts(run, run.generations if generation is None else generation)
+
+
+def _restarts(run: "Run", generation: int) -> None:
+    if not (restarts := [each for each in run.restarts() if each <= generation]):
+        return
+    times = counted(len(restarts), "time")
+    say("", f"The search restarted from new founders {times}, last in generation {restarts[-1]}.")
+    if run.best_id and run.best.generation < restarts[-1]:
+        say(f"The best, individual {run.best_id}, is from before that, and has other founders.")
 
 
 @click.command()
-@click.argument("individual", default="best", metavar="[ID]")
+@options.individual_id
 @options.limit(30)
 @options.json_flag
 @options.reads_run
@@ -135,6 +146,8 @@ def _migration(move: "Migrant") -> tuple[Any, ...]:
 @options.reads_run
 def diff(run: "Run", first: Any, second: Any, everything: bool, as_json: bool) -> None:
     """Show where two individuals differ."""
+    from evodb.audit.changes import rewiring
+
     pair, loci = (run.individual(first), run.individual(second)), run.diff(first, second)
     if as_json:
         document({"run": run.name, "first": pair[0], "second": pair[1], "loci": loci})
@@ -145,12 +158,14 @@ def diff(run: "Run", first: Any, second: Any, everything: bool, as_json: bool) -
     say("", f"They differ at {len(loci)} of {run.encoding.length} loci.")
     if len(listed) < len(loci):
         say(f"Of those, {len(loci) - len(listed)} code in neither; --all lists them too.")
-    names = run.encoding.locus_names
+    if edges := rewiring(run.encoding, pair[0]._row, pair[1]._row):
+        say(f"As a tour: {edges}.")
+    names = run.encoding.locus_labels
     rows = [
         (
             names[each.locus] if names else each.locus,
-            _value(each.first, each.first_coding),
-            _value(each.second, each.second_coding),
+            _value(each.first, each.first_coding, each.first_effective),
+            _value(each.second, each.second_coding, each.second_effective),
         )
         for each in listed
     ]
@@ -158,8 +173,10 @@ def diff(run: "Run", first: Any, second: Any, everything: bool, as_json: bool) -
         table(("gene" if names else "locus", *(f"in {each.id}" for each in pair)), rows)
 
 
-def _value(value: Any, coding: bool) -> str:
-    return entry(value) if coding else f"{entry(value)} (silent)"
+def _value(value: Any, coding: bool, effective: bool) -> str:
+    if effective:
+        return entry(value)
+    return f"{entry(value)} ({'weight 0' if coding else 'silent'})"
 
 
 commands = [descendants, ancestor, founders, migrations, diff]

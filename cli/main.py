@@ -12,7 +12,19 @@ from evodb.errors import EvodbError, spelling
 from evodb.platforms import require_posix
 from evodb.text import clean
 
-from . import auditing, databases, evolving, exchanging, exporting, kinship, reading, reporting
+from . import (
+    auditing,
+    blaming,
+    databases,
+    evolving,
+    exchanging,
+    exporting,
+    kinship,
+    mutations,
+    reading,
+    reporting,
+    trials,
+)
 from .output import notice, set_encodings
 from .spellings import SPELLINGS
 
@@ -64,6 +76,7 @@ def main() -> None:
     """
 
 
-for _module in (evolving, reading, auditing, kinship, reporting, exporting, exchanging, databases):
+_QUESTIONS = (reading, trials, auditing, blaming, mutations, kinship, reporting, exporting)
+for _module in (evolving, *_QUESTIONS, exchanging, databases):
     for _command in _module.commands:
         main.add_command(_command)

@@ -35,6 +35,7 @@ which_run = click.option(
 json_flag = click.option(
     "--json", "as_json", is_flag=True, callback=_for_programs, help="Print one JSON document."
 )
+individual_id = click.argument("individual", default="best", metavar="[ID]")
 experiment_file = click.argument("file", required=False, metavar="[EXPERIMENT.toml]")
 experiment_option = click.option(
     "--experiment",

@@ -61,7 +61,7 @@ def runs(db: str, as_json: bool) -> None:
 
 
 @click.command()
-@click.argument("individual", default="best", metavar="[ID]")
+@options.individual_id
 @options.json_flag
 @options.reads_run
 def show(run: "Run", individual: Any, as_json: bool) -> None:
@@ -87,7 +87,8 @@ def show(run: "Run", individual: Any, as_json: bool) -> None:
         "formula": each.formula,
     }
     if genes := each.genes:
-        facts |= {f"gene {number}": text for number, text in enumerate(genes)}
+        for number, (text, counts) in enumerate(zip(genes, each.genes_that_count, strict=True)):
+            facts[f"gene {number}"] = text if counts else f"(does not count) {text}"
     elif run.encoding.gene_names:
         facts["genome"] = each.genome
     else:
@@ -112,12 +113,12 @@ def _operation(operation: "Operation") -> str:
 
 
 @click.command()
-@click.option("--generation", type=int, help="With several objectives: this one, not the last.")
+@click.option("--generation", type=int, help="With several objectives: only among its members.")
 @click.option("--reference", metavar="A,B", help="Also give the hypervolume up to this point.")
 @options.json_flag
 @options.reads_run
 def front(run: "Run", generation: int | None, reference: str | None, as_json: bool) -> None:
-    """List the non-dominated individuals, or the best formula of each size."""
+    """List the whole run's non-dominated solutions, or the best formula of each size."""
     members = run.front if generation is None else run.front_at(generation)
     try:
         point = [float(value) for value in reference.split(",")] if reference else None
@@ -147,7 +148,7 @@ def front(run: "Run", generation: int | None, reference: str | None, as_json: bo
 
 
 @click.command()
-@click.argument("individual", default="best", metavar="[ID]")
+@options.individual_id
 @click.option(
     "--format", "form", type=click.Choice(["text", "sympy", "latex", "python"]), default="text"
 )

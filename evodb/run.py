@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 from os import PathLike
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal, TextIO
@@ -12,12 +12,14 @@ import numpy as np
 from evodb.arrays import Array
 from evodb.audit import export, fronts, lineage, migrations, mutations, pedigree
 from evodb.audit.answers import Rows, as_json
+from evodb.audit.convergence import convergence
 from evodb.audit.credit import Credit, operator_credit
 from evodb.audit.individuals import Individual, load
 from evodb.audit.migrations import Migrant
 from evodb.audit.models import Model
 from evodb.audit.mutations import Mutation, Waker
-from evodb.errors import EvodbError
+from evodb.audit.trials import Trials
+from evodb.errors import EvodbError, require
 from evodb.genomes.base import Genome
 from evodb.gep.primitives import Primitive
 from evodb.settings import Direction, Tree, split_named
@@ -31,7 +33,9 @@ from evodb.tables.dataset import Columns
 # These need Numba, which the quick questions should not have to import.
 if TYPE_CHECKING:
     from evodb.audit.blame import Blame
+    from evodb.audit.edges import Edge
     from evodb.audit.origin import Origin
+    from evodb.audit.story import Story
     from evodb.config.request import Request
     from evodb.recording.replay import Replayed
 
@@ -47,6 +51,8 @@ class Difference:
     second: Any
     first_coding: bool
     second_coding: bool
+    first_effective: bool = True  # whether it also counts in the formula
+    second_effective: bool = True
 
 
 class Run:
@@ -139,7 +145,7 @@ class Run:
 
     @property
     def front(self) -> Rows[Individual]:
-        """The non-dominated individuals; for a table, the best formula of each size."""
+        """The whole run's non-dominated solutions; for a table, the best formula of each size."""
         return fronts.front(self.reader)
 
     def front_at(self, generation: int) -> Rows[Individual]:
@@ -160,6 +166,57 @@ class Run:
     def history(self) -> Rows[dict[str, Any]]:
         """This run's rows of the `generations` view."""
         return Rows(summaries.generation_rows(self.reader))
+
+    def restarts(self) -> list[int]:
+        """The generations in which new founders replaced the population."""
+        return summaries.restarts(self.reader)
+
+    @property
+    def convergence(self) -> str:
+        """Whether the search has converged, in a sentence."""
+        return convergence(self.reader)
+
+    def to_pandas(self) -> Any:
+        """A row for each individual, with its score, parameters, constraints and measurements."""
+        return Trials(self.reader).frame()
+
+    def trials(self, top: int | None = None) -> Rows[dict[str, Any]]:
+        """The same rows as dicts; or only the `top` best, and then with their formulas."""
+        return Rows(self.stream_trials(top))
+
+    def stream_trials(self, top: int | None = None) -> Iterator[dict[str, Any]]:
+        require(
+            top is None or (isinstance(top, int) and top > 0), "top is a whole number from 1 up"
+        )
+        trials = Trials(self.reader)
+        return trials.rows() if top is None else iter(trials.with_formulas(list(trials.rows(top))))
+
+    def importance(
+        self,
+        individual: Id | None = None,
+        objective: int | str = 0,
+        ablate: bool = False,
+        **code: Any,
+    ) -> dict[str, float]:
+        """Each parameter's share of how an objective varied over the run.
+
+        For an individual, each changed parameter's share of what it gained where it arose. That is
+        an estimate, unless `ablate` scores the changes apart; see `origin`.
+        """
+        from evodb.audit import importance, origin, shares
+
+        if individual is None:
+            require(not ablate, "ablation is for the gain of one individual; name it")
+            return importance.importance(self.reader, objective)
+        require(objective == 0, "an individual's gain is in the first objective")
+        found = origin.origin(self.reader, self.identify(individual), milestones=False)
+        if found.parent is None:
+            raise EvodbError(f"individual {found.birth.id} is a founder, so nothing was changed")
+        if not ablate:
+            return shares.shares(self.reader, found.birth, found.parent, None)
+        with origin.rescorer(self.reader, _request(code)) as rescore:
+            score = partial(rescore, found.birth)
+            return shares.shares(self.reader, found.birth, found.parent, score)
 
     def lineage(self, individual: Id = "best") -> Rows[lineage.Descent]:
         """The main line of descent, oldest first, with unchanged phenotypes folded together."""
@@ -198,11 +255,16 @@ class Run:
         return migrations.migrants(self.reader, self.identify(individual))
 
     def diff(self, first: Id, second: Id) -> Rows[Difference]:
-        rows = self.reader.genomes([self.identify(first), self.identify(second)])
-        one, other = map(self.encoding.locus_values, rows)
-        one_codes, other_codes = self.encoding.coding(rows).tolist()
+        pair = self.individual(first), self.individual(second)
+        rows = np.array([each._row for each in pair])
+        values = map(self.encoding.locus_values, rows)
+        columns = [
+            *values,
+            *self.encoding.coding(rows).tolist(),
+            *(it.counting.tolist() for it in pair),
+        ]
         found = (
-            Difference(locus, one[locus], other[locus], one_codes[locus], other_codes[locus])
+            Difference(locus, *(column[locus] for column in columns))
             for locus in np.flatnonzero(self.encoding.differing(*rows)).tolist()
         )
         return Rows(found, Difference)
@@ -229,8 +291,14 @@ class Run:
 
         return blame(self.reader, self.identify(individual))
 
+    def edges(self, individual: Id = "best") -> "Rows[Edge]":
+        """For a permutation that is a tour: who joined each pair of neighbours."""
+        from evodb.audit.edges import edges
+
+        return edges(self.reader, self.identify(individual))
+
     def mutations(self, expressed_in: Id | None = None, fate: str | None = None) -> Rows[Mutation]:
-        """Each non-coding mutation's fate; or only those that code in one individual, or those
+        """Each non-coding mutation's fate; or only those that count in one individual, or those
         whose fate is "expressed", "dormant" or "lost"."""
         return Rows(self.stream_mutations(expressed_in, fate), Mutation)
 
@@ -239,9 +307,15 @@ class Run:
     ) -> Iterator[Mutation]:
         if expressed_in is None:
             return mutations.mutations(self.reader, None, fate)
-        woken = (each for each in self.blame(expressed_in) if each.coding and each.born_silent)
+        woken = (each for each in self.blame(expressed_in) if each.effective and each.born_silent)
         places = {(each.written_id, each.written_locus) for each in woken}
         return mutations.mutations(self.reader, places, fate)
+
+    def mutation(self, individual: Id, locus: int) -> "Story":
+        """The story of the non-coding mutation that an individual was born with at a locus."""
+        from evodb.audit.story import story
+
+        return story(self.reader, self.identify(individual), int(locus))
 
     def mutation_fates(self) -> dict[str, int]:
         """How many non-coding mutations were expressed, are dormant, or were lost."""
@@ -339,6 +413,8 @@ class Run:
             "seconds": self.seconds,
             "best": self.best if self.best_id and with_best else None,
         }
+        if with_best:
+            summary |= {"restarts": len(self.restarts()), "convergence": self.convergence}
         if summary["best"] and self.columns():
             summary["scores"] = self.scores()
         return dict(as_json(summary))

@@ -1,6 +1,7 @@
 """Users' text, on its way into a database or onto a terminal."""
 
 import re
+from typing import Any
 
 MESSAGE_LENGTH = 4000
 
@@ -18,3 +19,23 @@ def storable(text: str) -> str:
         half = MESSAGE_LENGTH // 2
         text = f"{text[:half]}\n[...]\n{text[-half:]}"
     return text.replace("\0", "\\0").encode(errors="backslashreplace").decode()
+
+
+def brief(value: Any, digits: int = 6, width: int = 0) -> str:
+    """A value for people, cut to `width` if that is given."""
+    if isinstance(value, float):
+        text = f"{value:.{digits}g}"
+    elif isinstance(value, list):
+        text = ", ".join(_entry(each, digits) for each in value)
+    elif isinstance(value, dict):
+        text = ", ".join(f"{name} = {_entry(each, digits)}" for name, each in value.items())
+    elif hasattr(value, "expression"):
+        text = value.text(digits)
+    else:
+        text = "none" if value is None else str(value)
+    return text[: width - 1] + "…" if 0 < width < len(text) else text
+
+
+def _entry(value: Any, digits: int) -> str:
+    """One value among others, into which a list must not run."""
+    return f"[{brief(value, digits)}]" if isinstance(value, list) else brief(value, digits)

@@ -3,11 +3,17 @@
 from collections.abc import Iterable
 from dataclasses import fields, is_dataclass
 from decimal import Decimal
+from html import escape
 from typing import Any, Generic, TypeVar
 
 import numpy as np
 
+from evodb.text import brief
+
 Row = TypeVar("Row")
+
+_SHOWN_ROWS = 60
+_BLANKS: tuple[Any, ...] = (None, [], (), "")
 
 
 def as_json(value: Any) -> Any:
@@ -48,3 +54,41 @@ class Rows(list[Row], Generic[Row]):
         if not self and self.kind:
             return pandas.DataFrame(columns=[field.name for field in fields(self.kind)])
         return pandas.json_normalize(as_json(self), max_level=1)
+
+    def html(self, title: str = "") -> str:
+        """The first rows as a table, in which all text stays text."""
+        rows = [_cells(each) for each in self[:_SHOWN_ROWS]]
+        names = list(dict.fromkeys(name for row in rows for name in row))
+        names = [name for name in names if any(row.get(name) not in _BLANKS for row in rows)]
+        lines = [f"<caption>{escape(title)}</caption>"] if title else []
+        lines.append(_line("th", names))
+        lines += [
+            _line("td", ["" if row.get(k) in _BLANKS else row[k] for k in names]) for row in rows
+        ]
+        if len(self) > len(rows) or not rows:
+            lines.append(_line("td", [f"{len(self):,} rows"]))
+        # The classes keep a notebook from reading a name's dollar signs as mathematics.
+        return f'<table class="tex2jax_ignore mathjax_ignore">{"".join(lines)}</table>'
+
+    def _repr_html_(self) -> str:
+        return self.html()
+
+
+def _cells(row: Any) -> dict[str, Any]:
+    if hasattr(row, "parameters"):  # an individual
+        solution = (
+            {"formula": row.formula} if row.formula else dict(list(row.parameters.items())[:20])
+        )
+        facts = {"id": row.id, "generation": row.generation, "fitness": row.fitness}
+        return (
+            facts | {"violation": row.violation or None} | {f" {k}": v for k, v in solution.items()}
+        )
+    cells = row if isinstance(row, dict) else {it.name: getattr(row, it.name) for it in fields(row)}
+    return {name: value for name, value in cells.items() if not name.startswith("_")}
+
+
+def _line(tag: str, cells: list[Any]) -> str:
+    texts = (escape(brief(cell, width=200)) for cell in cells)
+    return (
+        "<tr>" + "".join(f'<{tag} style="text-align: left">{it}</{tag}>' for it in texts) + "</tr>"
+    )

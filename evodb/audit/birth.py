@@ -7,9 +7,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from evodb.arrays import Array
+from evodb.arrays import Array, Ints
 from evodb.audit.individuals import Operation, operation
 from evodb.events import PARTNER, ROW, Operations
+from evodb.genomes.effects import apply
 from evodb.genomes.tracer import Tracer
 from evodb.recording.brood import BroodBuilder
 from evodb.state import Cohort, State
@@ -92,12 +93,22 @@ def as_operations(
     return unpacked(reader, stored[0].step, sites, blobs)
 
 
+def source_loci(reader: Reader, stored: StoredOperation) -> Ints:
+    """Where each locus came from: its own earlier place, the partner's plus the genome's length,
+    or -1 if it was written."""
+    operations = as_operations(reader, [stored], {stored.partner_id: 1, stored.individual_id: 0})
+    sources = np.arange(2 * reader.genome.length).reshape(2, -1)
+    apply(operations, sources, np.full(len(operations.values), -1))
+    return np.asarray(sources[0])
+
+
 @dataclass
 class Birth:
     """`genomes` has the parent's, then the child's after each of `operations`."""
 
     operations: list[Operation]
     genomes: list[Array]
+    sources: list[Ints]  # for each operation, the child's own locus that each came from, or -1
     _tracer: Tracer
 
     def waker(self, locus: int) -> str:
@@ -124,10 +135,12 @@ def regrow(births: Births, child: int) -> Birth:
     parents = Cohort(ids, ids, np.empty((0, 0)), np.empty((0, 0), np.int64), reader.genomes(ids))
     builder = BroodBuilder(reader.genome, State(population=parents), np.array(copied), len(family))
     places = {member: place for place, member in enumerate(family)}
-    operations, genomes = [], [builder.genomes[0].copy()]
+    operations, genomes, sources = [], [builder.genomes[0].copy()], []
     for step, stored in sorted(by_step.items()):
         builder.apply(as_operations(reader, stored, places), reader.steps[step])
         if stored[0].individual_id == child:
+            found = source_loci(reader, stored[0])
+            sources.append(np.where(found < len(found), found, -1))
             operations.append(operation(reader, stored[0]))
             genomes.append(builder.genomes[0].copy())
-    return Birth(operations, genomes, builder.tracer)
+    return Birth(operations, genomes, sources, builder.tracer)

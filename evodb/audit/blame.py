@@ -10,10 +10,10 @@ import numpy as np
 
 from evodb.arrays import NO_INTS, Ints
 from evodb.audit.answers import Rows
-from evodb.audit.birth import Births, as_operations, regrow
+from evodb.audit.birth import Births, regrow, source_loci
 from evodb.audit.individuals import load
 from evodb.events import Founding
-from evodb.genomes.effects import apply
+from evodb.store import lookups
 from evodb.store.reader import Reader
 
 
@@ -32,7 +32,9 @@ class Blame:
     that individual `written_id` was born with at `written_locus`.
 
     For GEP, `born_silent` marks a mutation that did not code there, and the `woke_` fields name
-    the first individual on this line of descent in which it did.
+    the first individual on this line of descent in which it did. A locus is `effective` if it
+    codes in a gene that counts in the formula, which one whose fitted weight is 0 does not; the
+    `counted_` fields say when such a mutation first was.
     """
 
     locus: int
@@ -47,6 +49,9 @@ class Blame:
     woke_generation: int | None = None
     woke_operator: str | None = None
     carriers: list[Carrier] = field(default_factory=list)  # oldest first
+    effective: bool = True
+    counted_id: int | None = None
+    counted_generation: int | None = None
 
 
 def blame(reader: Reader, individual: int) -> Rows[Blame]:
@@ -56,12 +61,14 @@ def blame(reader: Reader, individual: int) -> Rows[Blame]:
     walk.run(individual)
     for each in rows:
         each.carriers.reverse()
-    for each, coding in zip(rows, genome.coding(row)[0].tolist(), strict=True):
-        each.coding = coding
+    (itself,) = load(reader, [individual])
+    for each, coding, counting in zip(rows, genome.coding(row)[0], itself.counting, strict=True):
+        each.coding, each.effective = bool(coding), bool(counting)
     if genome.derived_loci:
         _blame_derived(reader, rows, individual, walk.births)
     if genome.has_silent_loci:
         _wakings(reader, rows, walk)
+        _countings(reader, rows, walk)
     return rows
 
 
@@ -113,10 +120,7 @@ class _Backtrace:
         birth = self.births[copy]
         for stored in reversed([each for each in birth.operations if each.step < before]):
             partner, step = stored.partner_id, self.reader.steps[stored.step]
-            operations = as_operations(self.reader, [stored], {partner: 1, copy: 0})
-            sources = np.arange(2 * self.length).reshape(2, -1)
-            apply(operations, sources, np.full(len(operations.values), -1))
-            source = sources[0][trail[_NOW]]
+            source = source_loci(self.reader, stored)[trail[_NOW]]
             if not (moved := source != trail[_NOW]).any():
                 continue
             written, theirs = source < 0, source >= self.length
@@ -195,3 +199,28 @@ def _wakings(reader: Reader, rows: Rows[Blame], walk: _Backtrace) -> None:
                 if row.born_silent:
                     row.woke_id, row.woke_generation = individual, generation
                     row.woke_operator = regrow(walk.births, individual).waker(place)
+
+
+def _countings(reader: Reader, rows: Rows[Blame], walk: _Backtrace) -> None:
+    """Go on down each line from where its mutation woke, until it counts."""
+    woke = np.array([each.woke_id or 0 for each in rows])
+    if not reader.settings.problem.scaling and len(reader.all_rules) == 1:
+        for each in rows:
+            each.counted_id, each.counted_generation = each.woke_id, each.woke_generation
+        return
+    visits = walk.visits[::-1]
+    for start in range(0, len(visits), 200):
+        waiting = (
+            (visit, (woke[visit.loci] > 0) & (woke[visit.loci] <= visit.individual))
+            for visit in visits[start : start + 200]
+        )
+        some = [(visit, flags) for visit, flags in waiting if flags.any()]
+        ids = [visit.individual for visit, _ in some]
+        weights = lookups.first_weights(reader, ids)
+        for (visit, flags), genome in zip(some, reader.genomes(ids), strict=True):
+            counting = reader.genome.counting(genome, weights.get(visit.individual, ()))
+            for locus in visit.loci[
+                flags & counting[visit.places] & (woke[visit.loci] > 0)
+            ].tolist():
+                rows[locus].counted_id, rows[locus].counted_generation = visit[:2]
+                woke[locus] = 0

@@ -10,7 +10,7 @@ import numpy as np
 from evodb.arrays import Floats, Ints
 from evodb.audit import groups as grouping
 from evodb.audit.answers import Rows, as_json
-from evodb.audit.trials import Trial, trial
+from evodb.audit.repeats import Trial, trial
 from evodb.errors import EvodbError, spelled
 from evodb.settings import Tree
 from evodb.store.database import Database

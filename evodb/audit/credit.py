@@ -8,11 +8,11 @@ import numpy as np
 from evodb.arrays import NO_FLOATS, NO_INTS, Floats, Ints
 from evodb.audit import pedigree
 from evodb.audit.answers import Rows
-from evodb.audit.scores import ROUNDING, scorings, without_retried
 from evodb.store import summaries
 from evodb.store.columns import in_order
 from evodb.store.history import read
 from evodb.store.reader import Reader
+from evodb.store.scores import ROUNDING, scorings, without_retried
 
 RULE = (
     "An operation is neutral if it changed nothing that is expressed, or the child scored as its "

@@ -11,13 +11,14 @@ from evodb.audit.states import state_as_opened
 from evodb.errors import EvodbError
 from evodb.floats import as_floats
 from evodb.store import summaries
+from evodb.store.fronts import whole_front
 from evodb.store.reader import Reader
 
 
 def front(reader: Reader, generation: int | None = None) -> Rows[Individual]:
-    """With several objectives, a generation's feasible members that no other dominates, best
-    first by the first objective. For a table, the whole run's best formula of each size that
-    beats all smaller ones, smallest first."""
+    """With several objectives, the feasible individuals that no other dominates, best first by the
+    first objective: distinct ones of the whole run, or else a generation's members. For a table,
+    the whole run's best formula of each size that beats all smaller ones, smallest first."""
     rules = reader.rules(generation)
     if rules.recipe and generation is None:
         losses, ids = state_as_opened(reader).front.T
@@ -25,9 +26,11 @@ def front(reader: Reader, generation: int | None = None) -> Rows[Individual]:
         return load(reader, ids[improves].astype(np.int64))
     if len(rules.ranking.signs) == 1:
         raise EvodbError("a generation has a front only when there are several objectives")
-    generation = reader.record.generation if generation is None else generation
-    reader.require_generation(generation)
-    members = load(reader, summaries.front_ids(reader, generation), generation)
+    if generation is None:
+        members = load(reader, whole_front(reader))
+    else:
+        reader.require_generation(generation)
+        members = load(reader, summaries.front_ids(reader, generation), generation)
     return Rows(sorted(members, key=lambda each: tuple(rules.ranking.signs * each.fitness)))
 
 

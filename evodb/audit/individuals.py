@@ -7,13 +7,14 @@ from typing import Any
 
 import numpy as np
 
-from evodb.arrays import Array, Ints
+from evodb.arrays import Array, Flags, Ints
 from evodb.audit.answers import Rows, as_json
 from evodb.events import ISLAND, DetailKind, Effect, Founding, Status
 from evodb.genomes.base import Genome
 from evodb.gep.formula import Formula
 from evodb.store import lookups
 from evodb.store.reader import Reader
+from evodb.text import brief
 
 
 @dataclass(frozen=True)
@@ -28,7 +29,7 @@ class Operation:
     site: str
 
 
-@dataclass(eq=False)
+@dataclass(eq=False, repr=False)
 class Individual:
     """`fitness` is the latest score: a list under several objectives, None if there is none."""
 
@@ -36,27 +37,79 @@ class Individual:
     generation: int
     origin: str  # "drawn", "seeded", "imported" or "bred"
     parents: list[int]  # the one that it was copied from comes first
-    _row: Array = field(repr=False)
-    _encoding: Genome = field(repr=False)
-    operations: list[Operation] = field(default_factory=list, repr=False)
+    _row: Array
+    _encoding: Genome
+    operations: list[Operation] = field(default_factory=list)
     fitness: Any = None
     status: str = "unscored"
     violation: float = 0.0
-    measurements: dict[str, float | str] = field(default_factory=dict, repr=False)
-    constraints: dict[str, float] = field(default_factory=dict, repr=False)  # met at or below 0
-    equalities: dict[str, float] = field(default_factory=dict, repr=False)  # met near 0
-    objectives: dict[str, float] = field(default_factory=dict, repr=False)  # if they have names
-    weights: list[float] = field(default_factory=list, repr=False)
-    message: str | None = field(default=None, repr=False)
-    scored_in: int = field(default=-1, repr=False)  # the generation of its latest score
-    pole: bool = field(default=False, repr=False)  # whether its formula may run wild between rows
-    annotations: dict[str, float] = field(default_factory=dict, repr=False)  # by its strategy
-    island: int | None = field(default=None, repr=False)  # where it was born
+    measurements: dict[str, float | str] = field(default_factory=dict)
+    constraints: dict[str, float] = field(default_factory=dict)  # met at or below 0
+    equalities: dict[str, float] = field(default_factory=dict)  # met near 0
+    objectives: dict[str, float] = field(default_factory=dict)  # if they have names
+    weights: list[float] = field(default_factory=list)
+    message: str | None = None
+    scored_in: int = -1  # the generation of its latest score
+    pole: bool = False  # whether its formula may run wild between rows
+    annotations: dict[str, float] = field(default_factory=dict)  # by its strategy
+    island: int | None = None  # where it was born
+    _fit_failed: bool = False  # whether it was to get weights, and has no score
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         # An estimator that 0.1.0 pickled holds individuals without these.
         newer = ("annotations", "constraints", "equalities", "objectives")
         vars(self).update({name: {} for name in newer} | state)
+
+    def __repr__(self) -> str:
+        fitness = self.status if self.fitness is None else brief(self.objectives or self.fitness)
+        infeasible = f" (infeasible by {self.violation:.6g})" if self.violation else ""
+        return f"<Individual {self.id}: fitness {fitness}{infeasible}; {self._solution}>"
+
+    def _repr_html_(self) -> str:
+        facts = {"fitness": self.status if self.fitness is None else self.fitness}
+        facts |= {"violation": self.violation} if self.violation else {}
+        solution = {"formula": self.formula} if self.formula else self.parameters
+        parts = (
+            facts,
+            self.objectives,
+            solution,
+            self.constraints,
+            self.equalities,
+            self.measurements,
+        )
+        rows = Rows({"": name, "value": value} for part in parts for name, value in part.items())
+        return rows.html(f"Individual {self.id}, born in generation {self.generation}")
+
+    @property
+    def _solution(self) -> str:
+        is_listed = self._encoding.kind in ("bits", "permutation") and not self.formula
+        return brief(
+            self.formula or (self._encoding.described(self._row) if is_listed else self.parameters),
+            width=400,
+        )
+
+    @property
+    def parameters(self) -> dict[str, Any]:
+        """Its decoded values by name: a named gene's, or x0, x1 and so on. A formula has none."""
+        return {} if self._encoding.kind == "gep" else self._encoding.parameters(self._row)
+
+    @property
+    def genes_that_count(self) -> list[bool]:
+        """For GEP, whether each gene is in the formula that was scored: its weight is not 0."""
+        return self._encoding.genes_that_count(self._fitted)
+
+    @property
+    def counting(self) -> Flags:
+        """Whether each locus codes in a gene that counts."""
+        return self._encoding.counting(self._row, self._fitted)
+
+    @property
+    def structure(self) -> Hashable:
+        return self._encoding.structure(self._row, self.weights)
+
+    @property
+    def _fitted(self) -> list[float]:
+        return [np.nan] * 2 if self._fit_failed else self.weights
 
     @property
     def genome(self) -> Any:
@@ -119,6 +172,8 @@ class Individual:
             "annotations": self.annotations,
         }
         document |= {name: value for name, value in optional.items() if value}
+        if self.weights:
+            document["genes_that_count"] = self.genes_that_count
         if self.island is not None:
             document["island"] = self.island
         return dict(as_json(document | {"operations": self.operations}))
@@ -184,7 +239,7 @@ def _add_scores(reader: Reader, found: dict[int, Individual], generation: int | 
             each.status, each.scored_in = Status(status).name.lower(), scored_in
             each.fitness, each.violation, each.pole = fitness, violation, bool(pole)
             each.weights = [] if fitness is None else np.frombuffer(weights, "<f8").tolist()
-            each.message = message
+            each.message, each._fit_failed = message, fitness is None and len(weights) > 0
     for id, scored_in, _, value in lookups.further_objective_rows(reader, ids):
         each = found[id]
         if scored_in == each.scored_in:

@@ -6,13 +6,14 @@ from typing import Any
 
 from evodb.audit import pedigree
 from evodb.audit.answers import Rows
+from evodb.audit.changes import Change, Rewiring, parameter_changes, rewiring
 from evodb.audit.individuals import Individual, load
 from evodb.audit.migrations import Migration, by_migrant
 from evodb.gep.formula import Formula
 from evodb.store import lookups
 from evodb.store.reader import Reader
 
-_BATCH = 2000
+_BATCH, _BATCH_LOCI = 2000, 1_000_000  # in memory at a time
 
 
 @dataclass
@@ -22,7 +23,8 @@ class Descent:
     `operators` changed what is expressed, and `silent` ones did not. `change` is in the first
     objective, since the step before; None if a fork changed the fitness between the two.
     `island` is where it was born. `migrations` are those that had brought its other parents
-    there, and then those by which it, or a copy, carried the line to another island.
+    there, and then those by which it, or a copy, carried the line to another island. `changes`
+    or `edges` say what moved, and `restart` marks a founder that a restart drew.
     """
 
     id: int
@@ -38,6 +40,14 @@ class Descent:
     copies: list[int] = field(default_factory=list)
     island: int | None = None
     migrations: tuple[Migration, ...] = ()
+    changes: list[Change] = field(default_factory=list)
+    edges: Rewiring | None = None
+    restart: bool = False
+
+
+def is_restarter(reader: Reader, individual: Individual) -> bool:
+    is_late = individual.origin == "drawn" and individual.generation > 0
+    return is_late and not reader.rules(individual.generation).is_recorded
 
 
 def main_line(reader: Reader, individual: int) -> list[int]:
@@ -46,9 +56,10 @@ def main_line(reader: Reader, individual: int) -> list[int]:
 
 
 def loaded(reader: Reader, ids: list[int]) -> Iterator[Individual]:
-    for start in range(0, len(ids), _BATCH):
+    size = min(_BATCH, _BATCH_LOCI // reader.genome.length + 1)
+    for start in range(0, len(ids), size):
         reader.progress(start / len(ids))
-        yield from load(reader, ids[start : start + _BATCH])
+        yield from load(reader, ids[start : start + size])
 
 
 def lineage(reader: Reader, individual: int) -> Rows[Descent]:
@@ -86,6 +97,9 @@ def _descent(reader: Reader, child: Individual, parent: Individual | None) -> De
         formula=child.formula,
         changed_loci=int((child._row != parent._row).sum()) if parent else 0,
         island=child.island,
+        changes=parameter_changes(reader.genome, parent._row, child._row) if parent else [],
+        edges=rewiring(reader.genome, parent._row, child._row) if parent else None,
+        restart=is_restarter(reader, child),
     )
 
 

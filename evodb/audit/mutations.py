@@ -1,6 +1,7 @@
 """What became of each mutation that was born in a non-coding place."""
 
 import heapq
+import struct
 import sys
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -9,11 +10,11 @@ from typing import Any
 
 import numpy as np
 
-from evodb.audit.scores import ROUNDING
 from evodb.audit.states import state_as_opened
 from evodb.errors import EvodbError, unknown
 from evodb.store import summaries
 from evodb.store.reader import Reader
+from evodb.store.scores import ROUNDING
 
 FATES = ("expressed", "dormant", "lost")
 
@@ -23,7 +24,7 @@ class Mutation:
     """`fate` is "dormant" while a living individual has a copy that was never expressed.
 
     The fitness before and after is that of the expressing individual's first parent when it bred,
-    and its own at birth.
+    and its own at birth. It was `effective` if it woke in a gene that counted in the formula.
     """
 
     individual_id: int
@@ -39,6 +40,7 @@ class Mutation:
     dormant_generations: int | None = None
     fitness_before: float | None = None
     fitness_after: float | None = None
+    effective: bool | None = None
 
 
 def _require_silent_loci(reader: Reader) -> None:
@@ -89,9 +91,19 @@ def _as_lost(reader: Reader, rows: Iterator[Any]) -> Iterator[tuple[Mutation, li
         yield Mutation(id, generation, locus, old, new, "lost"), rest
 
 
+def of_individual(reader: Reader, individual: int) -> list[Mutation]:
+    """Those that one was born with, as if all were lost."""
+    return [each for each, _ in _as_lost(reader, summaries.silent_mutations(reader, [individual]))]
+
+
 def _expressed(reader: Reader, ids: list[int] | None) -> Iterator[Mutation]:
+    width, _ = reader.genome.gene_layout()
     for each, waking in _as_lost(reader, summaries.woken_mutations(reader, ids)):
-        id, generation, locus, step, each.fitness_before, each.fitness_after = waking
+        id, generation, locus, step, each.fitness_before, each.fitness_after, weights = waking
+        each.effective = True
+        if weights:  # the intercept, then one for each gene or one for them all
+            place = 1 + locus // width if len(weights) > 16 else 1
+            each.effective = abs(struct.unpack_from("<d", weights, 8 * place)[0]) > 0
         each.fate, each.operator = "expressed", reader.steps[step].operator
         each.expressed_id, each.expressed_generation, each.expressed_locus = id, generation, locus
         each.dormant_generations = generation - each.generation
@@ -114,19 +126,21 @@ def _with_the_rest(
 
 @dataclass
 class Waker:
-    """The mutations that one operator woke. `improved` counts those in a child that beat its first
-    parent, and sleep is in generations."""
+    """The mutations that one operator woke. `effective` counts those that woke in a gene that
+    counted, and `improved` those of them in a child that beat its first parent. Sleep is in
+    generations."""
 
     operator: str
     woken: int = 0
     improved: int = 0
     mean_sleep: float = 0.0
     longest_sleep: int = 0
+    effective: int = 0
 
 
 def wakings(reader: Reader, limit: int) -> tuple[list[Waker], list[Mutation]]:
-    """What woke mutations, busiest first, and up to `limit` (0: all) of those that woke in a child
-    that beat its first parent, fittest first."""
+    """What woke mutations, busiest first, and up to `limit` (0: all) of the effective ones in
+    a child that beat its first parent, fittest first."""
     wakers: dict[str, Waker] = {}
     latest = reader.scored_from()
 
@@ -137,6 +151,9 @@ def wakings(reader: Reader, limit: int) -> tuple[list[Waker], list[Mutation]]:
             waker.woken += 1
             waker.mean_sleep += (sleep - waker.mean_sleep) / waker.woken
             waker.longest_sleep = max(waker.longest_sleep, sleep)
+            if not each.effective:
+                continue
+            waker.effective += 1
             before, after, when = each.fitness_before, each.fitness_after, each.generation + sleep
             sign = reader.rules(when).ranking.signs[0]
             if after is not None and (
@@ -146,4 +163,6 @@ def wakings(reader: Reader, limit: int) -> tuple[list[Waker], list[Mutation]]:
                 yield (when < latest, sign * after), each  # an earlier fitness ranks last
 
     fittest = heapq.nsmallest(limit or sys.maxsize, improving(), itemgetter(0))
-    return sorted(wakers.values(), key=lambda each: -each.woken), [each for _, each in fittest]
+    return sorted(wakers.values(), key=lambda each: (-each.effective, -each.woken)), [
+        each for _, each in fittest
+    ]

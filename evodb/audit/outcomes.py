@@ -6,9 +6,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from evodb.arrays import Array, Floats, Ints
-from evodb.audit import scores
 from evodb.events import DetailKind, Status
-from evodb.store import leavings
+from evodb.store import leavings, scores
 from evodb.store.reader import Reader
 
 UNSCORED = "unscored"
@@ -27,6 +26,7 @@ Field = tuple[str, str]  # "constraints", "equalities" or "measurements", and a 
 class Outcomes:
     """Of each individual's latest attempt. What is missing is NaN, or in `fields` None."""
 
+    scored_in: Ints  # the generation, or -1
     statuses: Array
     objectives: Floats
     violations: Floats
@@ -70,6 +70,7 @@ def outcomes(reader: Reader, low: int, high: int, fields: list[Field]) -> Outcom
     scored_in = spread("generation", -1)
     objectives = scores.objectives_of(reader, low, spread("fitness", np.nan), scored_in)
     return Outcomes(
+        scored_in=scored_in,
         statuses=_STATUSES[spread("status", -1)],
         objectives=objectives,
         violations=np.where(np.isnan(objectives[:, 0]), np.nan, spread("violation", np.nan)),

@@ -8,6 +8,7 @@ import numpy as np
 
 from evodb.arrays import Flags, Ints
 from evodb.audit.answers import Rows
+from evodb.store import lookups
 from evodb.store.history import read
 from evodb.store.reader import Reader
 
@@ -102,6 +103,7 @@ class Founder:
     id: int
     share: float
     main_line: float
+    generation: int = 0  # later for one that a restart drew
 
 
 def founders(reader: Reader, generation: int) -> Rows[Founder]:
@@ -122,4 +124,5 @@ def founders(reader: Reader, generation: int) -> Rows[Founder]:
                     shares[parent] += share
                 lines[listed[start]] += lines.pop(child, 0.0)
     ranked = sorted(shares, key=lambda founder: (-shares[founder], founder))
-    return Rows(Founder(founder, shares[founder], lines[founder]) for founder in ranked)
+    born = {row.id: row.generation for row in lookups.first_parent_lines(reader, ranked, 0)}
+    return Rows(Founder(id, shares[id], lines[id], born[id]) for id in ranked)

@@ -1,65 +1,134 @@
-"""A run as one trial of an experiment: how its best score went, and whether it succeeded."""
+"""One table of all that was tried: a row for each individual, in the user's own names."""
 
-from dataclasses import dataclass, field
+from collections.abc import Iterator
+from typing import Any
 
 import numpy as np
 
-from evodb.arrays import Floats, Ints
-from evodb.store import summaries
+from evodb.arrays import Array, Flags, Ints
+from evodb.audit import pedigree
+from evodb.audit.individuals import load
+from evodb.audit.outcomes import UNSCORED, column_names, fields_of, objective_names, outcomes
+from evodb.events import FITNESS, VIOLATION
+from evodb.genomes.base import Genome
+from evodb.store.columns import in_order
+from evodb.store.history import read
 from evodb.store.reader import Reader
 
+Columns = dict[str, Array]
 
-@dataclass(frozen=True)
-class Trial:
-    """`best_fitness` is None without a feasible score, and `success` without a target.
-
-    Evaluations count to the end of a generation, and a fork's include those that it inherited.
-    """
-
-    run: str
-    seed: int
-    status: str
-    target: float | None
-    success: bool | None
-    best_fitness: float | None
-    evaluations: int
-    evaluations_to_target: int | None
-    diversity: float | None
-    _spent: Ints = field(repr=False)
-    _losses: Floats = field(repr=False)
-
-    def losses_at(self, evaluations: Ints) -> Floats:
-        """The champion's score, to minimise; inf while there is none, and level after the end."""
-        return np.append(np.inf, self._losses)[self._spent.searchsorted(evaluations, "right")]
+_LOCI = 1_000_000  # in memory at a time
+_OWN = ("id", "generation", "status", "fitness", "violation", "seconds")
 
 
-def trial(reader: Reader, target: float | None) -> Trial:
-    """Without `target`, success is the run's own target_fitness or a perfect score."""
-    record, ranking = reader.record, reader.rules().ranking
-    sign = float(ranking.signs[0])
-    rows = summaries.feasible_progress(reader)
-    spent = np.array([row.evaluations for row in rows], np.int64)
-    losses = np.fmin(np.array([row.best for row in rows], float) * sign, np.inf)
-    goals = [(target, 0.0)]
-    if target is None:
-        goals = [(reader.settings.stop.target_fitness, 0.0), (ranking.ideal, ranking.tolerance)]
-    bar, target = max(
-        ((goal * sign + slack, goal) for goal, slack in goals if goal is not None),
-        default=(-np.inf, None),
-    )
-    reached = spent[losses <= bar]
-    evaluations, diversity, best = rows[-1] if rows else (0, None, None)
-    changes = losses != np.append(np.nan, losses)[:-1]
-    return Trial(
-        run=record.name,
-        seed=record.seed,
-        status=record.status,
-        target=target,
-        success=None if target is None else bool(len(reached)),
-        best_fitness=best,
-        evaluations=evaluations,
-        evaluations_to_target=int(reached[0]) if len(reached) else None,
-        diversity=diversity,
-        _spent=spent[changes],
-        _losses=losses[changes],
-    )
+def parameter_columns(genome: Genome, genomes: Array) -> Columns:
+    """Decoded values by name. An inactive gene is None, and a formula has no parameters."""
+    if genome.kind == "gep":
+        return {}
+    decoded = genome.decode(genomes)
+    if isinstance(decoded, np.ndarray):
+        return dict(zip(genome.parameter_names, decoded.T, strict=True))
+    rows = genome.all_listed(genomes)
+    return {
+        name: np.fromiter((row[place] for row in rows), object, len(rows))
+        for place, name in enumerate(genome.parameter_names)
+    }
+
+
+class Trials:
+    """`fitness` is the first objective, which also has a column of its own if it has a name."""
+
+    def __init__(self, reader: Reader) -> None:
+        self.reader, self._fields = reader, fields_of(reader)
+        objectives = [("objectives", name) for name in objective_names(reader)]
+        self._first_is_named = objectives[0][1] != "fitness"
+        genes = [] if reader.genome.kind == "gep" else reader.genome.parameter_names
+        further = [("genome", name) for name in genes]
+        further += [*objectives[not self._first_is_named :], *self._fields]
+        self.names = [*_OWN, *column_names(further, _OWN)]
+
+    def stretches(self) -> Iterator[Columns]:
+        """Everyone of the closed generations, and those of the open one with an attempt."""
+        reader = self.reader
+        size = _LOCI // (reader.genome.length + 20) + 1
+        for low, high in pedigree.stretches(reader, 1, reader.last_born, size=size):
+            columns = self.between(low, high)
+            listed = (columns["id"] <= reader.record.individuals) | (columns["status"] != UNSCORED)
+            yield columns if listed.all() else _only(columns, listed)
+
+    def between(self, low: int, high: int) -> Columns:
+        reader, genome = self.reader, self.reader.genome
+        names = ("id", "generation") if genome.kind == "gep" else ("id", "generation", "genome")
+        births = in_order(read(reader, "births", names, low, high), "id")
+        found, parameters = outcomes(reader, low, high, self._fields), {}
+        if "genome" in births:
+            packed = births["genome"].flat().reshape(len(births["id"]), -1)
+            parameters = parameter_columns(genome, genome.unpack(packed))
+        values = [births["id"], births["generation"], found.statuses, found.objectives[:, 0]]
+        values += [found.violations, found.seconds, *parameters.values()]
+        values += [*found.objectives.T[not self._first_is_named :], *found.fields.values()]
+        return dict(zip(self.names, values, strict=True))
+
+    def rows(self, top: int | None = None) -> Iterator[dict[str, Any]]:
+        """In the order of ids, or else the `top` best: feasible first, by the first objective."""
+        parts = (
+            self.stretches() if top is None else (self.between(id, id) for id in self._best(top))
+        )
+        for columns in parts:
+            cells = (_listed(column) for column in columns.values())
+            yield from (dict(zip(columns, row, strict=True)) for row in zip(*cells, strict=True))
+
+    def _best(self, count: int) -> list[int]:
+        reader, ranking = self.reader, self.reader.rules().ranking
+        ids: Ints = np.empty(0, np.int64)
+        best = np.empty((0, FITNESS + len(ranking.signs)))
+        for low, high in pedigree.stretches(reader, 1, reader.last_born):
+            found = outcomes(reader, low, high, [])
+            rows = np.flatnonzero(
+                ~np.isnan(found.violations) & (found.scored_in >= reader.scored_from())
+            )
+            scores = np.zeros((len(rows), best.shape[1]))
+            scores[:, VIOLATION] = found.violations[rows]
+            scores[:, FITNESS:] = found.objectives[rows, : len(ranking.signs)]
+            ids, best = np.append(ids, rows + low), np.concatenate((best, scores))
+            keys = (*(best[:, FITNESS:] * ranking.signs).T[::-1], best[:, VIOLATION])
+            order = np.lexsort(keys)[:count]
+            ids, best = ids[order], best[order]
+        return list(ids.tolist())
+
+    def with_formulas(self, rows: list[dict[str, Any]]) -> list[dict[str, Any]]:
+        """A few rows, each with its formula if it has one."""
+        if self.reader.genome.kind != "gep":
+            return rows
+        found = load(self.reader, [row["id"] for row in rows])
+        return [row | {"formula": each.formula} for row, each in zip(rows, found, strict=True)]
+
+    def frame(self) -> Any:
+        import pandas
+
+        parts = list(self.stretches())
+        columns = {
+            name: np.concatenate([part[name] for part in parts] or [np.empty(0)])
+            for name in self.names
+        }
+        frame = pandas.DataFrame(columns, copy=False)
+        loose = [name for name, column in columns.items() if column.dtype == object]
+        frame[loose] = frame[loose].infer_objects()
+        for name in loose:  # numbers with gaps are floats with NaN, as pandas has them
+            if pandas.api.types.infer_dtype(frame[name]) in (
+                "floating",
+                "integer",
+                "mixed-integer-float",
+            ):
+                frame[name] = pandas.to_numeric(frame[name])
+        return frame
+
+
+def _only(columns: Columns, rows: Flags) -> Columns:
+    return {name: column[rows] for name, column in columns.items()}
+
+
+def _listed(column: Array) -> list[Any]:
+    if column.dtype.kind == "f":
+        column = np.where(np.isnan(column), np.array(None), column)
+    return list(column.tolist())

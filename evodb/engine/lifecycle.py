@@ -4,6 +4,7 @@ import logging
 from collections.abc import Iterator
 from dataclasses import replace
 
+from evodb.arrays import NO_INTS
 from evodb.config import changes
 from evodb.config.building import amended, new_experiment
 from evodb.config.changes import Changes
@@ -18,10 +19,13 @@ from evodb.settings import plain, split_named
 from evodb.store import summaries, transfer
 from evodb.store.attempts import StoredAttempts
 from evodb.store.database import Database
+from evodb.store.fronts import whole_front
 from evodb.store.reader import Reader
 from evodb.store.runs import Note, RunRecord, RunStatus, claim, find_run, has_run, next_run_id
 from evodb.text import storable
 from evodb.usercode.fingerprint import TABLE_LABEL
+
+_MOST_SEEDS = 1000  # from a front; a larger one is thinned
 
 
 def repeats(database: Database, first: Experiment, count: int) -> Iterator[Experiment]:
@@ -94,7 +98,8 @@ def with_start_from(database: Database, experiment: Experiment) -> Experiment:
     if best is None:
         raise EvodbError(f"run {name!r} has no best individual to start from")
     several = len(source.rules().ranking.signs) > 1
-    ids = [best, *(summaries.front_ids(source, source.record.generation) if several else ())]
+    front = whole_front(source) if several else NO_INTS
+    ids = [best, *front[:: len(front) // _MOST_SEEDS + 1].tolist()]
     try:
         seeds = {repr(seed): seed for seed in (_seed(source, id, experiment) for id in ids)}
     except EvodbError as error:

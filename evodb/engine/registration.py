@@ -3,6 +3,7 @@
 from evodb.config.experiment import Experiment
 from evodb.store import description
 from evodb.store.columns import Tables
+from evodb.store.layouts import layout_rows
 from evodb.store.reader import Rules
 from evodb.store.runs import DIED, RunRecord, RunStatus
 from evodb.usercode.fingerprint import Comparison
@@ -38,7 +39,7 @@ def description_rows(
     steps = list(experiment.steps(first_step).values())
     rows = description.rules_rows(rules, experiment.tree, steps)
     if generation == 0:
-        rows |= description.symbol_rows(experiment.genome)
+        rows |= description.symbol_rows(experiment.genome) | layout_rows(experiment.genome)
     if rescore:
         rows |= description.dataset_rows(generation, datasets)
     return rows

@@ -137,6 +137,29 @@ class Genome(Struct, tag_field="kind", dict=True, forbid_unknown_fields=True):
         """Whether each locus has a part in the phenotype."""
         return np.ones(genomes.shape, bool)
 
+    def trees(self, genome: Array) -> list[Any]:
+        """Each gene's expression, if the genome is a formula."""
+        return []
+
+    def is_weighted(self, weights: Sequence[float]) -> bool:
+        """Whether these fitted weights have one for each gene."""
+        return False
+
+    def genes_that_count(self, weights: Sequence[float]) -> list[bool]:
+        """Whether each gene has a part in what was scored. NaN stands for a fit that failed."""
+        return [True]
+
+    def counting(self, genome: Array, weights: Sequence[float]) -> Flags:
+        """Whether each locus codes, and does so in a gene that counts."""
+        counts = self.genes_that_count(weights)
+        return np.asarray(
+            self.coding(genome[None])[0] & np.repeat(counts, self.length // len(counts))
+        )
+
+    def structure(self, genome: Array, weights: Sequence[float] = ()) -> Hashable:
+        """Equal for phenotypes that differ only in numbers to tune; None if it has nothing else."""
+        return None
+
     @property
     def derived_loci(self) -> list[int]:
         """Those whose `locus_values` follow from several stored numbers."""
@@ -168,6 +191,18 @@ class Genome(Struct, tag_field="kind", dict=True, forbid_unknown_fields=True):
         """What a table calls each of the values in `described`."""
         example = self.described(self.random(np.random.default_rng(0), 1)[0])
         return self.gene_names or [f"x{place}" for place in range(len(example))]
+
+    @property
+    def locus_labels(self) -> list[str] | None:
+        """What answers call each locus, if it is a parameter: a gene's name, or x0 and so on."""
+        return self.locus_names or (
+            self.parameter_names if self.kind in ("reals", "integers") else None
+        )
+
+    @property
+    def parameter_loci(self) -> dict[str, slice]:
+        width = self.length // len(names := self.parameter_names)
+        return {name: slice(k * width, (k + 1) * width) for k, name in enumerate(names)}
 
     @property
     def varying_names(self) -> list[str]:

@@ -39,7 +39,7 @@ class Mixed(Genome, tag="mixed"):
         require(isinstance(self.genes, Mapping), "a mixed genome is a dict of names and genes")
         self.genes = {name: _gene(name, given) for name, given in self.genes.items()}
         super().__post_init__()
-        _ = self._conditions  # working them out refuses those that are wrong
+        _ = self.conditions  # working them out refuses those that are wrong
 
     @property
     def length(self) -> int:
@@ -57,7 +57,7 @@ class Mixed(Genome, tag="mixed"):
         return dict(zip(self.genes, spans, strict=True))
 
     @cached_property
-    def _conditions(self) -> list[Condition]:
+    def conditions(self) -> list[Condition]:
         return conditions(self.genes, self._loci)
 
     @cached_property
@@ -116,7 +116,7 @@ class Mixed(Genome, tag="mixed"):
         return values
 
     def coding(self, genomes: Array) -> Flags:
-        return active(self._conditions, genomes)
+        return active(self.conditions, genomes)
 
     def _placed(self, genomes: Array) -> Floats:
         """The rows with each key of a permutation replaced by its item's place."""
@@ -135,7 +135,7 @@ class Mixed(Genome, tag="mixed"):
     def _canonical(self, genomes: Array) -> Floats:
         """Rows that have the same bytes just where the phenotypes are the same."""
         rows = self._placed(genomes)
-        if self._conditions:
+        if self.conditions:
             rows[~self.coding(genomes)] = 0
         return rows
 
@@ -149,7 +149,7 @@ class Mixed(Genome, tag="mixed"):
     def tracer(self) -> "Callable[[Array], Tracer]":
         from evodb.genomes.tracer import CanonicalTracer, Tracer  # Numba is slow to import
 
-        if self._conditions or self._orders:
+        if self.conditions or self._orders:
             return partial(CanonicalTracer, canonical=self._canonical)
         return Tracer
 
@@ -163,7 +163,7 @@ class Mixed(Genome, tag="mixed"):
 
     def decode(self, genomes: Array) -> list[dict[str, Any]]:
         readers, rows = self._readers, genomes.tolist()
-        if not self._conditions:
+        if not self.conditions:
             return [{name: value(row[at]) for name, value, at in readers} for row in rows]
         firsts = [loci.start for loci in self._loci.values()]
         return [
@@ -191,6 +191,16 @@ class Mixed(Genome, tag="mixed"):
     @property
     def gene_names(self) -> list[str]:
         return list(self.genes)
+
+    @property
+    def parameter_loci(self) -> dict[str, slice]:
+        return self._loci
+
+    def structure(self, genome: Array, weights: Sequence[float] = ()) -> Hashable:
+        """The choices and the orders."""
+        unordered = np.setdiff1d(self.mutable, self.ordered)
+        loci = np.union1d(unordered, np.array(self.derived_loci, np.int64))
+        return self._canonical(genome[None])[0, loci].tobytes() if len(loci) else None
 
     @property
     def varying_names(self) -> list[str]:

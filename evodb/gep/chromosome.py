@@ -260,6 +260,21 @@ class GEP(Genome, tag="gep"):
     def phenotype(self, genome: Array, weights: Sequence[float] = ()) -> Formula:
         return self.formula(genome, weights)
 
+    def is_weighted(self, weights: Sequence[float]) -> bool:
+        return len(weights) == self.genes + 1
+
+    def genes_that_count(self, weights: Sequence[float]) -> list[bool]:
+        if not len(weights):
+            return [True] * self.genes
+        counts = [abs(weight) > 0 for weight in weights[1:]]
+        return counts if self.is_weighted(weights) else counts * self.genes
+
+    def structure(self, genome: Array, weights: Sequence[float] = ()) -> Hashable:
+        """The phenotype with all its constants alike."""
+        blank = genome.copy()
+        blank[self.loci["constants"]] = 0
+        return self.identity(blank, weights)
+
     def identity(self, genome: Array, weights: Sequence[float] = ()) -> Hashable:
         """Genes that have no weight make no difference, nor does their order if they commute."""
         trees = self.trees(genome)

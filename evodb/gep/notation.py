@@ -34,6 +34,17 @@ def text(expression: Expression, digits: int | None = None) -> str:
     return Notation(digits, frozenset(called.union(PRIMITIVES))).write(expression).text
 
 
+def marked(expression: Expression, part: Expression | None, digits: int | None = None) -> str:
+    """As `text`, with that very node of it in ⟦brackets⟧."""
+
+    class Marking(Notation):
+        def write(self, node: Expression) -> Piece:
+            piece = super().write(node)
+            return Piece(f"⟦{piece.text}⟧") if node is part else piece
+
+    return Marking(digits, frozenset(PRIMITIVES)).write(expression).text
+
+
 def built_in(primitive: Primitive) -> str | None:
     """The name of one of evodb's primitives; None for a user's, whatever that is called."""
     return primitive.name if PRIMITIVES.get(primitive.name) == primitive else None

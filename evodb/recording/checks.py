@@ -13,8 +13,10 @@ from evodb.recording.fold import CHECKED
 from evodb.state import State
 from evodb.store import history, rows, schema, seal, summaries
 from evodb.store.attempts import scores_as_of
+from evodb.store.chunks import read_chunks
 from evodb.store.columns import in_order
 from evodb.store.description import symbol_rows
+from evodb.store.layouts import layout_rows
 from evodb.store.reader import Reader
 from evodb.store.runs import stored_row
 from evodb.store.seal import Seal
@@ -101,6 +103,12 @@ def check_description(reader: Reader, stored: Seal) -> None:
         enumerate(symbol_rows(reader.genome)["symbols"]["name"])
     ):
         raise DamageError(0, None, "the stored symbols are not those of the genome")
+    for name, columns in layout_rows(reader.genome).items():
+        if reader.database.has(table := schema.metadata.tables[name]):
+            chunks = read_chunks(reader.database, record.id, table)
+            stored_rows = [row for chunk in chunks for row in zip(*chunk.values(), strict=True)]
+            if stored_rows != list(zip(*columns.values(), strict=True)):
+                raise DamageError(0, None, f"its rows in {name} are not those of the genome")
     if digests := record.fingerprint.get(TABLE_LABEL):
         train = reader.dataset()
         if not train or table_digest(train) not in digests:

@@ -11,8 +11,9 @@ from evodb.audit.lineage import Descent, lineage
 from evodb.report.charts import Chart, axis, chart, hovers, label, scatter
 from evodb.report.chromosomes import genes
 from evodb.report.search import fitness_title
-from evodb.report.style import GREY, INK, brief, scale, spread
+from evodb.report.style import GREY, INK, scale, spread
 from evodb.store.reader import Reader
+from evodb.text import brief
 
 _STEPS, _LATEST = 50, 10
 _MATE, _SEVERAL, _COPY = "other parent", "several operators", "neutral births"
@@ -76,6 +77,7 @@ def ancestry(reader: Reader, best: Individual, colours: dict[str, str]) -> dict[
         "chart": _graph(reader, line, kinds, edges, colours),
         "steps": len(steps) - 1,
         "drawn": len(places) - 1,
+        "restart": steps[0].restart and steps[0].generation,
         "refitted": reader.scored_from(),
         "individuals": [
             (each, genes(reader, each, copied[each.parents[0]] if each.parents else None))

@@ -5,8 +5,8 @@ from typing import Any
 
 from evodb.audit.blame import blame
 from evodb.audit.individuals import Individual
-from evodb.report.style import brief
 from evodb.store.reader import Reader
+from evodb.text import brief
 
 _WINNER_LOCI, _ANCESTOR_LOCI = 1200, 300
 
@@ -17,7 +17,7 @@ class Cell:
 
     locus: int
     text: str
-    coding: bool
+    counts: bool
     boundary: bool
     changed: bool
 
@@ -28,12 +28,12 @@ def genes(
     """The first `most` loci. Those that differ from `parent` are marked as changed."""
     genome, row = reader.genome, individual._row
     texts = [brief(value, 3, 14) for value in genome.locus_values(row)[:most]]
-    coding, (width, boundaries) = genome.coding(row[None])[0], genome.gene_layout()
+    counting, (width, boundaries) = individual.counting, genome.gene_layout()
     if names := genome.locus_names:
         texts = [f"{name} = {text}" for name, text in zip(names, texts, strict=False)]
     changed = genome.differing(row, (parent or individual)._row)
     cells = [
-        Cell(locus, text, coding[locus], locus % width in boundaries, changed[locus])
+        Cell(locus, text, counting[locus], locus % width in boundaries, changed[locus])
         for locus, text in enumerate(texts)
     ]
     return [cells[start : start + width] for start in range(0, len(cells), width)]

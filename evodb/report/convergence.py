@@ -11,7 +11,8 @@ from evodb.arrays import Floats
 from evodb.audit.compare import Comparison, Group
 from evodb.errors import EvodbError
 from evodb.report.files import MARK, Destination, writable
-from evodb.report.style import PALETTE, brief, colours, scale
+from evodb.report.style import PALETTE, colours, scale
+from evodb.text import brief
 
 _METADATA = {".png": {"Software": MARK}, ".svg": {"Creator": MARK, "Date": None}}
 _DASHES = ("-", "--", ":", "-.")

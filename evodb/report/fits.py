@@ -11,8 +11,9 @@ from evodb.audit.models import Model
 from evodb.errors import EvodbError
 from evodb.report.charts import Chart, axis, bars, chart, hovers, label, scatter, upright
 from evodb.report.search import fitness_title
-from evodb.report.style import BLUE, GREY, INK, ORANGE, brief, scale, spread
+from evodb.report.style import BLUE, GREY, INK, ORANGE, scale, spread
 from evodb.store.reader import Reader
+from evodb.text import brief
 
 _POINTS = 2000
 _FORMULAS = 100
@@ -107,7 +108,7 @@ def sizes(reader: Reader, best: Individual) -> Chart:
 
 
 def objectives(reader: Reader) -> dict[str, Any]:
-    """The last generation's front: a scatter for two objectives, and parallel axes for more."""
+    """The whole run's front: a scatter for two objectives, and parallel axes for more."""
     members, directions = front(reader), reader.settings.problem.directions
     shown = [members[place] for place in spread(len(members), _POINTS)]
     if not shown:

@@ -6,14 +6,16 @@ from typing import Any
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
+from evodb.audit.convergence import convergence
 from evodb.audit.individuals import Individual, load
 from evodb.config.dotted import flattened
 from evodb.report import fits, search
 from evodb.report.files import MARK, Destination, writable
-from evodb.report.style import GREY, brief, colours
+from evodb.report.style import GREY, colours
 from evodb.report.trees import tree
 from evodb.settings import split_named
 from evodb.store.reader import Reader
+from evodb.text import brief
 
 
 @cache
@@ -36,6 +38,7 @@ def _facts(reader: Reader) -> dict[str, Any]:
         "strategy": split_named(reader.settings.evolution.strategy)[0],
         "best": load(reader, [record.best_id])[0] if record.best_id else None,
         "columns": reader.rules().recipe,
+        "convergence": convergence(reader),
         "threshold": reader.settings.problem.threshold,
         "fitness_title": search.fitness_title(reader),
     }

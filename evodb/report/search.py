@@ -7,13 +7,13 @@ import numpy as np
 
 from evodb.arrays import Floats
 from evodb.audit.credit import RULE, operator_credit
-from evodb.audit.mutations import fate_counts
+from evodb.audit.mutations import fate_counts, mutations
 from evodb.report.charts import axis, bars, chart, label, scatter, upright
 from evodb.report.style import BLUE, GREEN, GREY, ORANGE, RED, scale, spread
 from evodb.store import summaries
 from evodb.store.reader import Reader
 
-_POINTS = 1000
+_POINTS, _RESTARTS = 1000, 12  # that a chart has room for
 
 
 def fitness_title(reader: Reader) -> str:
@@ -44,6 +44,9 @@ def progress(reader: Reader) -> dict[str, Any]:
         upright(each.generation - 0.5, "fork, new fitness" if each.rescore else "fork")
         for each in reader.all_rules[1:]
     ]
+    restarts = summaries.restarts(reader)
+    if len(restarts) <= _RESTARTS:
+        forks += [upright(generation - 0.5, "restart") for generation in restarts]
     variety = scatter("diversity", generations, diversity, mode, line={"color": GREEN, "width": 1})
     along, layout = axis("generation"), {"shapes": forks, "hovermode": "x unified"}
     return {
@@ -83,17 +86,19 @@ def operators(reader: Reader) -> dict[str, Any] | None:
 
 def sleep(reader: Reader, colours: dict[str, str]) -> dict[str, Any]:
     counts: dict[str, Counter[int]] = defaultdict(Counter)
-    for operator, slept, count in summaries.sleep_counts(reader):
-        counts[operator][(slept - 1).bit_length()] += count  # most wake soon, so each bar doubles
+    for each in mutations(reader, fate="expressed"):
+        if each.effective:  # most wake soon, so each bar doubles
+            counts[str(each.operator)][((each.dormant_generations or 1) - 1).bit_length()] += 1
     powers = range(1 + max((max(each) for each in counts.values()), default=0))
     spans = [f"{2**k // 2 + 1:,}–{2**k:,}" if k > 1 else str(2**k) for k in powers]
     traces = [
         bars(operator, spans, [counted[k] for k in powers], colours[operator])
-        for operator, counted in counts.items()
+        for operator, counted in sorted(counts.items())
     ]
-    along, up = axis("generations asleep", type="category", dtick=1), axis("mutations that woke")
+    along, up = axis("generations asleep", type="category", dtick=1), axis("mutations that counted")
     times = chart(traces, along, up, barmode="stack", showlegend=True) if traces else None
-    return {"chart": times, "fates": fate_counts(reader)}
+    effective = sum(each.total() for each in counts.values())
+    return {"chart": times, "fates": fate_counts(reader), "effective": effective}
 
 
 def failures(reader: Reader) -> list[tuple[Any, ...]]:

@@ -2,7 +2,6 @@
 
 from collections.abc import Iterable
 from itertools import cycle
-from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -17,26 +16,6 @@ PALETTE += ["#31417f", "#6f9a1f", "#8c2450", "#4f6b72"]
 
 def colours(names: Iterable[str]) -> dict[str, str]:
     return dict(zip(dict.fromkeys(names), cycle(PALETTE)))
-
-
-def brief(value: Any, digits: int = 6, width: int = 0) -> str:
-    """A value for people, cut to `width` if that is given."""
-    if isinstance(value, float):
-        text = f"{value:.{digits}g}"
-    elif isinstance(value, list):
-        text = ", ".join(_entry(each, digits) for each in value)
-    elif isinstance(value, dict):
-        text = ", ".join(f"{name} = {_entry(each, digits)}" for name, each in value.items())
-    elif hasattr(value, "expression"):
-        text = value.text(digits)
-    else:
-        text = "none" if value is None else str(value)
-    return text[: width - 1] + "…" if 0 < width < len(text) else text
-
-
-def _entry(value: Any, digits: int) -> str:
-    """One value among others, into which a list must not run."""
-    return f"[{brief(value, digits)}]" if isinstance(value, list) else brief(value, digits)
 
 
 def scale(values: ArrayLike) -> str:

@@ -5,7 +5,7 @@ from typing import Any
 
 from evodb.gep.expression import Call, Expression, Variable
 from evodb.gep.formula import Formula
-from evodb.report.style import brief
+from evodb.text import brief
 
 MAX_NODES = 400
 

@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Sequence
 from typing import Any
 
+import numpy as np
 from sqlalchemy import Select, and_, bindparam, literal, select
 
 from evodb.events import ISLAND, MIGRANT, MIGRANT_FROM
@@ -28,6 +29,10 @@ _ANNOTATIONS = _of_individuals(schema.birth_annotations)
 _OBJECTIVES = _of_individuals(schema.further_objectives)
 _MEASUREMENTS = _of_individuals(schema.measurements)
 _DETAILS = _of_individuals(schema.attempt_details)
+_FITNESS = _of_individuals(attempts).with_only_columns(
+    attempts.c.individual_id, attempts.c.generation, attempts.c.fitness, attempts.c.violation
+)
+_WEIGHTS = _FITNESS.with_only_columns(attempts.c.individual_id, attempts.c.weights)
 _ATTEMPTS = (
     _of_individuals(attempts)
     .add_columns(messages.c.message)
@@ -117,3 +122,20 @@ def detail_rows(reader: Reader, ids: Sequence[int]) -> Rows:
     return reader.rows_of(
         _DETAILS, ids if reader.database.has(schema.attempt_details) and not only_tables else []
     )
+
+
+def fitness_rows(reader: Reader, ids: Sequence[int]) -> Rows:
+    """The id, generation, fitness and violation of each attempt."""
+    return reader.rows_of(_FITNESS, ids)
+
+
+def first_weights(reader: Reader, ids: Sequence[int]) -> dict[int, list[float]]:
+    """The weights that were fitted at each birth. They are NaN where there was no score."""
+    rows = reversed(list(reader.rows_of(_WEIGHTS, ids)))
+    return {id: np.frombuffer(weights, "<f8").tolist() for id, weights in rows}
+
+
+def mutation_step(reader: Reader, individual: int, locus: int) -> int:
+    row = schema.mutated_loci.c
+    wanted = (of_run(schema.mutated_loci), row.individual_id == individual, row.locus == locus)
+    return int(reader.rows(select(row.step).where(*wanted))[0].step)

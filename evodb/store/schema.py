@@ -101,6 +101,47 @@ symbols = Table(
     sqlite_with_rowid=False,
 )
 
+locus_layouts = Table(
+    "locus_layouts",
+    metadata,
+    Column("run_id", Integer, primary_key=True),
+    Column("locus", Integer, primary_key=True),
+    Column("storage", Integer, nullable=False),
+    Column("first_byte", Integer, nullable=False),
+    Column("width", Integer, nullable=False),
+    Column("name", Text),
+    Column("form", Integer, nullable=False),
+    Column("first_locus", Integer, nullable=False),
+    Column("last_locus", Integer, nullable=False),
+    Column("low", Double, nullable=False),
+    Column("step", Double, nullable=False),
+    info={"inherited": True, "since": "0002"},
+    sqlite_with_rowid=False,
+)
+
+locus_options = Table(
+    "locus_options",
+    metadata,
+    Column("run_id", Integer, primary_key=True),
+    Column("locus", Integer, primary_key=True),
+    Column("code", BigInteger, primary_key=True),
+    Column("value", Double),
+    Column("label", Text),
+    info={"inherited": True, "since": "0002"},
+    sqlite_with_rowid=False,
+)
+
+locus_conditions = Table(
+    "locus_conditions",
+    metadata,
+    Column("run_id", Integer, primary_key=True),
+    Column("locus", Integer, primary_key=True),
+    Column("switch", Integer, primary_key=True),
+    Column("code", Double, primary_key=True),
+    info={"inherited": True, "since": "0002"},
+    sqlite_with_rowid=False,
+)
+
 steps = Table(
     "steps",
     metadata,

@@ -3,10 +3,10 @@
 from collections.abc import Collection, Iterator
 from typing import Any
 
-from sqlalchemy import ColumnElement, Select, bindparam, case, func, select
+from sqlalchemy import ColumnElement, Select, bindparam, case, func, null, select
 
 from evodb.arrays import Ints
-from evodb.events import FAILURES, Status
+from evodb.events import FAILURES, Founding, Status
 from evodb.store import schema, streaming, views
 from evodb.store.reader import IDS, Reader
 from evodb.store.schema import attempts, births, mutated_loci, of_run, rounds, woken_loci
@@ -23,6 +23,18 @@ def sampled_generations(reader: Reader, generations: Ints) -> list[Any]:
     view = views.generations
     sampled = select(view).where(of_run(view), view.c.generation.in_(IDS))
     return list(reader.rows_of(sampled.order_by(view.c.generation), generations))
+
+
+def restarts(reader: Reader) -> list[int]:
+    """The generations in which new founders replaced the population."""
+    first_born = (births.c.run_id == rounds.c.run_id, births.c.id == rounds.c.first_id)
+    origin = select(births.c.parent_id).where(*first_born).scalar_subquery()
+    closed = rounds.c.generation.between(1, reader.record.generation)
+    statement = select(rounds.c.generation).where(of_run(rounds), closed, rounds.c.births > 0)
+    found = reader.rows(
+        statement.where(origin == int(Founding.DRAWN)).order_by(rounds.c.generation)
+    )
+    return [row.generation for row in found if not reader.rules(row.generation).is_recorded]
 
 
 def champion_ids(reader: Reader) -> list[int]:
@@ -135,17 +147,6 @@ def seconds_at(reader: Reader, generation: int) -> float:
     return float(reader.rows(closed.where(rounds.c.generation == int(generation)))[0].seconds)
 
 
-def sleep_counts(reader: Reader) -> list[Any]:
-    """Rows of operator, generations asleep, and how many mutations it woke after that long."""
-    view = views.activations
-    return reader.rows(
-        select(view.c.operator, view.c.dormant_generations, func.count())
-        .where(of_run(view), view.c.expressed_id <= reader.record.individuals)
-        .group_by(view.c.operator, view.c.dormant_generations)
-        .order_by(view.c.operator)
-    )
-
-
 def silent_mutation_count(reader: Reader) -> int:
     closed = mutated_loci.c.individual_id <= reader.record.individuals
     statement = select(func.count()).where(of_run(mutated_loci), closed, mutated_loci.c.coding == 0)
@@ -194,7 +195,7 @@ def _scored_in(child: Any) -> Any:
 
 def woken_mutations(reader: Reader, ids: Collection[int] | None) -> Iterator[Any]:
     """The same for those that were expressed. A row goes on with the id and generation of the
-    child in which it woke, the locus there, the step, and the fitness before and after."""
+    child in which it woke, the locus there, the step, the fitness before and after, and weights."""
     woken, child, row = woken_loci.c, births.c, mutated_loci.c
     is_late = any(rules.is_asynchronous for rules in reader.all_rules)
     before, at_birth = (
@@ -207,7 +208,6 @@ def woken_mutations(reader: Reader, ids: Collection[int] | None) -> Iterator[Any
         woken.expressed_locus,
         woken.step,
         _latest(attempts.c.fitness, child.run_id, child.parent_id, before),
-        _latest(attempts.c.fitness, child.run_id, child.id, at_birth),
     )
     # Outer joins keep SQLite to this order, in which each row is one look-up.
     joined = woken_loci.outerjoin(
@@ -218,6 +218,14 @@ def woken_mutations(reader: Reader, ids: Collection[int] | None) -> Iterator[Any
         & (row.individual_id == woken.mutated_id)
         & (row.locus == woken.locus),
     )
+    if any(rules.ranking.settings.problem.scaling for rules in reader.all_rules):
+        own = attempts.alias("own")  # a table's formula has just one attempt at its birth
+        keys = (own.c.run_id == child.run_id) & (own.c.individual_id == child.id)
+        joined = joined.outerjoin(own, keys & (own.c.generation == child.generation))
+        statement = statement.add_columns(own.c.fitness, own.c.weights)
+    else:
+        after = _latest(attempts.c.fitness, child.run_id, child.id, at_birth)
+        statement = statement.add_columns(after, null())
     statement = statement.select_from(joined).where(
         of_run(woken_loci), woken.expressed_id <= reader.record.individuals
     )

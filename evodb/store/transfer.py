@@ -18,7 +18,8 @@ from evodb.store import schema
 from evodb.store.chunks import CHUNK_BYTES, Condition, chunks, read_chunks
 from evodb.store.database import Database
 from evodb.store.files import RunFiles
-from evodb.store.reader import OnProgress
+from evodb.store.layouts import layout_rows
+from evodb.store.reader import OnProgress, Reader
 from evodb.store.runs import RunRecord, RunStatus, claim, hidden_run_ids, stored_row
 from evodb.store.schema import run_records
 from evodb.store.seal import Seal
@@ -75,7 +76,8 @@ def copy_run(
 
     def show(_: Seal) -> None:
         made.status = RunStatus.INTERRUPTED if record.status == RunStatus.RUNNING else record.status
-        made.save(target)
+        is_laid_out = source.has(schema.locus_layouts)
+        made.save(target, None if is_laid_out else layout_rows(Reader(source, record).genome))
         # The source's own seal goes along, so that damage stays noticeable.
         seal = Seal.load(source, record.id) or Seal()
         seal.replace_record(stored_row(source, record.id), made.row())

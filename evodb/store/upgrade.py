@@ -1,6 +1,8 @@
 """Creates the schema, or upgrades it with Alembic, in one transaction."""
 
+import json
 import threading
+from contextlib import suppress
 from typing import TYPE_CHECKING
 
 from sqlalchemy import insert, select
@@ -36,6 +38,7 @@ def upgrade(database: Database) -> None:
             _refuse_live_runs(database)
             _refuse_taken_names(earlier, revision)
             _migrate(database)
+            _lay_out_genomes(database)
         for statement in views.statements(database.dialect):
             database.command(statement)
         database.adopt([name for name in database.table_names() if name not in earlier])
@@ -83,3 +86,14 @@ def _migrate(database: Database) -> None:
     with _alembic, database.using_driver():
         config.attributes["connection"] = database.connection
         command.upgrade(config, "head")
+
+
+def _lay_out_genomes(database: Database) -> None:
+    from evodb.encodings import parse_genome
+    from evodb.store.layouts import layout_rows
+
+    records = schema.run_records
+    for run in database.rows(select(records.c.id, records.c.settings)):
+        with suppress(ValueError, KeyError):  # a damaged run must not hold up the others
+            genome = parse_genome(json.loads(run.settings)["genome"], ())
+            database.append(run.id, layout_rows(genome))

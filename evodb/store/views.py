@@ -12,7 +12,9 @@ from sqlalchemy import column, table
 from evodb.events import SPANNING_EFFECTS, DetailKind, Effect, Founding, Status
 
 # The revision that added each view, if not the first.
-SINCE = dict.fromkeys(("annotations", "constraints", "texts"), "0002")
+SINCE = dict.fromkeys(
+    ("annotations", "constraints", "texts", "trials", "locus_numbers", "parameters"), "0002"
+)
 
 # What evodb's own queries use of them.
 runs = table("runs", column("id"), column("status"))
@@ -22,9 +24,6 @@ _GENERATION_COLUMNS = (
 )
 generations = table("generations", *map(column, _GENERATION_COLUMNS))
 evaluations = table("evaluations", *map(column, ("run_id", "generation", "status", "message")))
-activations = table(
-    "activations", *map(column, ("run_id", "expressed_id", "operator", "dormant_generations"))
-)
 
 # A run that is half copied or half deleted is in no view.
 _SHOWN = "not in (select id from run_records where status = 'hidden')"
@@ -156,7 +155,8 @@ _VIEWS = {
         select run_id, mutated_id, locus, expressed_id, expressed_locus,
             {_BORN.format("expressed_id")} as generation,
             {_BORN.format("expressed_id")} - {_BORN.format("mutated_id")} as dormant_generations,
-            (select operator from steps s where s.run_id = w.run_id and s.step = w.step) as operator
+            (select operator from steps s where s.run_id = w.run_id and s.step = w.step)
+                as operator, {{effective}} as effective
         from woken_loci w where run_id {{shown}}""",
     "annotations": """
         select run_id, individual_id, name, value from birth_annotations where run_id {shown}""",
@@ -168,6 +168,17 @@ _VIEWS = {
     "texts": f"""
         select run_id, individual_id, generation, name, text as value
         from attempt_details where kind = {DetailKind.TEXT} and run_id {{shown}}""",
+    "trials": """
+        select b.run_id, b.id, b.generation, coalesce({status}, 'unscored') as status, a.fitness,
+            case when a.fitness is not null then a.violation end as violation,
+            cast(a.microseconds as double precision) / 1000000 as seconds
+        from births b left join attempts a on a.run_id = b.run_id and a.individual_id = b.id
+            and not exists (select 1 from attempts later where later.run_id = a.run_id
+                and later.individual_id = a.individual_id
+                and (later.generation, later.attempt) > (a.generation, a.attempt))
+        where b.run_id {shown}""",
+    "locus_numbers": "{locus_numbers} and b.run_id {shown}",
+    "parameters": "{parameters}",
     "events": """
         select * from (
             select run_id, generation, 'birth' as kind, id as individual_id, 0 as phase,
@@ -199,8 +210,13 @@ def _listed(members: Iterable[IntEnum]) -> str:
 
 def statements(dialect: str) -> list[str]:
     """What makes the views, or replaces older ones."""
+    from evodb.store import decoding  # readers do without the encodings that it imports
+
     parts = {
         "shown": _SHOWN,
+        "effective": decoding.effective(dialect),
+        "locus_numbers": decoding.locus_numbers(dialect),
+        "parameters": decoding.parameters(_SHOWN),
         "alive": _ALIVE[dialect],
         "parents": _PARENTS[dialect],
         "population": _POPULATION[dialect],

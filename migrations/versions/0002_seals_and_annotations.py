@@ -1,4 +1,4 @@
-"""Seals, annotations of births, asynchronous arrivals, details of attempts, and stop requests."""
+"""Seals, annotations, arrivals, details of attempts, stop requests, and layouts of genomes."""
 
 import re
 
@@ -54,10 +54,49 @@ def upgrade() -> None:
         sa.PrimaryKeyConstraint("run_id"),
         sqlite_with_rowid=False,
     )
+    _create_layouts()
     # An empty seal says that a run never had one. It is filled when the run is next written to.
     op.execute("insert into seals (run_id, digests) select id, '{}' from run_records")
     _write_infinity_as_json("run_records", "id")
     _write_infinity_as_json("regimes", "run_id", "generation")
+
+
+def _create_layouts() -> None:
+    """`store.upgrade` fills them, since that takes an encoding's own code."""
+    whole_numbers = ("storage", "first_byte", "width")
+    op.create_table(
+        "locus_layouts",
+        sa.Column("run_id", sa.Integer, nullable=False),
+        sa.Column("locus", sa.Integer, nullable=False),
+        *(sa.Column(name, sa.Integer, nullable=False) for name in whole_numbers),
+        sa.Column("name", sa.Text),
+        sa.Column("form", sa.Integer, nullable=False),
+        sa.Column("first_locus", sa.Integer, nullable=False),
+        sa.Column("last_locus", sa.Integer, nullable=False),
+        sa.Column("low", sa.Double, nullable=False),
+        sa.Column("step", sa.Double, nullable=False),
+        sa.PrimaryKeyConstraint("run_id", "locus"),
+        sqlite_with_rowid=False,
+    )
+    op.create_table(
+        "locus_options",
+        sa.Column("run_id", sa.Integer, nullable=False),
+        sa.Column("locus", sa.Integer, nullable=False),
+        sa.Column("code", sa.BigInteger, nullable=False),
+        sa.Column("value", sa.Double),
+        sa.Column("label", sa.Text),
+        sa.PrimaryKeyConstraint("run_id", "locus", "code"),
+        sqlite_with_rowid=False,
+    )
+    op.create_table(
+        "locus_conditions",
+        sa.Column("run_id", sa.Integer, nullable=False),
+        sa.Column("locus", sa.Integer, nullable=False),
+        sa.Column("switch", sa.Integer, nullable=False),
+        sa.Column("code", sa.Double, nullable=False),
+        sa.PrimaryKeyConstraint("run_id", "locus", "switch", "code"),
+        sqlite_with_rowid=False,
+    )
 
 
 def _write_infinity_as_json(name: str, *keys: str) -> None:

@@ -2,6 +2,7 @@
 
 import random
 from collections import Counter
+from itertools import pairwise
 
 import numpy as np
 import pytest
@@ -87,6 +88,12 @@ CASES = {
     "textbook": (gep(), error, TEXTBOOK, {}),
     "constants": (gep(3, "-"), error, CONSTANTS | TEXTBOOK, {}),
     "subtrees": (gep(3), None, SUBTREES, {}),
+    "weights and restarts": (
+        gep(3),
+        None,
+        SUBTREES | TEXTBOOK,
+        {"restart_after": 5, "restart_gain": 0.99},
+    ),
     "only child": (
         gep(2),
         error,
@@ -129,7 +136,7 @@ def forked(case, db, seed):
         shape = {
             name: getattr(genome, name) for name in ("functions", "head", "genes", "constants")
         }
-        evodb.fit(INPUTS, TARGET, scaling=True, restart_after=0, **shape, **settings)
+        evodb.fit(INPUTS, TARGET, scaling=True, **shape, **{"restart_after": 0} | settings)
     own = {"operators": operators} if case == "own code" else {}
     evodb.resume(score, db=db, generations=12 * scale, **code, **own)
     return evodb.fork(
@@ -161,8 +168,9 @@ def check_views(sql, run, tracker):
         for key, (old, new, coding, operator) in tracker.mutations.items()
     ]
     columns = "mutated_id, locus, expressed_id, expressed_locus, generation, dormant_generations"
-    assert rows(f"{columns}, operator", "activations") == sorted(
-        (*key, *waking) for key, waking in tracker.activations.items()
+    assert rows(f"{columns}, operator, effective", "activations") == sorted(
+        (*key, *waking, waking[1] in tracker.counting(waking[0]))
+        for key, waking in tracker.activations.items()
     )
 
 
@@ -186,25 +194,43 @@ def check_mutations(run, tracker, sample):
         assert waking == tracker.activations.get(key, (None,) * 5)
         if child := each.expressed_id:
             generation, parent = tracker.born[child], tracker.parents[child][0]
+            assert each.effective == (each.expressed_locus in tracker.counting(child))
             assert each.fitness_before == tracker.fitness(parent, generation - 1)
             assert each.fitness_after == tracker.fitness(child, generation)
     for fate in ("expressed", "dormant", "lost"):
         assert run.mutations(fate=fate) == [each for each in found if each.fate == fate]
     for id in sample[:3]:
-        symbols = (tracker.symbols[id][locus] for locus in tracker.coding(id))
+        symbols = (tracker.symbols[id][locus] for locus in tracker.counting(id))
         keys = {symbol.written[::2] for symbol in symbols if symbol.silent}
         assert run.mutations(id) == [m for m in found if (m.individual_id, m.locus) in keys]
+    later = [key for key, (id, _) in tracker.countings.items() if tracker.activations[key][0] != id]
+    for key in [*later[:3], *list(tracker.activations)[:3], *list(fates)[:: len(fates) // 3]]:
+        check_story(run.mutation(*key), tracker, key)
     return Counter(fates.values())
 
 
+def check_story(story, tracker, key):
+    counted, carriers = tracker.countings.get(key), tracker.carriers(key)
+    assert (story.counted and (story.counted.id, story.counted.locus)) == counted
+    assert story.writer == tracker.mutations[key][3]
+    assert story.carriers == sum(not counted or id <= counted[0] for id in carriers)
+    assert story.line[0] == key[0] and set(story.line) <= set(carriers)
+    assert all(parent in tracker.parents[child] for parent, child in pairwise(story.line))
+    in_best = [k for k, it in enumerate(tracker.symbols[tracker.best]) if it.written[::2] == key]
+    assert story.loci_in_best == in_best
+    assert story.counts_in_best == bool(set(in_best) & tracker.counting(tracker.best))
+
+
 def check_blame(run, tracker, id):
-    coding, listed = tracker.coding(id), tracker.listed(id)
+    coding, counting, listed = tracker.coding(id), tracker.counting(id), tracker.listed(id)
     for locus, (found, symbol) in enumerate(zip(run.blame(id), tracker.symbols[id], strict=True)):
         assert (found.locus, found.value, found.coding) == (locus, listed[locus], locus in coding)
         assert (found.writer, found.born_silent) == (symbol.writer, symbol.silent)
         assert (found.written_id, found.written_generation, found.written_locus) == symbol.written
         woke = (found.woke_id, found.woke_generation, found.woke_operator)
         assert woke == (symbol.woke or (None,) * 3)
+        assert (found.counted_id, found.counted_generation) == (symbol.counted or (None,) * 2)
+        assert found.effective == (locus in counting)
         assert tuple(tuple(vars(each).values()) for each in found.carriers) == symbol.carriers
 
 
@@ -213,7 +239,8 @@ def check_origin(found, tracker, id):
     assert (found.individual.id, found.birth.id, found.copies) == (id, birth, copies)
     acts = tracker.acts[birth] if tracker.parents[birth] else []
     assert [(act.operator, act.expressed, act.loci) for act in found.acts] == acts
-    assert found.operators == [name for name, expressed, _ in acts if expressed]
+    assert found.operators == tracker.mattered(birth)
+    tracker.seen["left no trace"] += bool(acts) and found.operators != tracker.operators(birth)
     assert bool(found.operators) == bool(tracker.parents[birth])
 
 
@@ -228,13 +255,39 @@ def check_kinship(run, tracker, id, other):
         assert step.operators == tracker.operators(step.id)
         assert step.silent == tracker.operators(step.id, expressed=False)
         assert step.other_parents == tracker.parents[step.id][1:]
-        assert step.fitness == tracker.fitness(step.id)
+        first_objective = step.fitness[0] if isinstance(step.fitness, list) else step.fitness
+        assert first_objective == tracker.fitness(step.id)
+        check_changes(run, tracker, step)
+    assert [step.restart for step in steps] == [
+        step.generation > 0 and step is steps[0] for step in steps
+    ]
+    parts = (tracker.coding, tracker.counting)
     pairs = enumerate(zip(tracker.listed(id), tracker.listed(other), strict=True))
     assert [tuple(vars(each).values()) for each in run.diff(id, other)] == [
-        (locus, first, second, locus in tracker.coding(id), locus in tracker.coding(other))
+        (locus, first, second, *(locus in part(it) for part in parts for it in (id, other)))
         for locus, (first, second) in pairs
         if first != second
     ]
+
+
+def check_changes(run, tracker, step):
+    parent = tracker.parents[step.id][0]
+    if run.encoding.kind == "permutation":
+        old, new = set(tracker.edges(parent)), set(tracker.edges(step.id))
+        assert set(map(frozenset, step.edges.cut)) == old - new
+        assert set(map(frozenset, step.edges.joined)) == new - old
+    elif run.encoding.kind != "gep":
+        pairs = enumerate(zip(tracker.listed(parent), tracker.listed(step.id), strict=True))
+        assert [tuple(vars(each).values()) for each in step.changes] == [
+            (f"x{locus}", old, new) for locus, (old, new) in pairs if old != new
+        ]
+
+
+def check_edges(run, tracker, id):
+    for found, edge in zip(run.edges(id), tracker.edges(id), strict=True):
+        assert {found.first, found.second} == edge
+        assert found.written_id == tracker.joined_in(id, edge)
+        assert found.writer in (tracker.operators(found.written_id) or ["founder"])
 
 
 def check_generation(run, tracker, generation):
@@ -244,11 +297,15 @@ def check_generation(run, tracker, generation):
     assert {each.id for each in found} == set(shares)
     for each in found:
         assert (each.share, each.main_line) == pytest.approx(shares[each.id])
+        assert each.generation == tracker.born[each.id]
 
 
 def check(case, db, seed):
     """Returns how often each of the rare cases was met."""
-    run, rng = forked(case, db, seed), random.Random(seed)
+    return check_run(forked(case, db, seed), db, random.Random(seed))
+
+
+def check_run(run, db, rng):
     with evodb.open(db) as store:
         tracker = Tracker(store.sql, run.id)
         check_views(store.sql, run, tracker)
@@ -262,6 +319,15 @@ def check(case, db, seed):
     for id in sample:
         check_origin(run.origin(id), tracker, id)
         check_kinship(run, tracker, id, rng.choice(sample))
+        if run.encoding.kind == "permutation":
+            check_edges(run, tracker, id)
+    assert run.restarts() == tracker.restarts()
+    tracker.seen["restart"] += len(tracker.restarts())
+    rows = [(row["id"], row["generation"], row["fitness"]) for row in run.trials()]
+    assert rows == [(id, when, tracker.fitness(id)) for id, when in tracker.born.items()]
+    several = [id for id in tracker.born if len(tracker.operators(id)) > 1]
+    for found, id in zip(run.origins(several[-20:]), several[-20:], strict=True):
+        check_origin(found, tracker, id)
     for found, id in zip(run.origins(), dict.fromkeys(tracker.champions), strict=True):
         check_origin(found, tracker, id)
     for id in (tracker.main_line(run.individuals)[0], sample[-1]):
@@ -284,4 +350,6 @@ def test_every_answer_is_the_trackers(case, db, monkeypatch):
         fates = {"expressed", "dormant", "lost"}
         moves = {f"new mutation {what}" for what in ("moved", "overwritten", "duplicated")}
         assert met >= {"three parents", "woken in a sibling", *fates, *moves}
+    if case == "weights and restarts":
+        assert met >= {"woken in a dead gene", "left no trace", "restart"}
     assert ("donor" in met) == ("children" in CASES[case][3])

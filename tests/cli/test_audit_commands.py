@@ -37,7 +37,7 @@ def test_json_holds_the_answers_of_the_literal_tracker(cli, run):
         (id, tracker.parents[id], tracker.fitness(id)) for id in sorted(tracker.ancestry(best))
     ]
     assert listed("origin --history", "history", "operators") == [
-        (tracker.operators(tracker.origin(id)[0]),) for id in dict.fromkeys(tracker.champions)
+        (tracker.mattered(tracker.origin(id)[0]),) for id in dict.fromkeys(tracker.champions)
     ]
     assert cli("origin", "--json")["birth"]["id"] == tracker.origin(best)[0]
     assert listed("blame", "loci", "writer", "written_id") == [
@@ -73,7 +73,7 @@ def test_answers_become_data_frames(run):
 
 def test_mutations_lists_the_wakings_in_the_fittest_improved_children(cli, run):
     woken, text = run.mutations(fate="expressed"), cli("mutations", "--limit", 3)
-    assert f"{len(woken)} expressed" in text
+    assert f"{sum(each.effective for each in woken)} woke in a gene that counted" in text
     better = [
         each
         for each in woken
@@ -84,9 +84,47 @@ def test_mutations_lists_the_wakings_in_the_fittest_improved_children(cli, run):
     sleeps = [each.dormant_generations for each in woken if each.operator == "mutation"]
     improved = sum(each.operator == "mutation" for each in better)
     row = re.search("^mutation (.*)", text, re.MULTILINE)[1].split()
-    expected = [len(sleeps), improved, np.mean(sleeps), max(sleeps)]
+    expected = [len(sleeps), improved, len(sleeps), np.mean(sleeps), max(sleeps)]
     assert list(map(float, row)) == pytest.approx(expected, abs=0.051)
     assert "There are none" in cli("mutations", "--in", 1)
+
+
+def test_a_mutations_story_says_each_step(cli, run):
+    woken, lost = (run.mutations(fate=fate)[0] for fate in ("expressed", "lost"))
+    text = cli("mutation", woken.individual_id, woken.locus)
+    assert f"Woken by {woken.operator} in individual {woken.expressed_id}," in text
+    assert re.search(f"on the line {woken.individual_id} → .*{woken.expressed_id}\\.", text)
+    assert run.individual(woken.expressed_id).formula.text(4) in text
+    assert "no copy is left" in cli("mutation", lost.individual_id, lost.locus)
+    story = cli("mutation", woken.individual_id, woken.locus, "--json")
+    assert story["counted"]["id"] == woken.expressed_id
+    assert "no non-coding mutation at locus 0" in cli("mutation", 1, 0, code=1)
+
+
+def test_origin_marks_the_subtree_that_changed(cli, run):
+    act = next(act for act in run.origin().acts if act.mattered)
+    assert all(part.after.count("⟦") == 1 and part.before != part.after for part in act.subtrees)
+    assert act.subtrees[0].after in cli("origin")
+
+
+def test_founders_and_lineage_agree_about_restarts(cli):
+    settings = {"population": 10, "generations": 30, "seed": 1, "restart_after": 4}
+    run = evodb.evolve(np.sum, evodb.Bits(6), direction="maximize", strategy="genetic", **settings)
+    text = cli("founders")
+    assert f"last in generation {run.restarts()[-1]}." in text and "is from before that" in text
+    assert f"restarted, in generation {run.restarts()[-1]}." in cli("lineage", run.individuals)
+
+
+def test_a_tour_is_told_in_edges(cli):
+    def length(order):
+        return np.abs(np.diff(order, append=order[0])).sum()
+
+    run = evodb.evolve(length, evodb.Permutation(12), direction="minimize", generations=9, seed=1)
+    assert re.search(r"cut \d+–\d+.*; joined \d+–\d+", cli("lineage"))
+    assert len(re.findall(r"^\d+–\d+ ", cli("blame"), re.MULTILINE)) == 12
+    assert len(cli("blame", "--json")["edges"]) == len(run.edges()) == 12
+    assert "written by" in cli("blame", "--positions")
+    assert "As a tour: cut" in cli("diff", 1, "best")
 
 
 def test_blame_prints_each_locus_once(cli, run):

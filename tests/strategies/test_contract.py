@@ -14,6 +14,7 @@ import evodb
 from benchmarks.histories import history
 from evodb.store import writer
 from evodb.strategies.catalogue import STRATEGIES
+from tests.audit.test_audit import check_blame, check_generation, check_kinship, check_origin
 from tests.support.small_runs import sql
 from tests.support.tracker import Tracker
 
@@ -189,9 +190,26 @@ def test_its_answers_are_those_of_the_literal_tracker(strategy, db):
     best = run.best.id
     assert [[step.id, *step.copies] for step in run.lineage()] == tracker.lineage(best)
     assert [each.id for each in run.ancestors()] == sorted(tracker.ancestry(best))
-    assert run.origin().operators == tracker.operators(tracker.origin(best)[0]) != []
+    assert run.origin().operators == tracker.mattered(tracker.origin(best)[0]) != []
     assert [each.writer for each in run.blame()] == [each.writer for each in tracker.symbols[best]]
     for child, parents in tracker.parents.items():
         born = tracker.born[child]
         assert bool(parents) == (born > 0)
         assert set(parents) <= set(tracker.populations[born - 1])
+
+
+def test_its_answers_are_the_trackers_across_restarts(strategy):
+    run = evolve(strategy, restart_after=3, restart_gain=0.9)
+    with evodb.open() as store:
+        tracker = Tracker(store.sql, run.id)
+    assert run.restarts() == tracker.restarts()
+    assert run.restarts() or strategy["strategy"] in ("surrogate", "nsga3")
+    for id in (run.best.id, run.individuals, run.individuals // 2):
+        check_origin(run.origin(id), tracker, id)
+        check_kinship(run, tracker, id, 1)
+        check_blame(run, tracker, id)
+    check_generation(run, tracker, run.generations)
+    rows = [(row["id"], row["fitness"], row["x3"]) for row in run.trials()]
+    assert rows == [(id, tracker.fitness(id), tracker.listed(id)[3]) for id in tracker.born]
+    assert sum(run.importance().values()) == pytest.approx(1)
+    assert run.convergence.startswith("It ")

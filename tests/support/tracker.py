@@ -20,6 +20,7 @@ FIELDS = {
     "replaced": None,  # for a mutation, the value that it was written over
     "silent": False,  # whether it is a mutation that did not code at birth
     "woke": None,  # on this line: the individual, generation and operator that expressed it
+    "counted": None,  # on this line: the individual and generation in which it first counted
     "carriers": (),
     "parent": None,  # within one birth: whose genome it came from
     "coding_since": None,  # within one birth: the operator since which it has been coding
@@ -43,6 +44,13 @@ class Vector:
 
     def coding(self, values):
         return set(range(len(values)))
+
+    def counting(self, values, weights):
+        return self.coding(values)
+
+    def parts(self, values):
+        """What is compared to say where two genomes differ: each one's loci and meaning."""
+        return [({locus}, value) for locus, value in enumerate(values)]
 
     def phenotype(self, values, weights=()):
         return tuple(values)
@@ -93,11 +101,19 @@ class Karva(Vector):
     def coding(self, values):
         return {locus for parts in self.frames(values) for part in parts for locus in part}
 
-    def phenotype(self, values, weights=()):
-        genes = [
-            tuple(values[locus] for locus in frame + constants)
-            for frame, _, constants in self.frames(values)
+    def counting(self, values, weights):
+        """`weights` is None if they could not be fitted, and empty if there were to be none."""
+        coding = self.coding(values) if weights is not None else ()
+        return {locus for locus in coding if not weights or weights[1 + locus // self.width]}
+
+    def parts(self, values):
+        return [
+            ({*frame, *dc, *constants}, tuple(values[locus] for locus in frame + constants))
+            for frame, dc, constants in self.frames(values)
         ]
+
+    def phenotype(self, values, weights=()):
+        genes = [gene for _, gene in self.parts(values)]
         if weights:
             genes = [gene for gene, weight in zip(genes, weights[1:], strict=True) if weight]
         return sorted(genes) if self.commutes else genes
@@ -132,7 +148,7 @@ class Tracker:
         for row in rows("attempts", "generation, attempt"):
             self.scores[row["individual_id"]][row["generation"]] = row["fitness"]
             weights = Vector("d").unpack(row["weights"]) if row["fitness"] is not None else []
-            self.weights[row["individual_id"]] = weights
+            self.weights[row["individual_id"]] = None if row["weights"] and not weights else weights
 
         self.listed_parents = defaultdict(set)
         for row in rows("parents", "child_id"):
@@ -141,7 +157,9 @@ class Tracker:
 
         self.symbols, self.born, self.bred, self.parents = {}, {}, {}, {}
         self.acts = defaultdict(list)  # by individual: operator, expressed, changed loci
-        self.mutations, self.activations = {}, {}  # by individual and locus
+        self.mutations, self.activations, self.countings = {}, {}, {}  # by individual and locus
+        self.marks = {}  # by individual, for each locus: the acts that made it what it is
+        self.slots = {}  # by individual, for each gene: its place in the first parent
         self.seen = Counter()  # of the rare cases, so that a test knows that it met them
         broods, steps = defaultdict(list), defaultdict(lambda: defaultdict(list))
         for row in rows("individuals", "id"):
@@ -195,12 +213,47 @@ class Tracker:
         expressed = self.genome.phenotype(old_values) != self.genome.phenotype(values)
         expressed |= not self.bred[child]  # a founder is stored as its repair left it
         changed = [locus for locus in range(len(own)) if old_values[locus] != values[locus]]
+        self.mark(child, places, old_values, values, expressed)
         self.acts[child].append((name, expressed, changed))
         coding = self.genome.coding(values)
         return [
             symbol._replace(coding_since=(symbol.coding_since or name) if locus in coding else None)
             for locus, symbol in enumerate(new)
         ]
+
+    def mark(self, child, places, old, new, expressed):
+        before, after = self.genome.parts(old), self.genome.parts(new)
+        width, act = len(old) // len(before), len(self.acts[child])
+        marks = self.marks.get(child, [set()] * len(old))
+        own = [place if isinstance(place, int) and place < len(old) else None for place in places]
+        self.marks[child] = list(marks)
+        for locus, source in enumerate(own):
+            if old[locus] != new[locus]:
+                told = expressed and before[locus // width][1] != after[locus // width][1]
+                inherited = set() if source is None else marks[source]
+                self.marks[child][locus] = inherited | ({act} if told else set())
+        slots = self.slots.setdefault(child, list(range(len(before))))
+        if not expressed:
+            sources = (gene if it is None else it // width for gene, it in enumerate(own[::width]))
+            self.slots[child] = [slots[source] for source in sources]
+
+    def mattered(self, id):
+        """The operators whose marks are on a part of the result that its first parent's lacks,
+        or on a gene that took a term out of it."""
+        if not self.parents[id]:
+            return []
+        parent = self.parents[id][0]
+        old, new = (self.genome.parts(values_of(self.symbols[each])) for each in (parent, id))
+        acts = set()
+        for (loci, part), slot in zip(new, self.slots[id], strict=True):
+            was_at, was = old[slot]
+            is_new, is_gone = part != was, False
+            if self.genome.has_silent_loci:
+                is_new &= not self.weights[id] or part not in [each for _, each in old]
+                is_gone = was_at <= self.counting(parent) and was not in [each for _, each in new]
+            if is_gone or (is_new and loci <= self.counting(id)):
+                acts.update(*(self.marks[id][locus] for locus in loci))
+        return [self.acts[id][act][0] for act in sorted(acts)] or self.operators(id)
 
     def places(self, operation, own, other):
         """For each locus, a new symbol or its old place in `own + other`."""
@@ -243,6 +296,7 @@ class Tracker:
         self.parents[id] = first + sorted(others - {None, *first})
         self.seen["three parents"] += len(self.parents[id]) > 2
         coding = genome.coding(values_of(symbols))
+        counting = genome.counting(values_of(symbols), self.weights.get(id, ()))
         for locus, symbol in enumerate(symbols):
             if symbol.written is None:
                 symbol = symbol._replace(written=(id, generation, locus))
@@ -257,6 +311,11 @@ class Tracker:
                 self.activations.setdefault((mutated, place), waking)
                 own = [name for name, *_ in self.acts[id]]
                 self.seen["woken in a sibling"] += symbol.coding_since not in own
+                self.seen["woken in a dead gene"] += locus not in counting
+            if symbol.woke and not symbol.counted and locus in counting:
+                symbol = symbol._replace(counted=(id, generation))
+                self.countings.setdefault(symbol.written[::2], (id, locus))
+                self.seen["counted later"] += symbol.woke[0] != id
             symbols[locus] = symbol
         self.symbols[id] = symbols
 
@@ -265,6 +324,24 @@ class Tracker:
 
     def coding(self, id):
         return self.genome.coding(values_of(self.symbols[id]))
+
+    def counting(self, id):
+        return self.genome.counting(values_of(self.symbols[id]), self.weights[id])
+
+    def carriers(self, key):
+        """Everyone who has a copy of the mutation with this individual and locus."""
+        return [id for id, own in self.symbols.items() if key in [it.written[::2] for it in own]]
+
+    def edges(self, id):
+        order = values_of(self.symbols[id])
+        return [frozenset(pair) for pair in zip(order, order[1:] + order[:1], strict=True)]
+
+    def joined_in(self, id, edge):
+        parent = next((each for each in self.parents[id] if edge in self.edges(each)), None)
+        return self.joined_in(parent, edge) if parent else id
+
+    def restarts(self):
+        return sorted({when for id, when in self.born.items() if when and not self.parents[id]})
 
     def fitness(self, id, generation=float("inf")):
         """The latest score by a generation."""
@@ -289,7 +366,7 @@ class Tracker:
         if parent == self.parents[child][0] and not self.operators(child):
             return True
         one, other = (
-            self.genome.phenotype(values_of(self.symbols[id]), self.weights[id])
+            self.genome.phenotype(values_of(self.symbols[id]), self.weights[id] or ())
             for id in (child, parent)
         )
         return one == other

@@ -1,0 +1,101 @@
+"""SQL that decodes packed genomes and weights, with no function of ours in the database."""
+
+from evodb.store.layouts import Form, Storage
+
+_ALL_BYTES = bytes(range(256)).hex()
+_BYTE = {
+    "sqlite": f"(instr(x'{_ALL_BYTES}', substr(b.genome, {{0}} + 1, 1)) - 1)",
+    "postgresql": "cast(get_byte(b.genome, {0}) as bigint)",
+}
+_ZERO_WEIGHT = {"sqlite": "zeroblob(8)", "postgresql": "decode(repeat('00', 8), 'hex')"}
+
+
+def _real(value: str) -> str:
+    return f"cast({value} as double precision)"
+
+
+def _shifted(bits: str) -> str:
+    """Two to a power under 63."""
+    return f"(cast(1 as bigint) << cast({bits} as integer))"
+
+
+def _float() -> str:
+    """The float64 whose bits are `raw`. Not every SQLite has `pow`, and every step is exact."""
+    word = _real("4294967296")
+    factors = [_real(_shifted("size & 31"))] + [
+        f"case when size & {bit} > 0 then {' * '.join([word] * (bit // 32))} else 1 end"
+        for bit in (32, 64, 128, 256, 512)
+    ]
+    return f"""(select case when raw < 0 then -1 else 1 end
+        * case when exponent < 0 then fraction / power_of_two else fraction * power_of_two end
+    from (select fraction, exponent, {" * ".join(factors)} as power_of_two
+        from (select fraction, exponent, abs(exponent) as size
+            from (select {_real("raw & 4503599627370495")} / {_real("4503599627370496")}
+                    + case when (raw >> 52) & 2047 > 0 then 1 else 0 end as fraction,
+                case when (raw >> 52) & 2047 > 0 then ((raw >> 52) & 2047) - 1023
+                    else -1022 end as exponent) x) y) z)"""
+
+
+def locus_numbers(dialect: str) -> str:
+    """The number that is stored at each locus."""
+    parts = " | ".join(
+        f"case when l.width > {k} then {_BYTE[dialect].format(f'l.first_byte + {k}')} << {8 * k}"
+        " else 0 end"
+        for k in range(8)
+    )
+    return f"""
+        select b.run_id, b.id as individual_id, l.locus,
+            case when l.storage = {Storage.BIT}
+                then ({_BYTE[dialect].format("l.first_byte")} >> l.width) & 1
+            else (select case l.storage when {Storage.FLOAT} then {_float()}
+                    when {Storage.SIGNED} then (raw << (64 - 8 * l.width)) >> (64 - 8 * l.width)
+                    else raw end
+                from (select {parts} as raw) r) end as number
+        from births b cross join locus_layouts l
+        where l.run_id = b.run_id and l.storage <> {Storage.CHROMOSOME}"""
+
+
+def _numbers(name: str, which: str) -> str:
+    """The source of a subquery over other loci of the same individual."""
+    return f"""locus_numbers {name} where {name}.run_id = n.run_id
+        and {name}.individual_id = n.individual_id and {name}.locus {which}"""
+
+
+def parameters(shown: str) -> str:
+    own = _numbers("m", "between l.first_locus and l.last_locus")
+    option = """from locus_options o
+        where o.run_id = l.run_id and o.locus = l.first_locus and o.code = n.number"""
+    higher_bits = _numbers("h", "between l.first_locus and m.locus")
+    # A bit of a Gray code's number is whether the code has an odd count of ones as far as it.
+    bit = f"""case when l.form = {Form.BINARY} then m.number
+        else (select cast(sum(h.number) as bigint) & 1 from {higher_bits}) end"""
+    return f"""
+        select n.run_id, n.individual_id, l.name,
+            case l.form when {Form.LINEAR} then l.low + l.step * n.number
+                when {Form.LISTED} then (select o.value {option})
+                when {Form.PLACE} then (select {_real("count(*)")} from {own}
+                    and (m.number < n.number or (m.number = n.number and m.locus < n.locus)))
+                else l.low + l.step * (
+                    select sum({bit} * {_shifted("l.last_locus - m.locus")}) from {own})
+            end as value,
+            case when l.form = {Form.LISTED} then (select o.label {option}) end as label
+        from locus_numbers n cross join locus_layouts l
+        where l.run_id = n.run_id and l.locus = n.locus and l.name is not null and n.run_id {shown}
+            and not exists (select 1 from locus_conditions c
+                where c.run_id = l.run_id and c.locus = l.locus group by c.switch
+                having count(case when c.code = (select s.number from {_numbers("s", "= c.switch")})
+                    then 1 end) = 0)"""
+
+
+def effective(dialect: str) -> str:
+    """For a row `w` of `woken_loci`: whether its gene has a weight in the formula that was scored.
+
+    The weights are an intercept and then one for each gene, or one for the whole; or there is none.
+    """
+    gene = "case when length(a.weights) > 16 then w.expressed_locus / l.width else 0 end"
+    return f"""coalesce((select case when length(a.weights) = 0 then 1 when a.fitness is null then 0
+                when substr(a.weights, 9 + 8 * ({gene}), 8) = {_ZERO_WEIGHT[dialect]} then 0
+                else 1 end
+            from attempts a cross join locus_layouts l
+            where a.run_id = w.run_id and a.individual_id = w.expressed_id and l.run_id = w.run_id
+            order by a.generation, a.attempt desc limit 1), 1) = 1"""
