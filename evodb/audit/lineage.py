@@ -1,6 +1,6 @@
 """The main line of descent: from each individual to the one that it was copied from."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -40,7 +40,7 @@ class Descent:
     copies: list[int] = field(default_factory=list)
     island: int | None = None
     migrations: tuple[Migration, ...] = ()
-    changes: list[Change] = field(default_factory=list)
+    changes: Sequence[Change] = ()
     edges: Rewiring | None = None
     restart: bool = False
 

@@ -92,7 +92,7 @@ CASES = {
         gep(3),
         None,
         SUBTREES | TEXTBOOK,
-        {"restart_after": 5, "restart_gain": 0.99},
+        {"restart_after": 5, "restart_gain": 0.9, "early_pressure": 0},
     ),
     "only child": (
         gep(2),
@@ -349,7 +349,7 @@ def test_every_answer_is_the_trackers(case, db, monkeypatch):
     if case in ("textbook", "constants"):
         fates = {"expressed", "dormant", "lost"}
         moves = {f"new mutation {what}" for what in ("moved", "overwritten", "duplicated")}
-        assert met >= {"three parents", "woken in a sibling", *fates, *moves}
+        assert met >= {"three parents", "woken in a sibling", "left no trace", *fates, *moves}
     if case == "weights and restarts":
-        assert met >= {"woken in a dead gene", "left no trace", "restart"}
+        assert met >= {"woken in a dead gene", "restart"}
     assert ("donor" in met) == ("children" in CASES[case][3])

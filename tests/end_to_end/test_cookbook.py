@@ -70,7 +70,8 @@ def formula_answers(run):
             for each in sorted(woken, key=lambda each: -each.dormant_generations)[:10]
         ],
         "What wakes mutations": [
-            (name, len(sleeps[name]), max(sleeps[name])) for name in sorted(sleeps)
+            (name, len(sleeps[name]), len(sleeps[name]), max(sleeps[name]))
+            for name in sorted(sleeps)
         ],
         "An individual's life": [
             (hundredth.generation, "birth"),
@@ -87,7 +88,7 @@ def wells_answers(run):
         if each.measurements:
             spreads[each.generation].append(each.measurements["spread"])
     return {
-        "A front": [(each.id, *each.fitness) for each in run.front],
+        "A front": [(each.id, *each.fitness) for each in run.front_at(25)],
         "Measurements": [(when, pytest.approx(np.mean(spreads[when]))) for when in spreads],
         "Failures": [(each.id, "error", each.message) for each in born if each.fitness is None],
     }

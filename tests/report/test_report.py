@@ -70,7 +70,7 @@ def view(browser):
 
 
 def test_the_charts_hold_the_runs_own_figures(cli, db, table):
-    run = fit(table, db=db, test=0.25)
+    run = fit(table, db=db, test=0.25, genes=2, head=6, operators={"mutation": 0.04})
     assert cli("report", "--db", db, "--json") == {"run": run.name, "output": "report.html"}
     drawn, history = charts("report.html"), run.history()
     for name, column in {"run's best": "champion_fitness", "mean": "mean_fitness"}.items():
@@ -83,7 +83,7 @@ def test_the_charts_hold_the_runs_own_figures(cli, db, table):
     assert (np.diff(staircase["x"]) > 0).all() and (np.diff(staircase["y"]) < 0).all()
     shares = [each.improved / each.applied for each in run.operators() if each.applied]
     assert trace(drawn["operators"], "improved")["x"] == shares
-    slept = [each.dormant_generations for each in run.mutations() if each.expressed_id]
+    slept = [each.dormant_generations for each in run.mutations() if each.effective]
     heights = np.sum([each["y"] for each in drawn["sleep"]["data"]], axis=0)
     assert heights.tolist() == np.bincount(np.ceil(np.log2(slept)).astype(int)).tolist()
     ids = {id for each in drawn["ancestry"]["data"] for id in each.get("customdata", [])}
@@ -107,7 +107,10 @@ def test_hovering_names_an_ancestor_and_clicking_shows_it(view, table):
         "#chromosome .cell", "cells => cells.map(it => [it.className, it.title])"
     )
     for (classes, title), locus in zip(cells, run.blame(), strict=True):
-        assert ("silent" not in classes, "woken" in classes) == (locus.coding, bool(locus.woke_id))
+        assert ("silent" not in classes, "woken" in classes) == (
+            locus.effective,
+            bool(locus.counted_id),
+        )
         assert f"written by {locus.writer} in individual {locus.written_id}," in title
 
 
