@@ -7,7 +7,7 @@ import numpy as np
 
 from evodb.arrays import Floats
 from evodb.audit.credit import RULE, operator_credit
-from evodb.audit.mutations import fate_counts, mutations
+from evodb.audit.mutations import fate_counts
 from evodb.report.charts import axis, bars, chart, label, scatter, upright
 from evodb.report.style import BLUE, GREEN, GREY, ORANGE, RED, scale, spread
 from evodb.store import summaries
@@ -86,9 +86,9 @@ def operators(reader: Reader) -> dict[str, Any] | None:
 
 def sleep(reader: Reader, colours: dict[str, str]) -> dict[str, Any]:
     counts: dict[str, Counter[int]] = defaultdict(Counter)
-    for each in mutations(reader, fate="expressed"):
-        if each.effective:  # most wake soon, so each bar doubles
-            counts[str(each.operator)][((each.dormant_generations or 1) - 1).bit_length()] += 1
+    for step, slept, count in summaries.sleep_counts(reader):
+        bar = (slept - 1).bit_length()  # most wake soon, so each bar doubles
+        counts[reader.steps[step].operator][bar] += count
     powers = range(1 + max((max(each) for each in counts.values()), default=0))
     spans = [f"{2**k // 2 + 1:,}–{2**k:,}" if k > 1 else str(2**k) for k in powers]
     traces = [

@@ -87,15 +87,15 @@ def parameters(shown: str) -> str:
                     then 1 end) = 0)"""
 
 
-def effective(dialect: str) -> str:
+def effective(dialect: str, gene_length: int | None = None) -> str:
     """For a row `w` of `woken_loci`: whether its gene has a weight in the formula that was scored.
 
     The weights are an intercept and then one for each gene, or one for the whole; or there is none.
     """
-    gene = "case when length(a.weights) > 16 then w.expressed_locus / l.width else 0 end"
+    width = gene_length or "(select width from locus_layouts l where l.run_id = w.run_id)"
+    gene = f"case when length(a.weights) > 16 then w.expressed_locus / {width} else 0 end"
     return f"""coalesce((select case when length(a.weights) = 0 then 1 when a.fitness is null then 0
                 when substr(a.weights, 9 + 8 * ({gene}), 8) = {_ZERO_WEIGHT[dialect]} then 0
                 else 1 end
-            from attempts a cross join locus_layouts l
-            where a.run_id = w.run_id and a.individual_id = w.expressed_id and l.run_id = w.run_id
+            from attempts a where a.run_id = w.run_id and a.individual_id = w.expressed_id
             order by a.generation, a.attempt desc limit 1), 1) = 1"""

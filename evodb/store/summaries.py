@@ -3,7 +3,7 @@
 from collections.abc import Collection, Iterator
 from typing import Any
 
-from sqlalchemy import ColumnElement, Select, bindparam, case, func, null, select
+from sqlalchemy import ColumnElement, Select, bindparam, case, func, null, select, text
 
 from evodb.arrays import Ints
 from evodb.events import FAILURES, Founding, Status
@@ -145,6 +145,22 @@ def last_step(reader: Reader, generation: int) -> int:
 def seconds_at(reader: Reader, generation: int) -> float:
     closed = select(rounds.c.seconds).where(of_run(rounds), rounds.c.kept == 1)
     return float(reader.rows(closed.where(rounds.c.generation == int(generation)))[0].seconds)
+
+
+def sleep_counts(reader: Reader) -> list[Any]:
+    """Rows of step, generations asleep, and how many effective mutations woke after that long."""
+    from evodb.store import decoding  # quick questions do without the encodings that it imports
+
+    woken = woken_loci.alias("w")
+    woke, written = (
+        select(births.c.generation).where(of_run(births), births.c.id == id).scalar_subquery()
+        for id in (woken.c.expressed_id, woken.c.mutated_id)
+    )
+    effective = decoding.effective(reader.database.dialect, reader.genome.gene_layout()[0])
+    closed = woken.c.expressed_id <= reader.record.individuals
+    rows = select(woken.c.step, (woke - written).label("slept"))
+    found = rows.where(of_run(woken), closed, text(effective)).subquery()
+    return reader.rows(select(*found.c, func.count()).group_by(*found.c))
 
 
 def silent_mutation_count(reader: Reader) -> int:
