@@ -43,7 +43,12 @@ def fork(
     source.require_generation(generation)
     seconds = summaries.seconds_at(source, generation)
     experiment = changes.continued(source, request, seconds, forking=True)
-    if request.given("evolution.start_from") not in (None, source.settings.evolution.start_from):
+    # A file still names the run that the source began from, and that alone asks for nothing new.
+    named = request.given("evolution.start_from")
+    is_new = (
+        "evolution.start_from" in request.overrides or named != source.settings.evolution.start_from
+    )
+    if named is not None and is_new:
         experiment = lifecycle.with_start_from(database, experiment)
     changed = Changes.between(source.record.settings, experiment.tree)
     rescore = _has_new_fitness(source, experiment, changed, generation)

@@ -160,7 +160,7 @@ def test_origin_names_the_gene_that_changed(cli):
     genome = Mixed({"x": Real(0, 1, step=0.1), "y": Real(0, 1, when={"x": 1})})
     start, operators = [{"x": 0.3}] * 10, {"polynomial": {"rate": 1, "eta": 1000}}
     evolve(lambda genes: genes["x"], genome, start=start, operators=operators, generations=1)
-    assert cli("origin").endswith("polynomial made 1 change\n  x from 0.3 to 0.2\n")
+    assert cli("origin").endswith("polynomial changed\n  x 0.3 → 0.2\n")
 
 
 def test_a_permutation_of_items_is_a_genome_too():

@@ -115,6 +115,12 @@ RUNS = {
     "differential": lambda db, _: evolve(
         db, np.sum, evodb.Reals(3, 0, 1), strategy="differential", generations=2
     ),
+    "named genes": lambda db, _: evolve(
+        db,
+        len,
+        evodb.Mixed({"a": evodb.Choice([1, 2]), "b": evodb.Real(0, 1, when={"a": 2})}),
+        generations=1,
+    ),
     "asynchronous": lambda db, _: evolve(
         db, lambda x: {"fitness": x.sum(), "constraints": [-1]}, asynchronous=True, generations=2
     ),

@@ -302,7 +302,6 @@ def test_fronts_equal_a_brute_force_check(count):
             if not any(dominates(other, point) for other in points.values())
         }
         assert {each.id for each in run.front_at(generation)} == expected
-    assert {each.id for each in run.front} == expected
     assert sql("select min(fitness) from individuals where violation = 0") == [
         (run.best.fitness[0],)
     ]

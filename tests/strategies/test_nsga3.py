@@ -88,8 +88,11 @@ def test_exactly_so_many_stay_of_any_points(objectives):
 
 def test_it_covers_five_objectives_better_than_nsga2():
     run, reference = evolve(), [1.1] * 5
-    assert run.hypervolume(reference) > 1 > evolve(strategy="genetic").hypervolume(reference)
-    assert {each.id for each in run.front} <= set(run.member_ids())
+    volumes = (
+        it.hypervolume(reference, it.generations) for it in (run, evolve(strategy="genetic"))
+    )
+    assert next(volumes) > 1 > next(volumes)
+    assert {each.id for each in run.front_at(run.generations)} <= set(run.member_ids())
     run.replay()
 
 
@@ -106,7 +109,7 @@ def test_it_finds_a_small_feasible_region_among_failures():
         return {"fitness": fitness, "violation": np.maximum(x[:, -3:].sum(axis=1) - 0.2, 0)}
 
     run = evolve(score)
-    assert not run.front_at(0) and len(run.front) == 40
+    assert not run.front_at(0) and len(run.front_at(run.generations)) == 40
 
 
 @pytest.mark.parametrize("population", [2, 60])
