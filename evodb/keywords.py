@@ -3,7 +3,7 @@
 import inspect
 from collections.abc import Callable, Mapping, Sequence
 from os import PathLike
-from typing import Any, TypedDict, TypeVar
+from typing import Any, Literal, TypedDict, TypeVar
 
 from evodb.engine.progress import Progress
 from evodb.genomes.base import Genome
@@ -78,10 +78,12 @@ class FitKeywords(SearchKeywords, total=False):
     test: Any  # a share, a file, a DataFrame, or a pair of arrays
     fitness: Named | Metric | None
     scaling: bool | None
+    weights_by: Literal["squares", "metric"] | None
     tune_constants: bool | None
     size_pressure: float | None
     early_pressure: float | None
     pole_penalty: float | None
+    pole_margin: float | None
     perfect: bool | None
     functions: Sequence[str | Primitive] | None
     head: int | None

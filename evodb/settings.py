@@ -54,6 +54,7 @@ class ProblemSettings(Struct):
     repair: str | None = None
     primitives: list[str] = []
     objectives: list[Annotated[str, Meta(min_length=1, max_length=200)]] = []  # their names
+    weights_by: Literal["squares", "metric"] = "squares"  # a new run on a table has "metric"
 
     @property
     def directions(self) -> list[Direction]:
@@ -87,6 +88,7 @@ class Evolution(Struct):
     distinct: bool = False
     asynchronous: bool = False
     chosen: list[Literal["strategy", "population", "distinct"]] = []  # by `auto`
+    pole_margin: Amount = 0.0
 
 
 class Evaluation(Struct):

@@ -2,13 +2,14 @@
 
 from collections.abc import Hashable, Sequence
 from dataclasses import dataclass, field
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
 
 from evodb.arrays import Array, Flags, Ints
 from evodb.audit.answers import Rows, as_json
+from evodb.audit.digits import Probe, probe_of
 from evodb.events import ISLAND, DetailKind, Effect, Founding, Status
 from evodb.genomes.base import Genome
 from evodb.gep.formula import Formula
@@ -54,6 +55,11 @@ class Individual:
     annotations: dict[str, float] = field(default_factory=dict)  # by its strategy
     island: int | None = None  # where it was born
     _fit_failed: bool = False  # whether it was to get weights, and has no score
+    _probe: Probe | None = None
+
+    def __getstate__(self) -> dict[str, Any]:
+        """A pickle holds no rows of the table."""
+        return vars(self) | ({"formula": self.formula, "_probe": None} if self._probe else {})
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         # An estimator that 0.1.0 pickled holds individuals without these.
@@ -135,6 +141,9 @@ class Individual:
     def formula(self) -> Formula | None:
         """The simplified formula of a GEP individual."""
         scored: Formula | None = self._encoding.formula(self._row, self.weights)
+        if scored and self._probe:
+            simplified = scored.simplified
+            simplified.least_digits = partial(self._probe.least_digits, simplified.expression)
         return scored and scored.simplified
 
     @property
@@ -213,6 +222,8 @@ def load(
         if name == ISLAND and reader.rules(each.generation).has_islands:
             each.island = int(value)
     _add_scores(reader, found, generation)
+    for each in found.values():
+        each._probe = probe_of(reader, each.scored_in)
     return Rows(found[each] for each in wanted)
 
 

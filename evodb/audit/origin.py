@@ -23,6 +23,7 @@ from evodb.config.request import Request
 from evodb.errors import EvodbError, listing
 from evodb.events import FITNESS, Task
 from evodb.genomes.base import Genome
+from evodb.gep.notation import text
 from evodb.store import lookups
 from evodb.store.reader import Reader
 
@@ -126,7 +127,10 @@ def _is_same_result(child: Individual, parent: Individual) -> bool:
         return False
     if child.formula.size != parent.formula.size:
         return False
-    words = (Counter(re.findall(r"[\w.]+", it.text(6))) for it in (child.formula, parent.formula))
+    words = (
+        Counter(re.findall(r"[\w.]+", text(it.expression, 6)))
+        for it in (child.formula, parent.formula)
+    )
     return next(words) == next(words) or math.isclose(child.fitness, parent.fitness, rel_tol=1e-9)
 
 

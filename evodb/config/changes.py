@@ -26,7 +26,12 @@ _FREE = (
 )
 
 # Under other values of these, a stored score would be another, or would rank otherwise.
-_SCORING = ("problem.", "evolution.size_pressure", "evolution.pole_penalty")
+_SCORING = (
+    "problem.",
+    "evolution.size_pressure",
+    "evolution.pole_penalty",
+    "evolution.pole_margin",
+)
 _NOT_SCORING = (
     "problem.objectives",
     "problem.tune_constants",

@@ -33,6 +33,7 @@ _TUNED = {
     "evolution.selection": {"name": "tournament", "size": 4},
     "evolution.early_pressure": 0.05,
     "evolution.pole_penalty": 1.0,
+    "evolution.pole_margin": 0.5,
     "evolution.restart_after": 60,
     "evolution.restart_gain": 0.005,
 }
@@ -62,6 +63,7 @@ def for_table(tree: Tree, dataset: Dataset, tuned: bool) -> Tree:
     tree = filled(
         tree, {"genome.kind": "gep", "problem.fitness": fitness, "evolution.redraws": 100}
     )
+    tree = filled(tree, {"problem.weights_by": "metric"})
     log_odds = split_named(tree["problem"]["fitness"])[0] == "balanced_log_loss"
     tree = filled(tree, {"problem.threshold": 0.0 if log_odds else 0.5})
     if not tuned:

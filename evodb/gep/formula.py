@@ -1,6 +1,6 @@
 """A formula as users meet it: something to call, print and take away."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import cached_property
 from typing import Any
 
@@ -17,6 +17,9 @@ from evodb.gep.source import python_source
 
 class Formula:
     """A function of the inputs in `names`: `formula(a, b)` or `formula(a=1, b=[2, 3])`."""
+
+    # For a formula of a table: the fewest significant digits with which it scores as it did.
+    least_digits: "Callable[[], int] | int" = 0
 
     def __init__(self, expression: Expression, names: Sequence[str]) -> None:
         self.expression = expression
@@ -39,9 +42,18 @@ class Formula:
         """The number of nodes."""
         return sum(1 for _ in nodes(self.expression))
 
+    def __getstate__(self) -> dict[str, Any]:
+        """A pickle holds the number of digits, and not the rows that it is worked out from."""
+        return vars(self) | {"least_digits": self._digits(0)}
+
+    def _digits(self, wanted: int) -> int:
+        if callable(self.least_digits):
+            self.least_digits = self.least_digits()
+        return max(wanted, self.least_digits)
+
     def text(self, digits: int | None = None) -> str:
-        """Infix text; constants are exact unless `digits` is given."""
-        return notation.text(self.expression, digits)
+        """Infix text. Constants are exact, or have `digits` and as many more as the fit needs."""
+        return notation.text(self.expression, None if digits is None else self._digits(digits))
 
     def sympy(self) -> Any:
         from evodb.gep.symbolic import to_sympy  # SymPy is slow to import
@@ -51,7 +63,7 @@ class Formula:
     def latex(self, digits: int = 6) -> str:
         from evodb.gep.symbolic import latex
 
-        return latex(self.expression, digits)
+        return latex(self.expression, self._digits(digits))
 
     def python(
         self,

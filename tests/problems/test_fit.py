@@ -1,11 +1,15 @@
 """The defaults of `fit`: the formula that it reports is the one it scored, and no larger than
 the data can support."""
 
+import pickle
+
 import numpy as np
 import pytest
-from sklearn.linear_model import LogisticRegression
+from sklearn.linear_model import LogisticRegression, QuantileRegressor
 
 import evodb
+from evodb.gep.notation import text
+from evodb.gep.symbolic import latex
 from evodb.problems.table.least_squares import regress
 
 
@@ -116,3 +120,74 @@ def test_a_law_is_found_in_extreme_units(unit, target_unit, fitness):
     settings = {"start": ["x0 + x1"], "population": 10, "generations": 1, "seed": 1}
     run = evodb.fit(x * unit, x @ [2, 1] * target_unit, fitness=fitness, **settings)
     assert run.predict([[7 * unit, 9 * unit]]) / target_unit == pytest.approx([23])
+
+
+def decades(rng, count, low, high):
+    return np.exp(rng.uniform(np.log(low), np.log(high), count))
+
+
+@pytest.mark.parametrize("fitness", ["relative_mse", {"name": "mae", "relative": True}])
+def test_a_relative_metric_fits_a_line_over_nine_decades(fitness):
+    rng = np.random.default_rng(0)
+    x = decades(rng, 200, 1, 1e9)
+    run = evodb.fit(x, 3 * x * rng.normal(1, 0.01, 200), fitness=fitness, generations=20, seed=1)
+    assert run.predict([1, 1e4, 1e9]) == pytest.approx([3, 3e4, 3e9], rel=0.02)
+    assert run.replay(recompute=True).rescored
+
+
+def weights_of(x, y, fitness, **settings):
+    """Those of the formula w0 + w1*x0 + w2*x1."""
+    shape = {"genes": 2, "head": 1, "constants": 0, "functions": ["*"], "size_pressure": 0}
+    start = [["x0"] * 3 + ["x1"] * 3]
+    run = evodb.fit(x, y, fitness=fitness, start=start, generations=0, **shape, **settings)
+    return np.array(run.individual(1).weights)
+
+
+def test_weights_are_the_best_under_the_metric():
+    rng = np.random.default_rng(0)
+    x = decades(rng, (700, 2), 1, 1e4)
+    design = np.column_stack((np.ones(700), x))
+    y = design @ [5, 2, 3] * np.exp(0.03 * rng.standard_t(2, 700))
+    relative = np.linalg.lstsq(design / y[:, None], np.ones(700))[0]
+    assert weights_of(x, y, "relative_mse") == pytest.approx(relative, rel=1e-9)
+    plain = np.linalg.lstsq(design, y)[0]
+    assert weights_of(x, y, "relative_mse", weights_by="squares") == pytest.approx(plain)
+    median = QuantileRegressor(alpha=0).fit(x, y).predict(x)
+    error, least, usual = (
+        np.abs(it - y).mean() for it in (design @ weights_of(x, y, "mae"), median, design @ plain)
+    )
+    assert error < 1.002 * least < usual / 1.005
+
+
+def test_no_term_exists_to_fit_the_last_row():
+    x = np.linspace(100, 500, 60)
+    y = x + np.random.default_rng(0).normal(0, 3, 60)
+    y[-1] += 15
+    start = ["x0 + exp(x0*0.3)"]
+    guarded, bare = (
+        evodb.fit(x, y, start=start, generations=30, seed=1, **margin).predict([600])[0]
+        for margin in ({}, {"pole_margin": 0})
+    )
+    assert guarded == pytest.approx(600, rel=0.05) and bare > 1e4
+
+
+def test_steep_growth_that_the_data_show_is_kept():
+    rng = np.random.default_rng(0)
+    x = rng.uniform(0, 10, 100)
+    run = evodb.fit(x, np.exp(x) + rng.normal(0, 20, 100), generations=40, seed=1)
+    assert run.predict([14])[0] == pytest.approx(np.exp(14), rel=0.05)
+
+
+def test_a_printed_formula_scores_as_it_says_and_a_pickle_holds_no_rows():
+    year = np.repeat(np.arange(2000.0, 2025), 4)
+    sales = 0.3 * (year - 2008) ** 2 + 50 + np.random.default_rng(0).normal(0, 0.5, 100)
+    run = evodb.fit(year, sales, start=["x0 + square(x0)"], generations=10, seed=1)
+    for each in (run.individual(1), *run.front):
+        printed = eval(each.formula.text(4), vars(np) | {"x0": year})
+        assert np.mean((printed - sales) ** 2) <= 1.003 * each.fitness
+    first = run.individual(1)
+    stored = pickle.dumps(first)
+    assert sales[:2].tobytes() not in stored
+    assert pickle.loads(stored).formula.text(4) == first.formula.text(4)
+    assert text(first.formula.expression, 4) != first.formula.text(4) != first.formula.text()
+    assert first.formula.latex(4) == latex(first.formula.expression, first.formula.least_digits)

@@ -8,8 +8,8 @@ import numpy as np
 from evodb.arrays import Floats, Ints
 from evodb.gep import opcodes as op
 from evodb.gep.graph import Graph
-from evodb.gep.interpreter import Interpreter
 from evodb.jit import helper, kernel
+from evodb.problems.table.cases import Cases
 
 _COLLINEAR = 1e-9  # a term is left out when others explain all but this share of it
 _FLAT = 1e-20  # or when its variance is this share of its squared mean, which is rounding noise
@@ -26,18 +26,19 @@ def _pairs(count: int) -> tuple[Ints, Ints, Ints]:
     return left, right, numbers
 
 
-def products(interpreter: Interpreter, graph: Graph, terms: Ints) -> tuple[Floats, Floats]:
+def products(cases: Cases, graph: Graph, terms: Ints) -> tuple[Floats, Floats]:
     """For each row of nodes, the mean product of each two; and the interpreter's shifts."""
     left, right, numbers = _pairs(terms.shape[1])
-    sums, shifts = interpreter.sums(graph, graph.add(op.DOT, terms[:, left], terms[:, right]))
+    terms = cases.weighted(graph, terms)
+    sums, shifts = cases.interpreter.sums(graph, graph.add(op.DOT, terms[:, left], terms[:, right]))
     return sums.take(numbers, axis=1), shifts
 
 
-def covariances(interpreter: Interpreter, graph: Graph, terms: Ints) -> tuple[Floats, Floats]:
+def covariances(cases: Cases, graph: Graph, terms: Ints) -> tuple[Floats, Floats]:
     """For each row of nodes, their covariance matrix and their means."""
     shifted = graph.add(op.SHIFT, terms)
     ones = graph.constants(np.ones(1)).repeat(len(terms))
-    moments, shifts = products(interpreter, graph, np.column_stack((shifted, ones)))
+    moments, shifts = products(cases, graph, np.column_stack((shifted, ones)))
     offsets = moments[:, -1, :-1]
     centred = moments[:, :-1, :-1] - offsets[:, :, None] * offsets[:, None, :]
     return centred, offsets + shifts[shifted]

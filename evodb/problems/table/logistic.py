@@ -12,7 +12,7 @@ _SETTLED = 1e-4  # the gain in log loss that a step must promise
 
 
 @reduction
-def _dot(a: Floats, b: Floats, c: Floats) -> float:
+def dot(a: Floats, b: Floats, c: Floats) -> float:
     total = 0.0
     for row in range(len(a)):
         total += a[row] * b[row] * c[row]
@@ -66,10 +66,10 @@ def refit(
                 curvature[row] = shares[row] * chance * (1 - chance)
             for i in range(size):
                 for j in range(i + 1):
-                    matrix[i, j] = matrix[j, i] = _dot(design[i], design[j], curvature)
+                    matrix[i, j] = matrix[j, i] = dot(design[i], design[j], curvature)
                 matrix[i, i] += ridge
                 matrix[i, size] = matrix[size, i] = (
-                    _dot(design[i], errors, shares) - ridge * solution[i]
+                    dot(design[i], errors, shares) - ridge * solution[i]
                 )
             matrix[size, size] = 0.0
             for i in range(size):

@@ -2,42 +2,32 @@
 
 import numpy as np
 
-from evodb.arrays import Array, Floats, Ints
+from evodb.arrays import Array, Flags, Floats, Ints
 from evodb.events import FITNESS, POLE, SIZE
 from evodb.gep import opcodes as op
 from evodb.gep.chromosome import GEP
 from evodb.gep.graph import Graph
-from evodb.gep.interpreter import Interpreter
 from evodb.gep.intervals import HIGH, LOW, NODES, UNSAFE, survey
+from evodb.problems.table.cases import Cases
+from evodb.problems.table.least_absolute import reweigh
 from evodb.problems.table.least_squares import covariances, regress
 from evodb.problems.table.logistic import refit
-from evodb.problems.table.metrics import BalancedLogLoss, SquaredError, TableMetric, class_shares
+from evodb.problems.table.metrics import (
+    BalancedLogLoss,
+    ByError,
+    RelativeSquaredError,
+    SquaredError,
+    TableMetric,
+    class_shares,
+)
 from evodb.settings import Settings
 
 _GRAPH_NODES = 200_000  # at most in one graph
 _PREDICTIONS = 1_000_000  # at most in memory at once
 _WEIGHT_NODES = 3  # a weighted term adds a weight, a product and a sum to its gene
 _PRECISION = 10.0  # of the normal prior on each standardised logistic weight
+_GROWTH = 20  # a term whose range grows this many times within the margin is priced as a pole
 _WILD = 100  # a term whose range may be this many times the target's counts as having a pole
-
-
-class Cases:
-    """The rows of a table as the interpreter wants them: the target is the last column."""
-
-    def __init__(self, inputs: Floats, target: Floats, balanced: bool, threads: int) -> None:
-        columns = np.vstack((inputs.T, target))
-        groups = [(len(target), 1 / len(target))]
-        if balanced:
-            columns = columns[:, target.argsort(kind="stable")]
-            counts = (int((target == label).sum()) for label in (0, 1))
-            groups = [(count, 0.5 / count) for count in counts if count]
-        self.interpreter = Interpreter(columns, groups, threads)
-        self.target: Floats = self.interpreter.columns[-1]
-        self.lows, self.highs = columns.min(axis=1), columns.max(axis=1)
-        self.variance = float(target.var())
-
-    def target_nodes(self, graph: Graph, count: int) -> Ints:
-        return graph.add(op.LOAD, literal=np.array([len(self.lows) - 1])).repeat(count)
 
 
 class TableScorer:
@@ -47,7 +37,12 @@ class TableScorer:
         self, inputs: Floats, target: Floats, gep: GEP, metric: TableMetric, settings: Settings
     ) -> None:
         self.gep, self.metric, self.settings = gep, metric, settings
-        self.cases = Cases(inputs, target, metric.balanced, settings.evaluation.workers)
+        relative = self.absolute = False  # the error that weights are to lower
+        problem = settings.problem
+        if isinstance(metric, ByError) and problem.weights_by == "metric" and not problem.classify:
+            relative, self.absolute = metric.relative, not isinstance(metric, RelativeSquaredError)
+        self.cases = Cases(inputs, target, metric.balanced, relative, settings.evaluation.workers)
+        self.wide_box = self.cases.widened(settings.evolution.pole_margin)
         self.graph = Graph(gep)
         self.scaling = settings.problem.scaling
         self.additive = self.scaling and gep.link.name == "+"
@@ -98,11 +93,12 @@ class TableScorer:
     def _fit(self, terms: Ints, surveyed: Floats, scores: Floats) -> Floats:
         """Fill in weights and sizes. Returns the squared errors; NaN where sums lost digits."""
         cases, evolution = self.cases, self.settings.evolution
+        risky = (surveyed[:, :, UNSAFE] > 0) | self._explodes(terms, surveyed)
         columns = np.column_stack((terms, cases.target_nodes(self.graph, len(terms))))
-        covariance, means = covariances(cases.interpreter, self.graph, columns)
+        covariance, means = covariances(cases, self.graph, columns)
         sizes, unsafe = surveyed[:, :, NODES] + _WEIGHT_NODES, surveyed[:, :, UNSAFE] > 0
         prices = np.expm1(sizes * (evolution.size_pressure + 1e-9))
-        prices += np.where(unsafe, evolution.pole_penalty, 0.0)
+        prices += np.where(risky, evolution.pole_penalty, 0.0)
         weights, errors = regress(covariance, means, prices)
         slopes = weights[:, 1:]
         used = slopes != 0
@@ -111,7 +107,7 @@ class TableScorer:
         scores[:, SIZE] = sizes.sum(axis=1, where=used) + 1
         scores[:, POLE] = (used & (wild | unsafe)).any(axis=1)
         variances, term_means = covariance.diagonal(axis1=1, axis2=2)[:, :-1], means[:, :-1]
-        if isinstance(self.metric, BalancedLogLoss):
+        if self.absolute or isinstance(self.metric, BalancedLogLoss):
             self._refit(terms, means, np.sqrt(variances), weights)
         # An error far below the sums that it is the difference of has lost its digits.
         contributions = slopes * (slopes * (variances + 1e-8 * term_means**2))
@@ -126,6 +122,14 @@ class TableScorer:
         scores[:, FITNESS + 1 :] = weights
         return errors
 
+    def _explodes(self, terms: Ints, inside: Floats) -> Flags:
+        """Whether each term may be undefined, or far larger, just outside the data."""
+        if not self.settings.evolution.pole_margin:
+            return np.zeros(terms.shape, bool)
+        outside = survey(self.graph.nodes[: self.graph.count], *self.wide_box)[terms]
+        near, far = (each[:, :, HIGH] - each[:, :, LOW] for each in (inside, outside))
+        return np.asarray((outside[:, :, UNSAFE] > 0) | (far > _GROWTH * near))
+
     def _refit(self, terms: Ints, means: Floats, spreads: Floats, weights: Floats) -> None:
         target = self.cases.target
         batch = max(1, _PREDICTIONS // (len(target) * self.terms))
@@ -135,16 +139,11 @@ class TableScorer:
             used = np.where(weights[rows, 1:] != 0, terms[rows], terms[start, 0])
             distinct, places = np.unique(used, return_inverse=True)
             values = self.cases.interpreter.values(self.graph, distinct)
-            refit(
-                values,
-                places,
-                means[rows],
-                spreads[rows],
-                target,
-                class_shares(target),
-                _PRECISION / len(target),
-                weights[rows],
-            )
+            fitted = (values, places, means[rows], spreads[rows], target)
+            if self.absolute:
+                reweigh(*fitted, self.cases.scales, weights[rows])
+            else:
+                refit(*fitted, class_shares(target), _PRECISION / len(target), weights[rows])
 
     def _outputs(self, terms: Ints, weights: Floats) -> Ints:
         """The node of each whole formula, as `GEP.expression` builds it."""

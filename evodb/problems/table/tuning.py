@@ -13,7 +13,7 @@ from evodb.gep import opcodes as op
 from evodb.gep.chromosome import GEP
 from evodb.operators.base import GepVariation, written
 from evodb.problems.table.least_squares import covariances, products, regress
-from evodb.problems.table.scoring import Cases, TableScorer
+from evodb.problems.table.scoring import TableScorer
 
 _ROWS = 1024  # constants are fitted to an even sample of at most this many rows
 _CONSTANTS = 10  # and at most this many of them at a time
@@ -44,11 +44,7 @@ class TuneConstants(GepVariation, dict=True):
         return None if cast(GEP, genome).constants else "it needs genome.constants"
 
     def bind(self, problem: TableScorer) -> None:
-        columns = problem.cases.interpreter.columns
-        sample = np.unique(np.linspace(0, columns.shape[1] - 1, _ROWS).astype(np.int64))
-        columns = columns[:, sample]
-        self.problem = problem
-        self.cases = Cases(columns[:-1].T, columns[-1], problem.metric.balanced, threads=1)
+        self.problem, self.cases = problem, problem.cases.sample(_ROWS)
 
     def draw_for_gep(self, rng: Generator, genome: GEP, genomes: Array) -> Operations | None:
         rows, places = self.chosen(rng, genomes)[:, ROW], genome.loci["constants"]
@@ -99,7 +95,7 @@ class TuneConstants(GepVariation, dict=True):
         target = self.cases.target_nodes(graph, len(genomes))
         columns = np.column_stack((terms, np.where(tunable, slopes, terms[:, :1]), target))
         if problem.scaling:
-            moments, means = covariances(self.cases.interpreter, graph, columns)
+            moments, means = covariances(self.cases, graph, columns)
             linear = [*range(problem.terms), -1]
             weights, errors = regress(
                 moments.take(linear, axis=1).take(linear, axis=2),
@@ -109,7 +105,7 @@ class TuneConstants(GepVariation, dict=True):
             weights = weights[:, 1:]
         else:
             columns[:, -1] = graph.add(op.SUBTRACT, target, terms[:, 0])
-            moments, _ = products(self.cases.interpreter, graph, columns)
+            moments, _ = products(self.cases, graph, columns)
             weights, errors = np.ones(terms.shape), moments[:, -1, -1].copy()
         free = (weights != 0) & problem.scaling
         scale = np.column_stack((free, np.where(tunable, weights[each, owner] / steps, 0.0)))
