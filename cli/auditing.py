@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from . import options
-from .output import counted, document, say, shown, spans, table
+from .output import counted, document, infeasibility, say, scored, shown, spans, table
 
 if TYPE_CHECKING:
     from evodb.audit.lineage import Descent
@@ -53,12 +53,12 @@ def lineage(run: "Run", individual: Any, everyone: bool, limit: int, as_json: bo
 
 def _milestones(steps: "list[Descent]", sign: float, count: int) -> list[int]:
     """The places of up to `count` steps, evenly spread, that were fitter than all before them."""
-    places, best = [], math.inf
+    places, best = [], (math.inf, math.inf)
     for place, step in enumerate(steps):
         level = step.fitness[0] if isinstance(step.fitness, list) else step.fitness
-        if level is not None and sign * level < best:
+        if level is not None and (step.violation, sign * level) < best:
             places.append(place)
-            best = sign * level
+            best = step.violation, sign * level
     return [places[(k + 1) * len(places) // count - 1] for k in range(count) if places]
 
 
@@ -100,6 +100,7 @@ def _step(step: "Descent") -> None:
         how += f", on island {step.island}"
     fitness = "none" if step.fitness is None else shown(step.fitness)
     change = "" if step.change is None else f" ({step.change:+.4g})"
+    change += infeasibility(step.violation)
     say(f"gen {step.generation:<5} id {step.id:<8} fitness {fitness}{change}  {how}")
     if step.formula:
         say(f"    {shown(step.formula, _width())}")
@@ -142,6 +143,8 @@ def origin(
         table(("best", "generation", "fitness", "arose in", "produced by"), rows)
     else:
         _origin(found[0], ablate)
+        if found[0].birth.origin == "drawn" and run.is_recorded(found[0].birth.generation):
+            say("The recorded optimiser chose this point, and named no parents for it.")
 
 
 def _causes(found: "Origin") -> str:
@@ -169,7 +172,7 @@ def _origin(found: "Origin", ablated: bool) -> None:
         )
     for title, each in (("Before", parent), ("After", birth)):
         size = f", {counted(each.formula.size, 'node')}" if each.formula else ""
-        say("", f"{title}: individual {each.id}, fitness {shown(each.fitness) or 'none'}{size}")
+        say("", f"{title}: individual {each.id}, fitness {scored(each)}{size}")
         if each.formula:
             say(f"  {shown(each.formula, width)}")
     for act in found.acts:

@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from . import options
-from .output import counted, document, entry, limited, records, say, shown, table
+from .output import counted, document, entry, limited, records, say, scored, shown, table
 
 if TYPE_CHECKING:
     from evodb.audit.migrations import Migrant
@@ -153,7 +153,7 @@ def diff(run: "Run", first: Any, second: Any, everything: bool, as_json: bool) -
         document({"run": run.name, "first": pair[0], "second": pair[1], "loci": loci})
         return
     for each in pair:
-        say(f"{each.id}: fitness {shown(each.fitness) or 'none'}  {shown(each.formula)}".rstrip())
+        say(f"{each.id}: fitness {scored(each)}  {shown(each.formula)}".rstrip())
     listed = [each for each in loci if everything or each.first_coding or each.second_coding]
     say("", f"They differ at {len(loci)} of {run.encoding.length} loci.")
     if len(listed) < len(loci):

@@ -39,8 +39,13 @@ def mutations(run: "Run", individual: Any, fate: str | None, limit: int, as_json
     if individual or fate or not counts["expressed"]:
         say(f"The run has {total}: {fates}.", "")
     if individual or fate:
-        _mutations(run.stream_mutations(individual, fate), limit)
-        if individual:
+        found = run.stream_mutations(individual, fate)
+        none = (
+            f"None of them counts in individual {run.identify(individual)}."
+            if individual and not fate
+            else ""
+        )
+        if _mutations(found, limit, none) and individual:
             say("", "Each woke first as shown; `evodb blame` says when it did on this line.")
     elif counts["expressed"]:
         wakers, fittest = run.wakings(limit)
@@ -61,11 +66,11 @@ def _waker(each: "Waker") -> tuple[Any, ...]:
     return each.operator, *counts, round(each.mean_sleep, 1), each.longest_sleep
 
 
-def _mutations(found: "Iterator[Mutation]", limit: int) -> None:
-    """A table of mutations that were all expressed, or of which none was."""
+def _mutations(found: "Iterator[Mutation]", limit: int, none: str = "") -> bool:
+    """A table of mutations that were all expressed, or of which none was. False if it is empty."""
     if (first := next(found, None)) is None:
-        say("There are none.")
-        return
+        say(none or "There are none.")
+        return False
     born = ("id", "gen", "locus", "change", "fate")
     woken = ("woke in", "counted", "slept", "woken by", "fitness before", "after")
     rows = (
@@ -86,6 +91,7 @@ def _mutations(found: "Iterator[Mutation]", limit: int) -> None:
     )
     names = born + woken if first.fate == "expressed" else born
     limited(names, (row[: len(names)] for row in rows), limit)
+    return True
 
 
 def _change(mutation: "Mutation") -> str:

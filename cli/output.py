@@ -56,6 +56,16 @@ def entry(value: Any) -> str:
     return "None" if value is None else shown(value)
 
 
+def infeasibility(violation: float) -> str:
+    return f" (infeasible by {violation:.4g})" if violation else ""
+
+
+def scored(individual: Any) -> str:
+    """Its fitness, with the objectives' names and any violation."""
+    fitness = shown(individual.objectives or individual.fitness) or "none"
+    return fitness + infeasibility(individual.violation)
+
+
 def counted(count: int, noun: str) -> str:
     return f"1 {noun}" if count == 1 else f"{count:,} {noun}s"
 

@@ -32,7 +32,12 @@ _ONLY_IN_JSON = ("generations", "best_id", "failures", "forked_from", "created")
 
 def individuals(members: "list[Individual]") -> None:
     rows = (
-        (each.id, each.generation, each.fitness, shown(each.formula or described(each), 100))
+        (
+            each.id,
+            each.generation,
+            each.objectives or each.fitness,
+            shown(each.formula or described(each), 100),
+        )
         for each in members
     )
     table(("id", "born", "fitness", "phenotype"), rows)

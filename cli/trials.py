@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from . import options
-from .output import document, limited, say, shown
+from .output import document, limited, say, scored, shown
 
 if TYPE_CHECKING:
     from evodb.run import Run
@@ -36,6 +36,11 @@ def trials(run: "Run", top: int | None, limit: int, as_json: bool) -> None:
     limited(names, cells, 0 if top else limit)
     if len(first) > len(names):
         say(f"… and {len(first) - len(names):,} more columns; --json prints all")
+    if top and run.columns() and first["fitness"] != run.best_fitness:
+        say(
+            "",
+            f"These go by fitness alone. `best` is {run.best_id}, since size and poles count too.",
+        )
 
 
 def _cell(value: Any) -> Any:
@@ -74,7 +79,7 @@ def importance(
     found = run.origin(individual)
     assert found.parent
     old, new = found.parent.parameters, found.birth.parameters
-    fitness = f"{shown(found.parent.fitness) or 'none'} to {shown(found.birth.fitness) or 'none'}"
+    fitness = f"{scored(found.parent)} to {scored(found.birth)}"
     say(
         f"From individual {found.parent.id} to {found.birth.id}, the fitness went from {fitness}.",
         "",

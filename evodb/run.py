@@ -111,6 +111,10 @@ class Run:
         """The name of the search, which `auto` may have chosen."""
         return split_named(self.reader.settings.evolution.strategy)[0]
 
+    def is_recorded(self, generation: int | None = None) -> bool:
+        """Whether another optimiser chose the points, and `evodb.record` only kept them."""
+        return self.reader.rules(generation).is_recorded
+
     def columns(self, generation: int | None = None) -> Columns | None:
         """How the table became inputs, if the run fitted one."""
         return self.reader.rules(generation).recipe
@@ -277,12 +281,13 @@ class Run:
     def origins(
         self, ids: Sequence[Id] | None = None, ablate: bool = False, **code: Any
     ) -> "Rows[Origin]":
-        """The origin of each new best of the run, or of each of `ids`."""
+        """The origin of each new best under the latest fitness, or of each of `ids`."""
         from evodb.audit.origin import origins
 
-        found = (
-            summaries.champion_ids(self.reader) if ids is None else list(map(self.identify, ids))
-        )
+        if ids is None:
+            found = summaries.champion_ids(self.reader, self.reader.scored_from())
+        else:
+            found = list(map(self.identify, ids))
         return origins(self.reader, found, _request(code) if ablate else None)
 
     def blame(self, individual: Id = "best") -> "Rows[Blame]":

@@ -38,4 +38,6 @@ def brief(value: Any, digits: int = 6, width: int = 0) -> str:
 
 def _entry(value: Any, digits: int) -> str:
     """One value among others, into which a list must not run."""
-    return f"[{brief(value, digits)}]" if isinstance(value, list) else brief(value, digits)
+    if isinstance(value, list):
+        return f"[{brief(value, digits)}]"
+    return "None" if value is None else brief(value, digits)

@@ -18,6 +18,10 @@ def convergence(reader: Reader) -> str:
     record, first = reader.record, reader.scored_from()
     if record.reason in ("target_fitness", "perfect"):
         return "It reached its goal."
+    if record.best_id is None:
+        return "It has no score."
+    if reader.rules().is_recorded:
+        return "Another optimiser chose its points, and only that can say whether it has converged."
     if record.generation - first < _FEWEST:
         return "It is too short to tell whether it has converged."
     earlier = first + int(_LATELY * (record.generation - first))

@@ -65,5 +65,5 @@ def probe_of(reader: Reader, generation: int) -> Probe | None:
     known, first = _probes.setdefault(reader, {}), reader.scored_from(generation)
     if first not in known:
         table = reader.dataset("train", generation)
-        known[first] = table and Probe(table)
+        known[first] = Probe(table) if table else None
     return known[first]

@@ -1,4 +1,4 @@
-"""Which parameters mattered over a run: their shares of what boosted trees explain."""
+"""Which parameters mattered over a run: their shares of what a model of its scores explains."""
 
 import numpy as np
 
@@ -12,22 +12,28 @@ from evodb.store.reader import Reader
 _MOST_INDIVIDUALS, _MOST_VALUES = 8000, 400_000  # that are looked at
 _BINS, _DEPTH, _TREES, _LEARNING_RATE = 16, 3, 60, 0.25
 _LEAST_LEAF = 3
+_FEWEST = 10  # scores
 
 
 def importance(reader: Reader, objective: int | str = 0) -> dict[str, float]:
     """Shares that add up to 1, the largest first."""
     require(reader.genome.kind != "gep", "a formula has no parameters; see its genes in `blame`")
     names = objective_names(reader)
-    if objective not in (*names, *range(len(reader.rules().ranking.signs))):
+    count = len(reader.rules().ranking.signs)
+    if objective not in (*names, *range(count)):
+        require(isinstance(objective, str), f"the objectives are numbered from 0 to {count - 1}")
         raise unknown("objective", str(objective), names)
     genomes, scores = _sample(
         reader, names.index(objective) if isinstance(objective, str) else objective
     )
-    require(len(scores) > 1, f"run {reader.record.name!r} has too few scores to tell")
+    require(len(scores) >= _FEWEST, f"run {reader.record.name!r} has too few scores to tell")
     columns = parameter_columns(reader.genome, genomes)
     targets = _tamed(scores)
-    bins = np.column_stack([_binned(column, targets) for column in columns.values()])
-    gains = explained(bins, targets)
+    numbers = np.column_stack([_numbers(column, targets) for column in columns.values()])
+    # Trees need many rows to see a smooth effect, so they get only what curves leave.
+    curves = _curves(numbers, targets)
+    bins = np.column_stack([_binned(column) for column in numbers.T])
+    gains = (curves**2).sum(axis=0) + explained(bins, targets - curves.sum(axis=1))
     if not gains.any():  # nothing made a difference, so all that varied mattered alike
         gains = (np.ptp(bins, axis=0) > 0) + 1e-300
     ranked = sorted(
@@ -67,8 +73,8 @@ def _tamed(scores: Floats) -> Floats:
     return np.asarray(((scores / 2).clip(low, high) - low) / ((high - low) or 1))
 
 
-def _binned(column: Array, targets: Floats) -> Ints:
-    """Numbers by where they lie, and anything else by how well it scored."""
+def _numbers(column: Array, targets: Floats) -> Floats:
+    """A number as it is, or its logarithm if most are tiny; anything else by how well it scored."""
     if column.dtype == object:
         cells = column.tolist()
         if not all(type(cell) in (int, float) or cell is None for cell in cells):
@@ -77,9 +83,44 @@ def _binned(column: Array, targets: Floats) -> Ints:
             means = (np.bincount(codes, targets) + 2 * targets.mean()) / (np.bincount(codes) + 2)
             column = means[codes]
     numbers = np.array(column, float)
-    distinct = np.unique(numbers[~np.isnan(numbers)])
-    if not len(distinct):
-        return np.zeros(len(numbers), np.int64)
+    known = numbers[~np.isnan(numbers)]
+    if not len(known):
+        return np.zeros(len(numbers))
+    # An inactive gene is put with the usual value, so that its switch gets the credit for that.
+    numbers = np.where(np.isnan(numbers), np.median(known), numbers) / (np.abs(known).max() or 1)
+    return np.log(numbers) if numbers.min() > 0 and np.median(numbers) < 0.03 else numbers
+
+
+def _curves(numbers: Floats, targets: Floats) -> Floats:
+    """Each column's part in a sum of parabolas, with the ridge that best predicts left-out rows."""
+
+    def standard(values: Floats) -> Floats:
+        spreads = values.std(axis=0)
+        return np.asarray(
+            (values - values.mean(axis=0)) / np.where(spreads > 1e-9, spreads, np.inf)
+        )
+
+    straight = standard(numbers)
+    terms = np.stack((straight, standard(straight**2 - straight * (straight**3).mean(axis=0))), 2)
+    left, values, right = np.linalg.svd(terms.reshape(len(terms), -1), full_matrices=False)
+    centred = targets - targets.mean()
+    along = left.T @ centred
+
+    def left_out_error(ridge: float) -> float:
+        kept = values**2 / (values**2 + ridge)
+        leverage = left**2 @ kept + 1 / len(targets)
+        return float(
+            (((centred - left @ (kept * along)) / np.maximum(1 - leverage, 1e-9)) ** 2).sum()
+        )
+
+    # Some ridge always stays, so that parameters that move together cannot cancel each other.
+    ridge = min(len(targets) * np.logspace(-2.5, 2, 10), key=left_out_error)
+    weights = right.T @ (along * values / (values**2 + ridge))
+    return np.asarray((terms * weights.reshape(-1, 2)).sum(axis=2))
+
+
+def _binned(numbers: Floats) -> Ints:
+    distinct = np.unique(numbers)
     # Half of the edges are even, since a search that has converged crowds all quantiles together.
     shares = np.linspace(0, 1, _BINS // 2 + 1)[1:-1]
     even = distinct[0] * (1 - shares) + distinct[-1] * shares
@@ -88,9 +129,7 @@ def _binned(column: Array, targets: Floats) -> Ints:
         if len(distinct) < _BINS
         else np.unique([*even, *np.quantile(distinct, shares)])
     )
-    bins = edges.searchsorted(numbers, "right")
-    # An inactive gene is put with the usual value, so that its switch gets the credit for that.
-    return np.where(np.isnan(numbers), int(np.median(bins[~np.isnan(numbers)])), bins)
+    return np.asarray(edges.searchsorted(numbers, "right"))
 
 
 def explained(bins: Ints, targets: Floats) -> Floats:

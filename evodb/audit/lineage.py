@@ -43,6 +43,7 @@ class Descent:
     changes: Sequence[Change] = ()
     edges: Rewiring | None = None
     restart: bool = False
+    violation: float = 0.0
 
 
 def is_restarter(reader: Reader, individual: Individual) -> bool:
@@ -100,6 +101,7 @@ def _descent(reader: Reader, child: Individual, parent: Individual | None) -> De
         changes=parameter_changes(reader.genome, parent._row, child._row) if parent else [],
         edges=rewiring(reader.genome, parent._row, child._row) if parent else None,
         restart=is_restarter(reader, child),
+        violation=child.violation,
     )
 
 

@@ -16,6 +16,7 @@ from evodb.store.reader import Reader
 
 Scorer = Callable[[Array], Floats]  # the fitness of genomes
 
+_DOUBT = 0.25  # the largest standard error of a share that is worth giving
 _EXACT = 5  # changed parameters, up to which every subset of them is scored
 _WINDOW, _NEIGHBOURS = 1000, 10  # individuals that are read, and that are used for each unknown
 
@@ -106,9 +107,14 @@ def _estimated(reader: Reader, loci: list[slice], parent: Individual, child: Ind
         [30, 30], 1 / (1 + (distances[nearest[2:]] / (np.median(distances[nearest]) or 1)) ** 4)
     )
     targets = (fitness[nearest] - fitness[0]) * weights
-    fitted = np.linalg.lstsq(design * weights[:, None], targets, rcond=1e-7)[0][1:].reshape(-1, 2)
-    effects = ((terms[1] - terms[0]) * fitted).sum(axis=1)
-    return np.array([effects[span].sum() for span in loci])
+    solver = np.linalg.pinv(design * weights[:, None], rcond=1e-7)
+    # A row for each parameter: how much each score counts in its effect.
+    by_locus = ((terms[1] - terms[0])[:, :, None] * solver[1:].reshape(-1, 2, len(nearest))).sum(1)
+    pulls = np.array([by_locus[span].sum(axis=0) for span in loci])
+    effects, misfit = pulls @ targets, targets - design @ (solver @ targets) * weights
+    spare = len(nearest) - np.linalg.matrix_rank(design)
+    doubts = np.linalg.norm(pulls, axis=1) * np.sqrt(misfit @ misfit / spare) if spare else np.inf
+    return np.where(doubts <= _DOUBT * abs(fitness[1] - fitness[0]), effects, np.nan)
 
 
 def _terms(genome: Genome, genomes: Array, points: Floats) -> Floats:

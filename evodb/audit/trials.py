@@ -5,10 +5,10 @@ from typing import Any
 
 import numpy as np
 
-from evodb.arrays import Array, Flags, Ints
+from evodb.arrays import Array, Ints
 from evodb.audit import pedigree
 from evodb.audit.individuals import load
-from evodb.audit.outcomes import UNSCORED, column_names, fields_of, objective_names, outcomes
+from evodb.audit.outcomes import column_names, fields_of, objective_names, outcomes
 from evodb.events import FITNESS, VIOLATION
 from evodb.genomes.base import Genome
 from evodb.store.columns import in_order
@@ -48,13 +48,11 @@ class Trials:
         self.names = [*_OWN, *column_names(further, _OWN)]
 
     def stretches(self) -> Iterator[Columns]:
-        """Everyone of the closed generations, and those of the open one with an attempt."""
+        """Everyone, also those who wait for a score."""
         reader = self.reader
         size = _LOCI // (reader.genome.length + 20) + 1
         for low, high in pedigree.stretches(reader, 1, reader.last_born, size=size):
-            columns = self.between(low, high)
-            listed = (columns["id"] <= reader.record.individuals) | (columns["status"] != UNSCORED)
-            yield columns if listed.all() else _only(columns, listed)
+            yield self.between(low, high)
 
     def between(self, low: int, high: int) -> Columns:
         reader, genome = self.reader, self.reader.genome
@@ -122,10 +120,6 @@ class Trials:
             ):
                 frame[name] = pandas.to_numeric(frame[name])
         return frame
-
-
-def _only(columns: Columns, rows: Flags) -> Columns:
-    return {name: column[rows] for name, column in columns.items()}
 
 
 def _listed(column: Array) -> list[Any]:

@@ -128,6 +128,12 @@ def continued(
     record, tree = reader.record, reader.record.settings
     if not building.uses_operators(reader.settings.evolution.strategy):
         tree = overridden(tree, dict.fromkeys(defaults.GENETIC_KEYS))  # a fork may want defaults
+    # A key that the run was stored without keeps the value that it ran with, not a new run's.
+    ran_with = {
+        "problem.weights_by": reader.settings.problem.weights_by,
+        "evolution.pole_margin": reader.settings.evolution.pole_margin,
+    }
+    tree = overridden(tree, ran_with)
     edits = _edits(reader, request)
     asked = edits | request.overrides
     if forking and reader.rules().is_recorded:  # evodb's own search takes over
@@ -145,8 +151,9 @@ def continued(
     if names_a_fitness(request):  # a problem has only one
         tree = overridden(tree, {key: request.given(key) for key in _SOURCES})
     metric = record.settings["problem"]["fitness"]
-    if asked.get("problem.fitness", metric) != metric:  # each metric has its own threshold
-        tree = overridden(tree, {"problem.threshold": request.given("problem.threshold")})
+    if asked.get("problem.fitness", metric) != metric:  # these go with the metric
+        keys = ("problem.threshold", "problem.weights_by")
+        tree = overridden(tree, {key: request.given(key) for key in keys})
     overrides = dict(request.overrides)
     if isinstance(limit := overrides.get("stop.max_seconds"), int | float) and limit > 0:
         overrides["stop.max_seconds"] = limit + seconds  # a time limit counts from now

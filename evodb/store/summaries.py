@@ -37,12 +37,12 @@ def restarts(reader: Reader) -> list[int]:
     return [row.generation for row in found if not reader.rules(row.generation).is_recorded]
 
 
-def champion_ids(reader: Reader) -> list[int]:
-    """Each individual that was the best of the run when it was scored, in order."""
+def champion_ids(reader: Reader, since: int = 0) -> list[int]:
+    """Each individual that was the best of the run, from a generation on, in order."""
     statement = (
         select(rounds.c.champion_id)
         .where(of_run(rounds), rounds.c.generation <= reader.record.generation)
-        .where(rounds.c.champion_id > 0)
+        .where(rounds.c.champion_id > 0, rounds.c.generation >= since)
         .group_by(rounds.c.champion_id)
         .order_by(func.min(rounds.c.generation))
     )

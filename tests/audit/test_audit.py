@@ -328,7 +328,9 @@ def check_run(run, db, rng):
     several = [id for id in tracker.born if len(tracker.operators(id)) > 1]
     for found, id in zip(run.origins(several[-20:]), several[-20:], strict=True):
         check_origin(found, tracker, id)
-    for found, id in zip(run.origins(), dict.fromkeys(tracker.champions), strict=True):
+    for found, id in zip(
+        run.origins(), dict.fromkeys(tracker.champions[run.reader.scored_from() :]), strict=True
+    ):
         check_origin(found, tracker, id)
     for id in (tracker.main_line(run.individuals)[0], sample[-1]):
         assert [each.id for each in run.descendants(id)] == tracker.descendants(id)

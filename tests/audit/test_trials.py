@@ -194,3 +194,49 @@ def test_the_commands_use_the_users_names(cli):
     assert str(change) in cli("lineage") and change.name in cli("importance", "best")
     assert "locus" not in cli("origin") + cli("blame")
     assert "objective" in cli("importance", "--objective", "speed", code=1)
+
+
+@pytest.mark.parametrize("seed", [2, 3, 4])
+def test_importance_sees_equal_parameters_in_a_short_run(seed):
+    run = evodb.evolve(
+        np.sum, evodb.Reals(4, 0, 1), direction="minimize", evaluations=20, seed=seed
+    )
+    variances = run.to_pandas()[["x0", "x1", "x2", "x3"]].var()
+    assert run.importance() == pytest.approx(dict(variances / variances.sum()), abs=0.1)
+
+
+def test_shares_that_the_record_cannot_tell_are_refused():
+    def score(x):
+        return ((x - 0.3) ** 2).sum()
+
+    run = evodb.evolve(
+        score, evodb.Bits(16, numbers=2), direction="minimize", generations=6, seed=1
+    )
+    with pytest.raises(evodb.EvodbError, match="cannot tell these changes apart"):
+        run.importance("best")
+    assert sum(run.importance("best", ablate=True, score=score).values()) == pytest.approx(1)
+
+
+def test_those_who_wait_for_a_score_are_trials_too():
+    evodb.evolve(None, evodb.Reals(2, 0, 1), direction="minimize", population=4, seed=1)
+    evodb.tell({1: 5.0, 3: 4.0})
+    run = evodb.open().run()
+    assert [row["status"] for row in run.trials()] == ["ok", "unscored", "ok", "unscored"]
+    with pytest.raises(evodb.EvodbError, match="too few scores"):
+        run.importance()
+
+
+def test_the_history_of_a_fork_is_under_its_own_fitness():
+    usual = {"direction": "minimize", "population": 10, "generations": 5, "seed": 1}
+    evodb.evolve(lambda x: x @ x, evodb.Reals(2, -1, 1), **usual)
+    fork = evodb.fork(lambda x: 100 + (x[0] - 0.5) ** 2, at=5, generations=15)
+    scores = [each.individual.fitness for each in fork.origins()]
+    assert scores == sorted(scores, reverse=True) and scores[-1] == fork.best_fitness
+
+
+def test_an_infeasible_step_says_so(cli):
+    def score(x):
+        return {"fitness": x.sum(), "constraints": {"room": 20 - x.prod()}}
+
+    evodb.evolve(score, evodb.Reals(2, 0, 3), direction="minimize", evaluations=40, seed=1)
+    assert all("(infeasible by 11)" in cli(command) for command in ("lineage", "origin"))

@@ -86,7 +86,7 @@ def test_mutations_lists_the_wakings_in_the_fittest_improved_children(cli, run):
     row = re.search("^mutation (.*)", text, re.MULTILINE)[1].split()
     expected = [len(sleeps), improved, len(sleeps), np.mean(sleeps), max(sleeps)]
     assert list(map(float, row)) == pytest.approx(expected, abs=0.051)
-    assert "There are none" in cli("mutations", "--in", 1)
+    assert "None of them counts" in cli("mutations", "--in", 1)
 
 
 def test_a_mutations_story_says_each_step(cli, run):

@@ -124,7 +124,8 @@ class TableScorer:
 
     def _explodes(self, terms: Ints, inside: Floats) -> Flags:
         """Whether each term may be undefined, or far larger, just outside the data."""
-        if not self.settings.evolution.pole_margin:
+        evolution = self.settings.evolution
+        if not (evolution.pole_margin and evolution.pole_penalty):
             return np.zeros(terms.shape, bool)
         outside = survey(self.graph.nodes[: self.graph.count], *self.wide_box)[terms]
         near, far = (each[:, :, HIGH] - each[:, :, LOW] for each in (inside, outside))
