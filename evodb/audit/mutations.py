@@ -5,6 +5,7 @@ import struct
 import sys
 from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import cache
 from operator import itemgetter
 from typing import Any
 
@@ -143,6 +144,7 @@ def wakings(reader: Reader, limit: int) -> tuple[list[Waker], list[Mutation]]:
     a child that beat its first parent, fittest first."""
     wakers: dict[str, Waker] = {}
     latest = reader.scored_from()
+    sign_in = cache(lambda generation: float(reader.rules(generation).ranking.signs[0]))
 
     def improving() -> Iterator[tuple[tuple[bool, float], Mutation]]:
         for each in mutations(reader, fate="expressed"):
@@ -155,7 +157,7 @@ def wakings(reader: Reader, limit: int) -> tuple[list[Waker], list[Mutation]]:
                 continue
             waker.effective += 1
             before, after, when = each.fitness_before, each.fitness_after, each.generation + sleep
-            sign = reader.rules(when).ranking.signs[0]
+            sign = sign_in(when)
             if after is not None and (
                 before is None or sign * (before - after) > ROUNDING * abs(before)
             ):
