@@ -55,7 +55,7 @@ def _milestones(steps: "list[Descent]", sign: float, count: int) -> list[int]:
     """The places of up to `count` steps, evenly spread, that were fitter than all before them."""
     places, best = [], (math.inf, math.inf)
     for place, step in enumerate(steps):
-        level = step.fitness[0] if isinstance(step.fitness, list) else step.fitness
+        level = step.first_objective
         if level is not None and (step.violation, sign * level) < best:
             places.append(place)
             best = step.violation, sign * level

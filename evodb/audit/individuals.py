@@ -30,6 +30,11 @@ class Operation:
     site: str
 
 
+def first_of(fitness: float | list[float] | None) -> float | None:
+    """The first objective of a fitness that may have several."""
+    return fitness[0] if isinstance(fitness, list) else fitness
+
+
 @dataclass(eq=False, repr=False)
 class Individual:
     """`fitness` is the latest score: a list under several objectives, None if there is none."""
@@ -88,11 +93,9 @@ class Individual:
 
     @property
     def _solution(self) -> str:
-        is_listed = self._encoding.kind in ("bits", "permutation") and not self.formula
-        return brief(
-            self.formula or (self._encoding.described(self._row) if is_listed else self.parameters),
-            width=400,
-        )
+        if self._encoding.kind in ("bits", "permutation"):
+            return brief(self._encoding.described(self._row), width=400)
+        return brief(self.formula or self.parameters, width=400)
 
     @property
     def parameters(self) -> dict[str, Any]:
@@ -148,7 +151,7 @@ class Individual:
 
     @property
     def first_objective(self) -> float | None:
-        return self.fitness[0] if isinstance(self.fitness, list) else self.fitness  # type: ignore[no-any-return]
+        return first_of(self.fitness)
 
     @cached_property
     def identity(self) -> Hashable:

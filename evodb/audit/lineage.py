@@ -7,7 +7,7 @@ from typing import Any
 from evodb.audit import pedigree
 from evodb.audit.answers import Rows
 from evodb.audit.changes import Change, Rewiring, parameter_changes, rewiring
-from evodb.audit.individuals import Individual, load
+from evodb.audit.individuals import Individual, first_of, load
 from evodb.audit.migrations import Migration, by_migrant
 from evodb.gep.formula import Formula
 from evodb.store import lookups
@@ -44,6 +44,10 @@ class Descent:
     edges: Rewiring | None = None
     restart: bool = False
     violation: float = 0.0
+
+    @property
+    def first_objective(self) -> float | None:
+        return first_of(self.fitness)
 
 
 def is_restarter(reader: Reader, individual: Individual) -> bool:

@@ -33,7 +33,7 @@ def _chosen(steps: list[Descent], sign: float) -> list[int]:
     """The places of all steps or, of a long line, its founder, its records and its last steps."""
     if len(steps) <= _STEPS:
         return list(range(len(steps)))
-    scores = [step.fitness[0] if type(step.fitness) is list else step.fitness for step in steps]
+    scores = [step.first_objective for step in steps]
     losses = sign * np.array(scores, float)
     records = np.flatnonzero(losses < np.fmin.accumulate(np.append(np.inf, losses))[:-1])
     records = records[spread(len(records), _STEPS - _LATEST - 1)]

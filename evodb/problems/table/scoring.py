@@ -93,12 +93,12 @@ class TableScorer:
     def _fit(self, terms: Ints, surveyed: Floats, scores: Floats) -> Floats:
         """Fill in weights and sizes. Returns the squared errors; NaN where sums lost digits."""
         cases, evolution = self.cases, self.settings.evolution
-        risky = (surveyed[:, :, UNSAFE] > 0) | self._explodes(terms, surveyed)
+        explodes = self._explodes(terms, surveyed)  # before the sums' nodes join the graph
         columns = np.column_stack((terms, cases.target_nodes(self.graph, len(terms))))
         covariance, means = covariances(cases, self.graph, columns)
         sizes, unsafe = surveyed[:, :, NODES] + _WEIGHT_NODES, surveyed[:, :, UNSAFE] > 0
         prices = np.expm1(sizes * (evolution.size_pressure + 1e-9))
-        prices += np.where(risky, evolution.pole_penalty, 0.0)
+        prices += np.where(unsafe | explodes, evolution.pole_penalty, 0.0)
         weights, errors = regress(covariance, means, prices)
         slopes = weights[:, 1:]
         used = slopes != 0
