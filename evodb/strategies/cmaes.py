@@ -145,7 +145,7 @@ class Cmaes(BuiltIn):
         tally.best_loss = sample.losses[sample.violations == 0].min(initial=tally.best_loss)
         phase: Phase | None = present
         if present.finished:
-            phase = self._following(tally, present, self._members(generation) + sample)
+            phase = self._following(tally, generation, present, self._members(generation) + sample)
         tally.phase = self.phases.index(type(phase)) if phase else -1
         self._latest = children, (tally, phase)
         return tally, phase
@@ -164,7 +164,9 @@ class Cmaes(BuiltIn):
         size = min(FIRST_SIZE, members.points.std(axis=0).max() + 1e-6)
         return self._sampling(tally, members, parents, size)
 
-    def _following(self, tally: Tally, ended: Phase, members: Sample) -> Phase | None:
+    def _following(
+        self, tally: Tally, generation: Generation, ended: Phase, members: Sample
+    ) -> Phase | None:
         """The phase that goes on from these members, or None for a restart."""
         return None
 

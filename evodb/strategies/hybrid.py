@@ -11,6 +11,12 @@ from evodb.strategies.continuous.gaussian import MAX_FULL
 from evodb.strategies.continuous.phase import Phase, Sample
 from evodb.strategies.continuous.recombination import MEAN, Recombination
 from evodb.strategies.continuous.sampling import Sampling
+from evodb.strategies.continuous.trust_region import (
+    MOST_DIMENSIONS,
+    MOST_PENDING,
+    NEWTON,
+    TrustRegion,
+)
 from evodb.strategies.generation import Generation
 
 _MOST_AXES = 500
@@ -28,8 +34,8 @@ class Hybrid(Cmaes):
     """Each of the first two phases soon ends where the fitness is not of the kind that it needs."""
 
     name = "hybrid"
-    steps = (MEAN, PROBE, QUASI_NEWTON, SUM_TEST, AXIS, MERGE, *Cmaes.steps)
-    phases = (Sampling, Recombination, Descent, Axes)
+    steps = (MEAN, PROBE, QUASI_NEWTON, NEWTON, SUM_TEST, AXIS, MERGE, *Cmaes.steps)
+    phases = (Sampling, Recombination, Descent, Axes, TrustRegion)
     parameter_type = Parameters
     parameters: Parameters
 
@@ -39,8 +45,9 @@ class Hybrid(Cmaes):
         # Both need their points scored just as they were asked for, and scored alike each time.
         exact = not (self.cube.whole[self.free].any() or settings.problem.repair)
         exact = exact and not settings.evolution.rescore
-        self._descends = exact and self.parameters.descent and dimensions <= MAX_FULL
-        self._descends &= not settings.evolution.asynchronous  # each turn waits for the last
+        self._asynchronous = settings.evolution.asynchronous
+        most = MOST_DIMENSIONS if self._asynchronous else MAX_FULL
+        self._descends = exact and self.parameters.descent and dimensions <= most
         self._follows_axes = exact and dimensions <= _MOST_AXES
 
     @classmethod
@@ -54,34 +61,48 @@ class Hybrid(Cmaes):
     def _first(self, tally: Tally, generation: Generation, members: Sample) -> Phase:
         ranked = members.ranked()
         if (best := ranked[:1]).all_feasible:
+            if self._asynchronous and self._follows_axes and not tally.starts:
+                return Axes.starting(best)  # its test is far shorter than such a run's descent
             if self._descends and not tally.starts and len(ranked) > 3:
                 return Recombination(ranked[: len(ranked) // 2])
             if self._descent_is_due(tally, generation):
-                return Descent.starting(best)
+                return self._descent(members)
             if self._follows_axes and not tally.starts:
                 return Axes.starting(best)
         return super()._first(tally, generation, members)
 
-    def _following(self, tally: Tally, ended: Phase, members: Sample) -> Phase | None:
+    def _following(
+        self, tally: Tally, generation: Generation, ended: Phase, members: Sample
+    ) -> Phase | None:
         if tally.starts or isinstance(ended, Sampling):
             return None
         best = members.ranked()[:1]
         if isinstance(ended, Recombination):
-            return Descent.starting(best)
+            return self._descent(members)
         if isinstance(ended, Descent) and self._follows_axes:
             return Axes.starting(best)
         polishing = isinstance(ended, Axes) and ended.promise < 0
+        was_no_sum = self._asynchronous and isinstance(ended, Axes) and not polishing
+        if was_no_sum and self._descent_is_due(tally, generation):
+            return self._descent(members)
         return self._sampling(
             tally, members, best, _POLISHING_SIZE if polishing else _SIZE_AFTER_DESCENT
         )
 
+    def _descent(self, members: Sample) -> Phase:
+        """Each turn of `Descent` waits for the last, which an asynchronous run must not."""
+        if self._asynchronous:
+            return TrustRegion.starting(members)
+        return Descent.starting(members.ranked()[:1])
+
     def _note(self, tally: Tally, phase: Phase, children: Sample) -> None:
         super()._note(tally, phase, children)
-        if isinstance(phase, Descent):
+        if isinstance(phase, Descent | TrustRegion):
             tally.descending += len(children)
-            tally.smooth |= phase.turns > 3
+            tally.smooth |= phase.turns > 3 if isinstance(phase, Descent) else phase.gains > 20
 
     def _descent_is_due(self, tally: Tally, generation: Generation) -> bool:
         share = self.parameters.descent_share
         owed = tally.smooth and tally.descending < share * generation.state.evaluations
-        return self._descends and (owed or not tally.starts)
+        is_crowded = len(generation.pending) > MOST_PENDING * len(self.free)
+        return self._descends and not is_crowded and (owed or not tally.starts)

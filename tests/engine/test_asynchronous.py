@@ -203,3 +203,14 @@ def test_a_sum_of_terms_is_solved_along_the_axes(monkeypatch):
     for merge in (each for each in run.ancestors() if each.operators() == ["merge"]):
         inherited = np.array([run.individual(id).genome for id in merge.parents])
         assert np.isclose(inherited, merge.genome, rtol=1e-14).any(axis=0).all()
+
+
+def test_a_curved_valley_is_followed_to_its_end_without_waiting(monkeypatch):
+    def valley(x):
+        return (100 * (x[1:] - x[:-1] ** 2) ** 2 + (1 - x[:-1]) ** 2).sum()
+
+    executors = use_timed(monkeypatch)
+    runs = [evolve(valley, BOX, evaluations=600, seed=seed) for seed in (1, 2, 3)]
+    assert np.median([run.best.fitness for run in runs]) < 1e-12
+    assert all(each.busy / each.now > 0.9 * 8 for each in executors)
+    assert sql("evodb.sqlite", "select 1 from operations where operator = 'newton'")
