@@ -10,7 +10,19 @@ import click
 
 os.environ["OPENBLAS_NUM_THREADS"] = "1"  # before NumPy loads; every side gets the same cores
 
-from . import anytime, bbob, expensive, formulas, islands, mixed, objectives, scale, search, speed
+from . import (
+    anytime,
+    bbob,
+    expensive,
+    formulas,
+    islands,
+    laws,
+    mixed,
+    objectives,
+    scale,
+    search,
+    speed,
+)
 
 PLAIN: dict[str, Callable[[], None]] = {
     "regression": speed.regression,
@@ -40,8 +52,10 @@ PLAIN: dict[str, Callable[[], None]] = {
 WITH_DATA: dict[str, Callable[[Path], None]] = {
     "combinatorial": search.combinatorial,
     "tables": formulas.tables,
+    "wildness": formulas.wildness,
     "feynman": formulas.feynman,
     "classes": formulas.classes,
+    "laws": laws.srsd,
 }
 
 

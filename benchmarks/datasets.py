@@ -42,8 +42,7 @@ def tables(data: Path) -> dict[str, Split]:
     }
 
 
-def unseen_tables(data: Path) -> dict[str, Split]:
-    """Tables that played no part in choosing the defaults."""
+def further_tables(data: Path) -> dict[str, Split]:
     folder = data / "regression"
     return {
         "cooling load": _read(folder / "ENB2012_data.xlsx", "Y2", "Y1"),
@@ -58,6 +57,9 @@ def classes(data: Path) -> dict[str, Split]:
     return {
         "breast cancer": _read(folder / "wisc_bc_data.csv", "diagnosis", classify=True),
         "mammography": _read(folder / "mammography.csv", "last", classify=True),
+        "iris": Split.of(*bundled.load_iris(return_X_y=True)),
+        "wine": Split.of(*bundled.load_wine(return_X_y=True)),
+        "digits 0 to 3": Split.of(*bundled.load_digits(n_class=4, return_X_y=True)),
     }
 
 

@@ -17,6 +17,7 @@ from .datasets import Split
 from .harness import on_own_cores, scratch, table
 
 SEEDS = range(1, 6)
+_LARGEST = 130  # nodes
 
 
 def _unexplained(split: Split, predictions: Any) -> float:
@@ -26,14 +27,15 @@ def _unexplained(split: Split, predictions: Any) -> float:
     return float(share) if np.isfinite(share) else np.inf
 
 
-def ours(split: Split, seconds: int, seed: int, classify: bool = False) -> tuple[float, int]:
+def ours(split: Split, seconds: int, seed: int) -> tuple[float, ...]:
+    """The error and size of the best formula, and the errors of the front by size."""
     with scratch() as db:
-        options = {"max_seconds": seconds, "seed": seed, "classify": classify}
-        run = evodb.fit(split.inputs, split.target, db=db, **options)
-        predictions, formula = run.predict(split.test_inputs), run.best.formula
-    if classify:
-        return balanced_accuracy_score(split.test_target, predictions), formula.size
-    return _unexplained(split, predictions), formula.size
+        run = evodb.fit(split.inputs, split.target, db=db, max_seconds=seconds, seed=seed)
+        errors = np.full(_LARGEST, np.inf)
+        for each in run.front:
+            error = _unexplained(split, run.predict(split.test_inputs, each.id))
+            errors[each.formula.size :] = error  # the longest that is within each size
+        return _unexplained(split, run.predict(split.test_inputs)), run.best.formula.size, *errors
 
 
 def operon(split: Split, seconds: int, seed: int) -> tuple[float, int]:
@@ -51,52 +53,74 @@ def operon(split: Split, seconds: int, seed: int) -> tuple[float, int]:
     return _unexplained(split, model.predict(split.test_inputs)), model.stats_["model_complexity"]
 
 
-def _call(side: Any, *arguments: Any) -> Any:
-    return side(*arguments)
+def _results(side: Any, splits: dict[str, Split], seconds: int, seeds: Any) -> Any:
+    """By problem and seed."""
+    jobs = [(split, seconds, seed) for split in splits.values() for seed in seeds]
+    return np.reshape(on_own_cores(side, jobs), (len(splits), len(seeds), -1))
 
 
-def _both(splits: dict[str, Split], seconds: int, seeds: Any) -> Any:
-    """Results by problem, seed, side, then error and size."""
-    jobs = [
-        (side, s, seconds, seed)
-        for s in splits.values()
-        for seed in seeds
-        for side in (ours, operon)
-    ]
-    return np.reshape(on_own_cores(_call, jobs), (len(splits), len(seeds), 2, 2))
+def _real_tables(data: Path) -> dict[str, Split]:
+    return datasets.tables(data) | datasets.further_tables(data)
 
 
 def tables(data: Path) -> None:
-    seen, unseen = datasets.tables(data), datasets.unseen_tables(data)
-    splits = seen | {f"{name} (unseen)": split for name, split in unseen.items()}
-    medians = np.median(_both(splits, 10, SEEDS), axis=1)
+    splits = _real_tables(data)
+    sides = (np.median(_results(side, splits, 10, SEEDS), axis=1) for side in (ours, operon))
     rows = (
-        (name, f"{1 - mine[0]:.4f}", f"{1 - theirs[0]:.4f}", int(mine[1]), int(theirs[1]))
-        for name, (mine, theirs) in zip(splits, medians, strict=True)
+        (
+            name,
+            *(f"{1 - error:.4f}" for error in (mine[0], theirs[0])),
+            *(int(size) for size in (mine[1], theirs[1])),
+            f"{1 - mine[2 + int(theirs[1]) // 2]:.4f}",
+        )
+        for name, mine, theirs in zip(splits, *sides, strict=True)
     )
-    table("Real tables", ("table", "test R²", "Operon", "nodes", "Operon's nodes"), rows)
+    names = ("table", "test R²", "Operon", "nodes", "Operon's nodes", "R² within half of those")
+    table("Real tables", names, rows)
+
+
+def _wildness(split: Split, seconds: int, seed: int) -> tuple[float, float]:
+    """The test error, and how far a prediction lies outside the training targets' range."""
+    with scratch() as db:
+        run = evodb.fit(split.inputs, split.target, db=db, max_seconds=seconds, seed=seed)
+        found = run.predict(split.test_inputs)
+    outside = np.maximum(found - split.target.max(), split.target.min() - found).max()
+    return _unexplained(split, found), max(0, outside) / np.ptp(split.target)
+
+
+def wildness(data: Path) -> None:
+    splits = _real_tables(data)
+    worst = _results(_wildness, splits, 3, range(1, 21)).max(axis=1)
+    rows = (
+        (name, f"{1 - it[0]:.4f}", f"{it[1]:.0%}") for name, it in zip(splits, worst, strict=True)
+    )
+    table("The worst of 20 seeds", ("table", "test R²", "furthest outside the targets"), rows)
 
 
 def feynman(data: Path) -> None:
-    results = _both(datasets.feynman(data), 5, [1])[:, 0]
-    rows = (
-        (name, int((errors < 1e-3).sum()), int((errors < 1e-10).sum()), float(np.median(sizes)))
-        for name, (errors, sizes) in zip(
-            ("evodb", "Operon"), results.transpose(1, 2, 0), strict=True
-        )
-    )
+    splits = datasets.feynman(data)
+
+    def row(name: str, side: Any) -> tuple[Any, ...]:
+        errors, sizes = _results(side, splits, 5, [1])[:, 0, :2].T
+        return name, int((errors < 1e-3).sum()), int((errors < 1e-10).sum()), np.median(sizes)
+
+    rows = (row(*each) for each in (("evodb", ours), ("Operon", operon)))
     table("Feynman equations, of 100", ("", "R² > 0.999", "1 − R² < 1e-10", "median nodes"), rows)
 
 
+def _classified(split: Split, seconds: int, seed: int) -> tuple[float, int]:
+    with scratch() as db:
+        options = {"max_seconds": seconds, "seed": seed, "classify": True}
+        run = evodb.fit(split.inputs, split.target, db=db, **options)
+        found = run.predict(split.test_inputs)
+        return balanced_accuracy_score(split.test_target, found), run.best.formula.size
+
+
 def classes(data: Path) -> None:
-    rows = []
-    for name, split in datasets.classes(data).items():
-        score, size = np.median(
-            on_own_cores(ours, [(split, 10, seed, True) for seed in SEEDS]), axis=0
-        )
+    splits, rows = datasets.classes(data), []
+    medians = np.median(_results(_classified, splits, 10, SEEDS), axis=1)
+    for (name, split), (score, size) in zip(splits.items(), medians, strict=True):
         peer = make_pipeline(StandardScaler(), LogisticRegression(class_weight="balanced"))
-        predictions = peer.fit(split.inputs, split.target).predict(split.test_inputs)
-        rows.append(
-            (name, score, balanced_accuracy_score(split.test_target, predictions), int(size))
-        )
+        found = peer.fit(split.inputs, split.target).predict(split.test_inputs)
+        rows.append((name, score, balanced_accuracy_score(split.test_target, found), int(size)))
     table("Balanced accuracy", ("table", "evodb", "logistic regression", "nodes"), rows)

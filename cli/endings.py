@@ -4,6 +4,8 @@ import json
 import shlex
 from typing import TYPE_CHECKING, Any
 
+from evodb.text import brief
+
 from .output import notice, say, shown
 
 if TYPE_CHECKING:
@@ -44,11 +46,7 @@ def _best(run: "Run") -> None:
     best, columns = run.best, run.columns()
     say("", f"Best: individual {best.id}, born in generation {best.generation}")
     if columns and best.formula:
-        rule = f"{columns.target} = {shown(best.formula)}"
-        if columns.labels:
-            condition = f"{shown(best.formula)} >= {run.model().problem.threshold:g}"
-            rule = f"{columns.target} is {columns.labels[1]} where {condition}"
-        say(f"  {rule}", *(f"  {part}: {shown(scores)}" for part, scores in run.scores().items()))
+        say(*(f"  {line}" for line in (*_rule(run), *_figures(run))))
         if best.pole:
             say("  It could not be shown to be bounded and smooth between the training rows.")
     else:
@@ -58,6 +56,49 @@ def _best(run: "Run") -> None:
     say("", run.convergence)
     several = len(run.directions) > 1
     say("", f"Next: {_command('front' if several else 'lineage best', run)}")
+
+
+def _rule(run: "Run") -> list[str]:
+    from evodb.gep.formula import Formula
+    from evodb.gep.weights import class_scores
+
+    model = run.model()
+    formula, target, labels = model.formula, model.columns.target, model.columns.labels
+    if not labels:
+        return [f"{target} = {shown(formula)}"]
+    if len(labels) == 2:
+        return [f"{target} is {labels[1]} where {shown(formula)} >= {model.problem.threshold:g}"]
+    lines = [f"{target} is the class with the highest score:"]
+    for label, score in zip(labels, class_scores(formula.expression), strict=True):
+        lines.append(f"  {label}: {Formula(score, formula.names).text(formula.digits(6))}")
+    return lines
+
+
+def _figures(run: "Run") -> list[str]:
+    model, scores, lines = run.model(), run.scores(), []
+    if not model.columns.labels:
+        if constants := run.constants():
+            lines.append(f"constants: {', '.join(map(_with_error, constants))}")
+        lines.append(f"noise: {_noise(model, scores['train'])}")
+    lines += [f"{part}: {shown(each)}" for part, each in scores.items()]
+    for name, each in run.estimates().items():
+        subject = "" if name == "formula" else f", {name}"
+        lines.append(f"expected on new rows{subject}: {brief(each, 4)}")
+    return lines
+
+
+def _with_error(constant: Any) -> str:
+    error = "?" if constant.standard_error is None else f"{constant.standard_error:.2g}"
+    return f"{constant.value:.6g} ± {error}"
+
+
+def _noise(model: Any, scores: dict[str, float]) -> str:
+    kind = "multiplicative" if model.is_relative else "additive"
+    if "log_mse" in scores:
+        return f"taken as {kind}; a typical row is off by {100 * scores['log_mse'] ** 0.5:.2g}%"
+    if "mse" in scores:
+        return f"taken as {kind}; a typical row is off by {scores['mse'] ** 0.5:.3g}"
+    return f"taken as {kind}"
 
 
 def _command(name: str, run: "Run", *arguments: str) -> str:

@@ -39,6 +39,15 @@ def _names(context: click.Context, option: click.Parameter, given: tuple[str, ..
     return [name.strip() for each in given for name in each.split(",")]
 
 
+def _units(
+    context: click.Context, option: click.Parameter, given: tuple[str, ...]
+) -> dict[str, str]:
+    pairs = [each.rpartition("=") for each in _names(context, option, given)]
+    if not all(name for name, _, _ in pairs):
+        raise click.BadParameter("each is a column, =, and a unit, as in speed=m/s")
+    return {name.strip(): unit.strip() for name, _, unit in pairs}
+
+
 repeat_option = click.option(
     "--repeat", type=click.IntRange(1, 100_000), help="Run this many seeds, one after another."
 )
@@ -49,12 +58,22 @@ repeat_option = click.option(
 @click.option(
     "--target", required=True, metavar="COLUMN", help="A name, a position from 1, or `last`."
 )
-@click.option("--classify", is_flag=True, help="The target has two classes.")
+@click.option("--classify", is_flag=True, help="The target is a class.")
 @click.option(
     "--features", multiple=True, callback=_names, metavar="A,B", help="Use only these columns."
 )
 @click.option(
     "--ignore", multiple=True, callback=_names, metavar="A,B", help="Leave these columns out."
+)
+@click.option(
+    "--noise",
+    type=click.Choice(["additive", "multiplicative"]),
+    help="Whether errors are alike in size, or in percent.  [default: judged from the table]",
+)
+@click.option("--sample-weight", metavar="COLUMN", help="How much each row counts.")
+@click.option("--max-nodes", type=click.IntRange(1), help="The formula's size.  [default: 64]")
+@click.option(
+    "--units", multiple=True, callback=_units, metavar="A=kg,B=m/s", help="Keep dimensions right."
 )
 @click.option(
     "--test",

@@ -123,7 +123,7 @@ def _operation(operation: "Operation") -> str:
 @options.json_flag
 @options.reads_run
 def front(run: "Run", generation: int | None, reference: str | None, as_json: bool) -> None:
-    """List the whole run's non-dominated solutions, or the best formula of each size."""
+    """List the whole run's non-dominated solutions, or formulas by size and error."""
     members = run.front if generation is None else run.front_at(generation)
     try:
         point = [float(value) for value in reference.split(",")] if reference else None
@@ -132,20 +132,24 @@ def front(run: "Run", generation: int | None, reference: str | None, as_json: bo
             "it is numbers with commas between", param_hint="--reference"
         ) from None
     volume = run.hypervolume(point, generation) if point else None
+    rows = run.front_rows() if run.columns(generation) else []
     if as_json:
-        document({"run": run.name, "front": members, "hypervolume": volume})
-    elif run.columns(generation):
-        rows = (
+        errors = {"errors": rows} if rows else {}
+        document({"run": run.name, "front": members, "hypervolume": volume, **errors})
+    elif rows:
+        held_out = "expected" if rows[0].is_estimate else "test"
+        cells = (
             (
-                "*" if each.id == run.best_id else "",
-                each.id,
-                each.formula and each.formula.size,
-                each.fitness,
-                shown(each.formula, 100),
+                "*" if it.id == run.best_id else "",
+                it.id,
+                it.nodes,
+                it.fitness,
+                it.held_out,
+                shown(it.formula, 100),
             )
-            for each in members
+            for it in rows
         )
-        table(("", "id", "nodes", "fitness", "formula"), rows)
+        table(("", "id", "nodes", "fitness", held_out, "formula"), cells)
     else:
         individuals(members)
         if point:
@@ -176,19 +180,28 @@ def formula(run: "Run", individual: Any, form: str) -> None:
 @click.command()
 @click.argument("data")
 @click.option("--id", "individual", default="best", help="The formula.  [default: best]")
+@click.option("--probabilities", is_flag=True, help="Add a column for each class.")
 @options.experiment_option
 @options.json_flag
 @options.reads_run
-def predict(run: "Run", data: str, individual: Any, file: str | None, as_json: bool) -> None:
+def predict(
+    run: "Run", data: str, individual: Any, probabilities: bool, file: str | None, as_json: bool
+) -> None:
     """Apply a stored formula to a table, and print CSV."""
     from evodb.tables.spreadsheets import write_csv
 
-    stdout = reserve_stdout()
-    predictions = run.predict(data, individual, file).tolist()
+    stdout, model = reserve_stdout(), run.model(individual, file)
+    inputs = model.inputs(data)
+    columns = {"prediction": model.predict(inputs).tolist()}
+    if probabilities:
+        chances = model.probabilities(inputs).T.tolist()
+        columns |= {
+            f"p({label})": it for label, it in zip(model.columns.labels or (), chances, strict=True)
+        }
     if as_json:
-        document({"run": run.name, "id": run.identify(individual), "prediction": predictions})
+        document({"run": run.name, "id": run.identify(individual), **columns})
     else:
-        write_csv(stdout, ["prediction"], zip(predictions))
+        write_csv(stdout, list(columns), zip(*columns.values(), strict=True))
 
 
 @click.command()

@@ -17,10 +17,10 @@ from evodb.errors import RunStopped
 from evodb.genomes.base import Genome
 from evodb.keywords import AnyKeywords, EvolveKeywords, File, FitKeywords, spelled_out
 from evodb.launch import RunOutcome
+from evodb.problems.table.data import from_inputs
 from evodb.run import Run
 from evodb.settings import Direction
 from evodb.store.database import Location
-from evodb.tables.dataset import from_arrays
 
 Score = Callable[..., Any]
 Directions = Direction | Sequence[Direction] | Mapping[str, Direction]
@@ -110,9 +110,8 @@ def fit(
         if isinstance(given.get(key), Iterable) and not isinstance(given[key], str):
             given[key] = [str(label) for label in given[key]]
     if (column := _named_column(data, target)) is None:
-        names = [str(name) for name in data.columns] if hasattr(data, "columns") else None
         classify = has_classes(given.get("fitness"), bool(given.get("classify")))
-        data = from_arrays(data, target, names, classify)
+        data = from_inputs(data, target, classify, given.get("sample_weight"))
     return _start(
         request({"data": data, "target": column, **given}, tuned=True), db, repeat, progress
     )

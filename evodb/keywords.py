@@ -79,6 +79,15 @@ class FitKeywords(SearchKeywords, total=False):
     fitness: Named | Metric | None
     scaling: bool | None
     weights_by: Literal["squares", "metric"] | None
+    noise: Literal["auto", "additive", "multiplicative"] | None
+    sample_weight: Any  # a column's name, or a number for each row
+    products: bool | None
+    snap: bool | None
+    polish: bool | None
+    max_nodes: int | None
+    never_nested: Sequence[Sequence[str]] | None
+    units: Mapping[str, str] | None
+    dimensionless_constants: bool | None
     tune_constants: bool | None
     size_pressure: float | None
     early_pressure: float | None

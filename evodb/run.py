@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any, Literal, TextIO
 import numpy as np
 
 from evodb.arrays import Array
-from evodb.audit import export, fronts, lineage, migrations, mutations, pedigree
+from evodb.audit import export, fronts, lineage, migrations, mutations, pedigree, uncertainty
 from evodb.audit.answers import Rows, as_json
 from evodb.audit.convergence import convergence
 from evodb.audit.credit import Credit, operator_credit
@@ -19,6 +19,7 @@ from evodb.audit.migrations import Migrant
 from evodb.audit.models import Model
 from evodb.audit.mutations import Mutation, Waker
 from evodb.audit.trials import Trials
+from evodb.audit.uncertainty import FittedConstant
 from evodb.errors import EvodbError, require
 from evodb.genomes.base import Genome
 from evodb.gep.primitives import Primitive
@@ -28,7 +29,7 @@ from evodb.store.connecting import located
 from evodb.store.files import RunFiles
 from evodb.store.reader import OnProgress, Reader
 from evodb.store.runs import RunRecord, RunStatus
-from evodb.tables.dataset import Columns
+from evodb.tables.dataset import Columns, Dataset
 
 # These need Numba, which the quick questions should not have to import.
 if TYPE_CHECKING:
@@ -40,6 +41,7 @@ if TYPE_CHECKING:
     from evodb.recording.replay import Replayed
 
 Id = int | Literal["best"]
+File = str | PathLike[str]
 
 
 @dataclass(frozen=True)
@@ -149,7 +151,7 @@ class Run:
 
     @property
     def front(self) -> Rows[Individual]:
-        """The whole run's non-dominated solutions; for a table, the best formula of each size."""
+        """The whole run's non-dominated solutions; for a table, formulas that beat all shorter."""
         return fronts.front(self.reader)
 
     def front_at(self, generation: int) -> Rows[Individual]:
@@ -352,28 +354,56 @@ class Run:
         else:
             write(to)
 
-    def model(self, individual: Id = "best") -> Model:
-        return Model(self.reader, self.individual(individual))
+    def model(self, individual: Id = "best", experiment: File | None = None) -> Model:
+        """If its formula calls primitives of your own, `experiment` may be the file of them."""
+        if not experiment:
+            return Model(self.reader, self.individual(individual))
+        primitives = _request({"experiment": experiment}).primitives()
+        return Run(Reader(self.reader.database, self.reader.record, primitives)).model(individual)
 
-    def predict(
-        self, data: Any, individual: Id = "best", experiment: str | PathLike[str] | None = None
+    def predict(self, data: Any, individual: Id = "best", experiment: File | None = None) -> Array:
+        """Apply a formula to a file, a DataFrame or a matrix."""
+        return self.model(individual, experiment).predict(data)
+
+    def predict_proba(
+        self, data: Any, individual: Id = "best", experiment: File | None = None
     ) -> Array:
-        """Apply a formula to a file, a DataFrame or a matrix. If it calls primitives of your
-        own, `experiment` may be the file that names them."""
-        if experiment:
-            primitives = _request({"experiment": experiment}).primitives()
-            return Run(Reader(self.reader.database, self.reader.record, primitives)).predict(
-                data, individual
-            )
-        return self.model(individual).predict(data)
+        """For each row, the probability of each class, in the order of `columns().labels`."""
+        return self.model(individual, experiment).probabilities(data)
 
     def scores(self, individual: Id = "best") -> dict[str, dict[str, float]]:
         """How a formula does on the "train" rows and, if some were held out, the "test" rows."""
         model = self.model(individual)
         parts = {part: self.reader.dataset(part) for part in ("train", "test")}
         return {
-            part: model.scores(rows.inputs, rows.target) for part, rows in parts.items() if rows
+            part: model.scores(rows.inputs, rows.target, rows.weights)
+            for part, rows in parts.items()
+            if rows
         }
+
+    def estimates(self, individual: Id = "best") -> dict[str, dict[str, float]]:
+        """The scores to expect on new rows, judged from the training rows alone: of the "formula",
+        and of a linear model."""
+        model, table = self.model(individual), self._training_rows()
+        baseline = uncertainty.linear_scores(model, table)
+        return dict(
+            [("formula", uncertainty.expected_scores(model, table)), *filter(None, [baseline])]
+        )
+
+    def constants(self, individual: Id = "best") -> Rows[FittedConstant]:
+        """The constants of a formula for numbers that were fitted, with their standard errors."""
+        model = self.model(individual)
+        require(not model.columns.labels, "standard errors are for a target of numbers")
+        return Rows(uncertainty.constants(model, self._training_rows()), FittedConstant)
+
+    def front_rows(self) -> Rows[fronts.FrontRow]:
+        """For a table, `front` with each formula's size, and its error on new rows."""
+        return fronts.front_rows(self.reader)
+
+    def _training_rows(self) -> Dataset:
+        table = self.reader.dataset()
+        assert table
+        return table
 
     def replay(self, to: int | None = None, recompute: bool = False, **code: Any) -> "Replayed":
         """Rebuild the run, as it now stands, from its events. Raises `DamageError` at the first
@@ -421,7 +451,10 @@ class Run:
         if with_best:
             summary |= {"restarts": len(self.restarts()), "convergence": self.convergence}
         if summary["best"] and self.columns():
-            summary["scores"] = self.scores()
+            summary |= {"scores": self.scores(), "estimates": self.estimates()}
+            if not (model := self.model()).columns.labels:
+                noise = "multiplicative" if model.is_relative else "additive"
+                summary |= {"noise": noise, "constants": self.constants()}
         return dict(as_json(summary))
 
 

@@ -55,6 +55,15 @@ class ProblemSettings(Struct):
     primitives: list[str] = []
     objectives: list[Annotated[str, Meta(min_length=1, max_length=200)]] = []  # their names
     weights_by: Literal["squares", "metric"] = "squares"  # a new run on a table has "metric"
+    noise: Literal["auto", "additive", "multiplicative"] = "auto"
+    sample_weight: str | None = None  # a column
+    products: bool = False
+    snap: bool = False
+    polish: bool = False
+    max_nodes: Annotated[int, Meta(ge=0, le=1_000_000)] = 0  # 0 is no limit
+    never_nested: Annotated[list[list[str]], Meta(max_length=60)] = []
+    units: dict[str, str] = {}
+    dimensionless_constants: bool = False
 
     @property
     def directions(self) -> list[Direction]:

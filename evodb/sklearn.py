@@ -1,5 +1,6 @@
 """scikit-learn estimators over `evodb.fit`."""
 
+import copy
 import shutil
 import tempfile
 import weakref
@@ -17,19 +18,26 @@ from evodb.audit.lineage import Descent
 from evodb.audit.models import Model
 from evodb.errors import EvodbError
 from evodb.floats import unmasked
+from evodb.problems.table.data import from_inputs, has_text
 from evodb.store.database import Location
-from evodb.tables.dataset import from_arrays
+from evodb.tables.dataset import Dataset, from_arrays
 
 try:
     from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin, is_classifier
     from sklearn.utils import check_random_state
     from sklearn.utils.multiclass import check_classification_targets
-    from sklearn.utils.validation import check_consistent_length, check_is_fitted, validate_data
+    from sklearn.utils.validation import (
+        check_consistent_length,
+        check_is_fitted,
+        column_or_1d,
+        validate_data,
+    )
 except ImportError as error:
     raise ImportError("evodb.sklearn needs evodb's `sklearn` extra (scikit-learn)") from error
 
 __all__ = ["GEPClassifier", "GEPRegressor"]
 
+_NESTED = "settings__"
 _INPUT_CHECKS = {"dtype": np.float64, "ensure_all_finite": "allow-nan"}
 
 
@@ -127,33 +135,59 @@ class _Estimator(BaseEstimator):  # type: ignore[misc]
         self.db = db
         self.settings = settings
 
-    def _evolve(self, inputs: Floats, target: Array) -> Self:
+    def get_params(self, deep: bool = True) -> dict[str, Any]:
+        nested = self.settings if deep and isinstance(self.settings, Mapping) else {}
+        return {**super().get_params(deep), **{_NESTED + key: it for key, it in nested.items()}}
+
+    def set_params(self, **params: Any) -> Self:
+        """`settings__genes=4` changes one of the `settings`, so that a grid can search them."""
+        nested = {key: params.pop(key) for key in list(params) if key.startswith(_NESTED)}
+        super().set_params(**params)
+        if nested:
+            changed = {key.removeprefix(_NESTED): value for key, value in nested.items()}
+            self.settings = {**(self.settings or {}), **changed}
+        return self
+
+    def _evolve(self, dataset: Dataset) -> Self:
         seed = self.random_state
         if not isinstance(seed, Integral):
             seed = check_random_state(seed).randint(2**31 - 1)
         names = ("generations", "max_seconds", "population", "workers")
         given = {name: value for name in names if (value := getattr(self, name)) is not None}
         settings = {"seed": seed, "progress": False, **given, **(self.settings or {})}
-        columns = getattr(self, "feature_names_in_", None)
-        dataset = from_arrays(inputs, target, columns, is_classifier(self))
         with tempfile.TemporaryDirectory(prefix="evodb-") as folder:
             path = Path(folder, "run.sqlite")
             run: Run = api.fit(dataset, dataset.columns.target, db=self.db or path, **settings)
             with run.reader.database:
-                self.model_, self.front_ = run.model(), run.front
+                # The copy holds what it needs of the table, and no connection.
+                self.model_, self.front_ = copy.copy(run.model()), run.front
             self._record = _Record(self.db, run.id) if self.db else _TemporaryRecord(path)
         self.formula_ = self.model_.formula
         return self
 
     def _inputs(self, X: Any) -> Floats:
         check_is_fitted(self)
-        return np.asarray(validate_data(self, unmasked(X), reset=False, **_INPUT_CHECKS))
+        if getattr(self, "_has_text", False):
+            return self.model_.inputs(validate_data(self, X, reset=False, skip_check_array=True))
+        return self.model_.inputs(validate_data(self, unmasked(X), reset=False, **_INPUT_CHECKS))
 
-    def _training_rows(self, X: Any, y: Any) -> tuple[Floats, Array]:
-        X, y, _ = _rows_with_target(X, y)
-        numeric = not is_classifier(self)
-        inputs, target = validate_data(self, unmasked(X), y, y_numeric=numeric, **_INPUT_CHECKS)
-        return inputs, target
+    def _training_rows(self, X: Any, y: Any, weights: Any) -> Dataset:
+        X, y, weights = _rows_with_target(X, y, weights)
+        classify, self._has_text = is_classifier(self), has_text(X)
+        if self._has_text:
+            validate_data(self, X, skip_check_array=True)
+            y = column_or_1d(y, warn=True)
+        else:
+            X, y = validate_data(self, unmasked(X), y, y_numeric=not classify, **_INPUT_CHECKS)
+        if classify:
+            check_classification_targets(y)
+            self.classes_ = np.unique(y)
+        if self._has_text:
+            return from_inputs(X, y, classify, weights)
+        return from_arrays(X, y, getattr(self, "feature_names_in_", None), classify, weights)
+
+    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+        return self._evolve(self._training_rows(X, y, sample_weight))
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
@@ -175,13 +209,9 @@ class _Estimator(BaseEstimator):  # type: ignore[misc]
 class GEPRegressor(RegressorMixin, _Estimator):  # type: ignore[misc]
     """Evolves a formula with the defaults of `evodb.fit`; `settings` holds further keywords of it.
 
-    Once fitted it has `formula_`, `front_` (the best formula of each size), `run_` and
+    Once fitted it has `formula_`, `front_` (formulas that beat all shorter ones), `run_` and
     `lineage()`. Without `db` the run is in a nameless file, which goes with the estimator.
     """
-
-    def fit(self, X: Any, y: Any) -> Self:
-        inputs, target = self._training_rows(X, y)
-        return self._evolve(inputs, target)
 
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
         """R², over the rows whose target is not masked."""
@@ -193,19 +223,8 @@ class GEPRegressor(RegressorMixin, _Estimator):  # type: ignore[misc]
 
 
 class GEPClassifier(ClassifierMixin, _Estimator):  # type: ignore[misc]
-    """As `GEPRegressor`, for two classes: the formula's value is compared with a threshold."""
-
-    def fit(self, X: Any, y: Any) -> Self:
-        inputs, target = self._training_rows(X, y)
-        check_classification_targets(target)
-        if len(classes := np.unique(target)) > 2:
-            raise EvodbError(
-                f"Only binary classification is supported. For {len(classes)} classes, "
-                "wrap the estimator in sklearn.multiclass.OneVsRestClassifier."
-            )
-        self._evolve(inputs, target)
-        self.classes_ = classes
-        return self
+    """As `GEPRegressor`, for classes. `predict` counts them all equally, however rare one is, and
+    `predict_proba` goes by how common they are."""
 
     def predict(self, X: Any) -> Array:
         inputs = self._inputs(X)
@@ -216,14 +235,18 @@ class GEPClassifier(ClassifierMixin, _Estimator):  # type: ignore[misc]
         return float(super().score(*_rows_with_target(X, y, sample_weight)))
 
     def decision_function(self, X: Any) -> Floats:
-        """How far the formula's value lies past the threshold, towards `classes_[1]`."""
+        """Each class's score; for two, how far the formula lies past its threshold, towards
+        `classes_[1]`."""
         inputs = self._inputs(X)
-        margins = self.model_.outputs(self.model_.inputs(inputs)) - self.model_.problem.threshold
-        # The formula's positive class is the rarer one, which need not sort last.
-        labels = self.model_.columns.labels
-        return margins if labels and labels[1] == self.classes_[1] else -margins
+        scores = self._by_class(self.model_.class_scores(inputs), -np.inf)
+        return scores[:, 1] - scores[:, 0] if len(self.classes_) == 2 else scores
 
-    def __sklearn_tags__(self) -> Any:
-        tags = super().__sklearn_tags__()
-        tags.classifier_tags.multi_class = False
-        return tags
+    def predict_proba(self, X: Any) -> Floats:
+        inputs = self._inputs(X)
+        return self._by_class(self.model_.probabilities(inputs), 0.0)
+
+    def _by_class(self, columns: Floats, absent: float) -> Floats:
+        """In the order of `classes_`. One whose rows all had the weight 0 is not in the model."""
+        ordered = np.full((len(columns), len(self.classes_)), absent)
+        ordered[:, self.classes_.searchsorted(np.array(self.model_.columns.labels))] = columns
+        return ordered

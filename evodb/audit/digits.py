@@ -7,6 +7,7 @@ import numpy as np
 from evodb.arrays import Floats
 from evodb.errors import EvodbError
 from evodb.gep.expression import Call, Constant, Expression, evaluate
+from evodb.gep.weights import class_scores
 from evodb.store.reader import Reader
 from evodb.tables.dataset import Dataset
 
@@ -25,6 +26,8 @@ class Probe:
         self.has_classes = bool(table.columns.labels)
 
     def least_digits(self, expression: Expression) -> int:
+        if scores := class_scores(expression):
+            return max(map(self.least_digits, scores))
         try:
             exact = evaluate(expression, self.columns)
         except EvodbError:  # it calls a primitive whose code was not given
@@ -33,6 +36,15 @@ class Probe:
             if self._is_as_good(evaluate(_rounded(expression, digits), self.columns), exact):
                 return digits
         return _EXACT
+
+    def agree(self, one: Expression, other: Expression) -> bool:
+        """Whether two formulas differ only by rounding. Two choices among classes never do."""
+        try:
+            first, second = (evaluate(each, self.columns) for each in (one, other))
+        except EvodbError:
+            return False
+        floor = 1e-12 * np.median(np.abs(first))
+        return not class_scores(one) and bool(np.allclose(first, second, rtol=1e-10, atol=floor))
 
     def _is_as_good(self, printed: Floats, exact: Floats) -> bool:
         """By the absolute and by the relative error, since a metric may be either."""

@@ -1,19 +1,22 @@
 """A stored formula as a model of its table."""
 
 import logging
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
 
-from evodb.arrays import Array, Floats
+from evodb.arrays import Array, Floats, Ints
+from evodb.audit.chances import Calibration
 from evodb.audit.individuals import Individual
-from evodb.errors import EvodbError
+from evodb.errors import EvodbError, require
 from evodb.floats import as_floats
 from evodb.gep.expression import Variable, evaluate, nodes
-from evodb.problems.table.metrics import METRICS
-from evodb.settings import parse_named
+from evodb.gep.weights import class_scores
+from evodb.problems.table.metrics import METRICS, BalancedLogLoss, TableMetric, predicted_classes
+from evodb.settings import parse_named, split_named
 from evodb.store.reader import Reader
-from evodb.tables.dataset import fill_missing
+from evodb.tables.dataset import Dataset, fill_missing
 
 
 class Model:
@@ -27,6 +30,25 @@ class Model:
             raise EvodbError(f"run {reader.record.name!r} did not fit a table")
         self.formula, self.columns = individual.formula, rules.recipe
         self.problem = rules.ranking.settings.problem
+        self._table = partial(reader.dataset, "train", rules.generation)
+
+    def __getstate__(self) -> dict[str, Any]:
+        """A pickle holds what was worked out from the table, and not the table."""
+        if self.columns.labels and "_table" in vars(self):
+            _ = self.calibration
+        return {name: value for name, value in vars(self).items() if name != "_table"}
+
+    @property
+    def metric(self) -> TableMetric | None:
+        """The run's, unless it is the user's code."""
+        fitness = self.problem.fitness or ""
+        is_known = split_named(fitness)[0] in METRICS
+        return parse_named(fitness, METRICS, "problem.fitness") if is_known else None
+
+    @property
+    def is_relative(self) -> bool:
+        """Whether the noise was taken to be multiplicative."""
+        return bool(self.metric and self.metric.is_relative)
 
     def outputs(self, inputs: Floats) -> Floats:
         """The formula's value in each row of a numeric matrix."""
@@ -56,7 +78,7 @@ class Model:
 
     def predict(self, data: Any) -> Array:
         """Predictions for a file or DataFrame, whose columns are matched by name, or a matrix.
-        For two classes they are the user's own labels."""
+        For classes they are the user's own labels."""
         outputs = self.outputs(self.inputs(data))
         if undefined := np.count_nonzero(~np.isfinite(outputs)):
             logging.getLogger("evodb").warning(
@@ -64,23 +86,64 @@ class Model:
             )
         if not self.columns.labels:
             return outputs
-        return np.array(self.columns.labels)[np.where(outputs >= self.problem.threshold, 1, 0)]
+        return np.array(self.columns.labels)[self.classes(outputs)]
+
+    def classes(self, outputs: Floats) -> Ints:
+        """The place among the labels that each output stands for."""
+        has_two = len(self.columns.labels or ()) == 2
+        return np.asarray(outputs >= self.problem.threshold if has_two else outputs, np.int64)
+
+    def parts(self, inputs: Floats) -> Floats:
+        """A row of outputs or, for three classes or more, a row of scores for each class."""
+        parts = class_scores(self.formula.expression) or (self.formula.expression,)
+        return np.array([evaluate(part, list(inputs.T)) for part in parts])
+
+    def class_scores(self, inputs: Floats) -> Floats:
+        """A column for each label. The highest in a row is the one that is predicted."""
+        parts = self.parts(inputs)
+        if len(parts) > 1:
+            return parts.T
+        return np.column_stack((np.zeros(len(inputs)), parts[0] - self.problem.threshold))
+
+    @cached_property
+    def calibration(self) -> Calibration:
+        require(self.columns.labels, "probabilities are for a run that classifies")
+        require("_table" in vars(self), "this model was saved without probabilities; fit it again")
+        table = self._table()
+        assert table
+        # Log odds are never made surer, since the rows that they were fitted to flatter them.
+        steepest = 1.0 if isinstance(self.metric, BalancedLogLoss) else 20.0
+        return Calibration.fitted(
+            self.class_scores(table.inputs), table.target, table.shares, steepest
+        )
+
+    def probabilities(self, data: Any) -> Floats:
+        """A row for each of the data's, and a column for each of `columns.labels`."""
+        return self.calibration(self.class_scores(self.inputs(data)))
 
     def python(self) -> str:
         """The source of a stand-alone module whose `predict` agrees with this one."""
         return self.formula.python(self.columns.labels, self.problem.threshold, self.columns.fills)
 
-    def scores(self, inputs: Floats, target: Floats) -> dict[str, float]:
+    def scores(
+        self, inputs: Floats, target: Floats, weights: Floats | None = None
+    ) -> dict[str, float]:
         """The run's metric, unless it is the user's code, and R² or balanced accuracy."""
-        outputs, fitness = self.outputs(inputs)[None], self.problem.fitness
-        metrics = [METRICS["balanced_accuracy" if self.columns.labels else "r2"]()]
-        name = fitness["name"] if isinstance(fitness, dict) else fitness
-        if fitness and name in METRICS:
-            metrics.insert(0, parse_named(fitness, METRICS, "problem.fitness"))
-        classes = (outputs >= self.problem.threshold).astype(float)
+        return self.scores_of(
+            self.parts(inputs), Dataset(inputs, target, self.columns, [], weights)
+        )
+
+    def scores_of(self, parts: Floats, table: Dataset) -> dict[str, float]:
+        """The same for any outputs, which are laid out as by `parts`."""
+        outputs = parts if len(parts) == 1 else np.where(np.isnan(parts), -np.inf, parts)[None]
+        usual = METRICS["balanced_accuracy" if self.columns.labels else "r2"]()
         scores = {}
-        for metric in metrics:
-            predictions = classes if self.columns.labels and metric.labels else outputs
+        for metric in [self.metric, usual] if self.metric else [usual]:
+            predictions = outputs
+            if self.columns.labels and metric.labels:
+                predictions = predicted_classes(outputs, self.problem.threshold)
             with np.errstate(all="ignore"):
-                scores[metric.name] = float(metric.score(predictions, target)[0])
+                scores[metric.name] = float(
+                    metric.score(predictions, table.target, table.shares)[0]
+                )
         return scores

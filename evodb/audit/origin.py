@@ -1,8 +1,6 @@
 """Which operation produced an individual's phenotype."""
 
 import math
-import re
-from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass, field
@@ -23,7 +21,6 @@ from evodb.config.request import Request
 from evodb.errors import EvodbError, listing
 from evodb.events import FITNESS, Task
 from evodb.genomes.base import Genome
-from evodb.gep.notation import text
 from evodb.store import lookups
 from evodb.store.reader import Reader
 
@@ -127,11 +124,11 @@ def _is_same_result(child: Individual, parent: Individual) -> bool:
         return False
     if child.formula.size != parent.formula.size:
         return False
-    words = (
-        Counter(re.findall(r"[\w.]+", text(it.expression, 6)))
-        for it in (child.formula, parent.formula)
-    )
-    return next(words) == next(words) or math.isclose(child.fitness, parent.fitness, rel_tol=1e-9)
+    if math.isclose(child.fitness, parent.fitness, rel_tol=1e-9):
+        return True
+    # Near a perfect score, the fitness is all rounding.
+    probe = child._probe
+    return bool(probe and probe.agree(child.formula.expression, parent.formula.expression))
 
 
 def _acts(

@@ -235,14 +235,17 @@ def _operators(
     table = dict(settings.operators or {})
     if settings.problem.tune_constants:
         table.setdefault("tune_constants", defaults.TUNING_RATE)
+    if settings.problem.polish:
+        table.setdefault("polish", 1.0)
     own = {
         name: _instance(request.code(f"operators.{name}.use"))
         for name, entry in table.items()
         if isinstance(entry, dict) and "use" in entry
     }
     operators = parse_operators(table, genome, own)
-    if tuning := operators.get("tune_constants"):
-        problem.bind_tuning(tuning)
+    for operator in operators.values():
+        if operator.needs_table:
+            problem.bind(operator)
     return operators, own
 
 

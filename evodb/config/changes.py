@@ -4,7 +4,7 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from evodb.config import auto, building, defaults
-from evodb.config.dotted import differences, overridden
+from evodb.config.dotted import differences, flattened, overridden
 from evodb.config.experiment import Experiment
 from evodb.config.request import Request, is_own
 from evodb.config.tables import TABLE_KEYS
@@ -35,8 +35,16 @@ _SCORING = (
 _NOT_SCORING = (
     "problem.objectives",
     "problem.tune_constants",
+    "problem.polish",
     "problem.batch",
     "problem.deterministic",
+)
+
+# A run that was stored by 0.1.0 lacks these, and `fit` now sets them.
+_NEWER_KEYS = (
+    "evolution.pole_margin",
+    *(f"problem.{key}" for key in ("weights_by", "products", "snap", "polish")),
+    *(f"problem.{key}" for key in ("max_nodes", "never_nested")),
 )
 
 # A fork that sets one of these has `auto` choose again, unless it names a strategy.
@@ -129,11 +137,9 @@ def continued(
     if not building.uses_operators(reader.settings.evolution.strategy):
         tree = overridden(tree, dict.fromkeys(defaults.GENETIC_KEYS))  # a fork may want defaults
     # A key that the run was stored without keeps the value that it ran with, not a new run's.
-    ran_with = {
-        "problem.weights_by": reader.settings.problem.weights_by,
-        "evolution.pole_margin": reader.settings.evolution.pole_margin,
-    }
-    tree = overridden(tree, ran_with)
+    if reader.settings.problem.data:
+        ran_with = dict(flattened(plain(reader.settings)))
+        tree = overridden(tree, {key: ran_with[key] for key in _NEWER_KEYS})
     edits = _edits(reader, request)
     asked = edits | request.overrides
     if forking and reader.rules().is_recorded:  # evodb's own search takes over
@@ -150,9 +156,11 @@ def continued(
     )
     if names_a_fitness(request):  # a problem has only one
         tree = overridden(tree, {key: request.given(key) for key in _SOURCES})
+    if asked.get("problem.noise", "auto") not in ("auto", reader.settings.problem.noise):
+        tree = overridden(tree, {"problem.fitness": request.given("problem.fitness")})
     metric = record.settings["problem"]["fitness"]
     if asked.get("problem.fitness", metric) != metric:  # these go with the metric
-        keys = ("problem.threshold", "problem.weights_by")
+        keys = ("problem.threshold", "problem.weights_by", "problem.noise")
         tree = overridden(tree, {key: request.given(key) for key in keys})
     overrides = dict(request.overrides)
     if isinstance(limit := overrides.get("stop.max_seconds"), int | float) and limit > 0:

@@ -3,7 +3,8 @@
 from evodb.config.dotted import flattened, overridden
 from evodb.genomes.base import Genome
 from evodb.gep.primitives import PRIMITIVES
-from evodb.settings import BUDGETS, Settings, Tree, split_named
+from evodb.problems.table.noise import is_multiplicative
+from evodb.settings import BUDGETS, Settings, Tree, parse_settings, split_named
 from evodb.tables.dataset import Dataset
 
 GENERATIONS = 100
@@ -13,6 +14,7 @@ TUNING_RATE = 0.03
 GENETIC_KEYS = (
     "operators",
     "problem.tune_constants",
+    "problem.polish",
     "evolution.selection",
     "evolution.survivors",
     "evolution.children",
@@ -26,7 +28,11 @@ GENETIC_KEYS = (
 # What `fit` and the estimators add to the textbook; docs/formulas.md gives the reasons.
 _TUNED = {
     "problem.scaling": True,
-    "genome.functions": ["+", "-", "*", "/", "sqrt", "square", "exp", "log", "sin", "cos"],
+    "problem.products": True,
+    "problem.snap": True,
+    "problem.max_nodes": 64,
+    "problem.never_nested": [["sin", "cos"], ["log"]],
+    "genome.functions": ["+", "-", "*", "/", "sqrt", "square", "exp", "log", "sin", "cos", "pow"],
     "genome.head": 16,
     "genome.constants": 3,
     "evolution.population": 200,
@@ -37,18 +43,24 @@ _TUNED = {
     "evolution.restart_after": 60,
     "evolution.restart_gain": 0.005,
 }
-_TUNED_FOR_CLASSES = {"genome.functions": ["+", "-", "*", "/", "sqrt", "log"]}
-_TUNED_WEIGHTS = {"+": 2, "-": 2, "*": 4, "/": 3}
+_TUNED_FOR_CLASSES = {
+    "genome.functions": ["+", "-", "*", "/", "sqrt", "log"],
+    "problem.products": False,
+    "problem.snap": False,
+}
+_TUNED_FOR_MANY_CLASSES = {"genome.head": 5, "problem.max_nodes": 128}
+_TUNED_WEIGHTS = {"+": 2, "-": 2, "*": 4, "/": 3, "pow": 0.2}
 _TUNED_OPERATORS = {
-    "mutation": 0.002,
-    "ris_transposition": 0.02,
-    "gene_transposition": 0.02,
-    "gene_recombination": 0.2,
-    "gene_duplication": 0.1,
-    "subtree_recombination": 0.2,
+    "term_insertion": 0.4,
+    "gene_insertion": 0.7,
+    "mutation": 0.001,
     "subtree_mutation": 0.2,
-    "subtree_insertion": 0.5,
-    "subtree_transposition": 0.2,
+    "subtree_insertion": 0.1,
+    "subtree_transposition": 0.15,
+    "scale_constants": 1.0,
+    "subtree_recombination": 0.2,
+    "gene_recombination": 0.15,
+    "gene_duplication": 0.05,
 }
 
 
@@ -58,18 +70,33 @@ def filled(tree: Tree, defaults: Tree) -> Tree:
     return overridden(tree, {key: value for key, value in defaults.items() if key not in given})
 
 
+def _metric(tree: Tree, dataset: Dataset, tuned: bool) -> str:
+    if dataset.columns.labels:
+        return "balanced_log_loss"
+    settings = parse_settings(tree)
+    # A threshold on the fitness, with no metric named, is one on the mean squared error.
+    has_threshold = settings.stop.target_fitness is not None or settings.stop.epsilon
+    has_threshold = has_threshold or settings.evolution.cull_past is not None
+    noise = settings.problem.noise
+    if noise == "auto" and tuned and not has_threshold and is_multiplicative(dataset):
+        noise = "multiplicative"
+    return "log_mse" if noise == "multiplicative" else "mse"
+
+
 def for_table(tree: Tree, dataset: Dataset, tuned: bool) -> Tree:
-    fitness = "balanced_log_loss" if dataset.columns.labels else "mse"
-    tree = filled(
-        tree, {"genome.kind": "gep", "problem.fitness": fitness, "evolution.redraws": 100}
-    )
+    tree = filled(tree, {"genome.kind": "gep", "evolution.redraws": 100})
+    if tree["problem"].get("fitness") is None:
+        tree = overridden(tree, {"problem.fitness": _metric(tree, dataset, tuned)})
     tree = filled(tree, {"problem.weights_by": "metric"})
     log_odds = split_named(tree["problem"]["fitness"])[0] == "balanced_log_loss"
     tree = filled(tree, {"problem.threshold": 0.0 if log_odds else 0.5})
     if not tuned:
         return tree
-    tree = filled(tree, _TUNED | (_TUNED_FOR_CLASSES if dataset.columns.labels else {}))
-    rows, inputs = dataset.inputs.shape
+    (rows, inputs), classes = dataset.inputs.shape, len(dataset.columns.labels or ())
+    special = (
+        _TUNED_FOR_CLASSES | (_TUNED_FOR_MANY_CLASSES if classes > 2 else {}) if classes else {}
+    )
+    tree = filled(tree, _TUNED | special)
     genome = tree["genome"]
     listed = genome["functions"] if isinstance(genome["functions"], list) else []  # refused later
     names = [name for name in listed if isinstance(name, str) and name in PRIMITIVES]
@@ -77,12 +104,16 @@ def for_table(tree: Tree, dataset: Dataset, tuned: bool) -> Tree:
     # However wide the table, half of a head's symbols are functions and a fifth of leaves are `?`.
     scale = 1.25 * inputs / (sum(shares.values()) or 1)
     weights = {name: round(share * scale, 6) for name, share in shares.items()} | {"?": inputs / 4}
+    genes = min(max(8, 3 * classes, inputs // 2), 32) if classes > 2 else 8
+    # For numbers this charges 1.25 nats a node, the log likelihood being -rows / 2 * log(error).
+    pressure = (1 / rows + 70 / rows**2) / (classes - 1) if classes else 2.5 / rows
     further = {
         "genome.weights": weights,
         # Few rows can be matched by chance, so they get few weights and dear nodes.
-        "genome.genes": min(8, max(2, rows // 4)),
+        "genome.genes": min(genes, max(2, rows // 4)),
         "problem.tune_constants": bool(genome["constants"]),
-        "evolution.size_pressure": round(min(0.4, 0.0005 + 1 / rows + 70 / rows**2), 6),
+        "problem.polish": True,
+        "evolution.size_pressure": round(min(0.4, 0.0005 + pressure), 6),
     }
     return filled(tree, further)
 

@@ -25,6 +25,7 @@ _OBJECTS = (
     "dask",
     "data",
     "test",
+    "sample_weight",
     "fitness",
     "strategy",
 )

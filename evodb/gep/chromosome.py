@@ -18,6 +18,7 @@ from evodb.gep.formula import Formula
 from evodb.gep.layout import Layout
 from evodb.gep.notation import text
 from evodb.gep.primitives import COMMUTATIVE, PRIMITIVES, PROTECTED, Primitive
+from evodb.gep.weights import weighted
 from evodb.randomness import below
 from evodb.settings import Tree, plain
 
@@ -237,19 +238,12 @@ class GEP(Genome, tag="gep"):
         return built[0]
 
     def expression(self, genome: Array, weights: Sequence[float] = ()) -> Expression:
-        """The function that is scored. Fitted `weights` are an intercept, then one for each gene
-        (linked by +) or for the whole; a term whose weight is 0 is left out."""
+        """The function that is scored. Fitted `weights` are for each gene (linked by +) or for
+        the whole, as `gep.weights` lays them out."""
         terms = self.trees(genome)
-        if len(weights) != len(terms) + 1:
+        if not self.is_weighted(weights):
             terms = [reduce(lambda left, right: Call(self.link, (left, right)), terms)]
-        if not len(weights):
-            return terms[0]
-        total: Expression = Constant(float(weights[0]))
-        for weight, term in zip(weights[1:], terms, strict=True):
-            if weight:
-                scaled = Call(PRIMITIVES["*"], (Constant(float(weight)), term))
-                total = Call(PRIMITIVES["+"], (total, scaled))
-        return total
+        return weighted(terms, weights) if len(weights) else terms[0]
 
     def decode(self, genomes: Array) -> list[Formula]:
         return list(map(self.formula, genomes))
@@ -261,12 +255,12 @@ class GEP(Genome, tag="gep"):
         return self.formula(genome, weights)
 
     def is_weighted(self, weights: Sequence[float]) -> bool:
-        return len(weights) == self.genes + 1
+        return len(weights) > self.genes
 
     def genes_that_count(self, weights: Sequence[float]) -> list[bool]:
         if not len(weights):
             return [True] * self.genes
-        counts = [abs(weight) > 0 for weight in weights[1:]]
+        counts = [abs(weight) > 0 for weight in weights[1 : self.genes + 1]]
         return counts if self.is_weighted(weights) else counts * self.genes
 
     def structure(self, genome: Array, weights: Sequence[float] = ()) -> Hashable:
@@ -278,8 +272,8 @@ class GEP(Genome, tag="gep"):
     def identity(self, genome: Array, weights: Sequence[float] = ()) -> Hashable:
         """Genes that have no weight make no difference, nor does their order if they commute."""
         trees = self.trees(genome)
-        if len(weights) == len(trees) + 1:
-            trees = [tree for tree, weight in zip(trees, weights[1:], strict=True) if weight]
+        if self.is_weighted(weights):
+            trees = [tree for tree, weight in zip(trees, weights[1:], strict=False) if weight]
         return frozenset(Counter(trees).items()) if self.commutes else tuple(trees)
 
     @cached_property

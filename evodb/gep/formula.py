@@ -44,16 +44,17 @@ class Formula:
 
     def __getstate__(self) -> dict[str, Any]:
         """A pickle holds the number of digits, and not the rows that it is worked out from."""
-        return vars(self) | {"least_digits": self._digits(0)}
+        return vars(self) | {"least_digits": self.digits(0)}
 
-    def _digits(self, wanted: int) -> int:
+    def digits(self, wanted: int) -> int:
+        """So many, or as many more as the fit needs."""
         if callable(self.least_digits):
             self.least_digits = self.least_digits()
         return max(wanted, self.least_digits)
 
     def text(self, digits: int | None = None) -> str:
         """Infix text. Constants are exact, or have `digits` and as many more as the fit needs."""
-        return notation.text(self.expression, None if digits is None else self._digits(digits))
+        return notation.text(self.expression, None if digits is None else self.digits(digits))
 
     def sympy(self) -> Any:
         from evodb.gep.symbolic import to_sympy  # SymPy is slow to import
@@ -63,7 +64,7 @@ class Formula:
     def latex(self, digits: int = 6) -> str:
         from evodb.gep.symbolic import latex
 
-        return latex(self.expression, self._digits(digits))
+        return latex(self.expression, self.digits(digits))
 
     def python(
         self,

@@ -141,8 +141,6 @@ def _dot(a: Floats, b: Floats, count: int) -> float:
 
 @helper
 def _uncommon(opcode: int, a: float, b: float, c: float) -> float:
-    if opcode == op.ABS:
-        return abs(a)
     if opcode == op.NEGATE:
         return -a
     if opcode == op.MINIMUM:
@@ -195,6 +193,13 @@ def _compute(opcode: int, out: Floats, a: Floats, b: Floats, c: Floats, count: i
     elif opcode == op.SQRT:
         for i in range(count):
             out[i] = np.sqrt(a[i])
+    elif opcode == op.ABS:
+        for i in range(count):
+            out[i] = abs(a[i])
+    elif opcode in (op.SIGN, op.NEGATIVE):
+        below, above = (-1.0, 1.0) if opcode == op.SIGN else (1.0, 0.0)
+        for i in range(count):
+            out[i] = below if a[i] < 0 else above
     elif opcode == op.POWER:
         for i in range(count):
             out[i] = a[i] ** b[i]

@@ -35,7 +35,7 @@ def _sine_range(low: float, high: float) -> tuple[float, float]:
 
 
 @helper
-def _range(opcode: int, a: float, b: float, c: float, d: float) -> tuple[float, float]:
+def function_range(opcode: int, a: float, b: float, c: float, d: float) -> tuple[float, float]:
     """The range of a function on [a, b] and [c, d]; NaN where it may be undefined or erratic."""
     if opcode == op.ADD:
         return a + c, b + d
@@ -95,7 +95,7 @@ def survey(nodes: Ints, lows: Floats, highs: Floats) -> Floats:
                 opcode = op.SQUARE if opcode == op.MULTIPLY and first == second else opcode
                 second = first if second < 0 else second
                 a, b = found[first, LOW], found[first, HIGH]
-                low, high = _range(opcode, a, b, found[second, LOW], found[second, HIGH])
+                low, high = function_range(opcode, a, b, found[second, LOW], found[second, HIGH])
         if not -np.inf < low <= high < np.inf:
             low, high, unsafe = 0.0, 0.0, 1.0
         found[k, LOW], found[k, HIGH], found[k, NODES], found[k, UNSAFE] = low, high, size, unsafe

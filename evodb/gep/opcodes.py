@@ -17,6 +17,8 @@ CONSTANT = -2
 SHIFT = -3  # subtract the operand's value in the first row, which keeps sums of squares accurate
 DOT = -4  # sum the weighted product of two operands over the rows
 STORE = -5  # copy the operand's values to the caller's array
+SIGN = -6  # -1 where the operand is negative, and 1 elsewhere
+NEGATIVE = -7  # 1 where it is negative, and 0 elsewhere
 
 # Opcodes from CALL on are the user's own primitives, which the interpreter calls back.
 CALL = len(OPCODES)

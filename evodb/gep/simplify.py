@@ -16,6 +16,7 @@ import numpy as np
 from evodb.gep.expression import Call, Constant, Expression, Variable
 from evodb.gep.notation import built_in
 from evodb.gep.primitives import PRIMITIVES, Primitive
+from evodb.gep.weights import choice_of, class_scores
 
 _LARGEST_INPUT = 1e30  # assumed in deciding that a term cannot overflow, and so may cancel
 _SUMS, _PRODUCTS = ("+", "-", "neg"), ("*", "/", "neg")
@@ -66,6 +67,8 @@ class _Term(NamedTuple):
 
 def simplify(expression: Expression) -> Expression:
     """The same function up to rounding, undefined in the same places, and with no more nodes."""
+    if scores := class_scores(expression):
+        return choice_of([simplify(each) for each in scores])
     return _visit(expression, _Rounding.ABSOLUTE, _Noticed.NOTHING).expression
 
 

@@ -15,9 +15,10 @@ from evodb.errors import EvodbError
 from evodb.gep.expression import Call, Constant, Expression, Variable, nodes
 from evodb.gep.notation import Notation, Piece, built_in
 from evodb.gep.primitives import PRIMITIVES
+from evodb.gep.weights import class_scores
 
 _LONGEST_PIECE = 70  # longer ones get a line of their own, which also bounds the nesting
-_RESERVED = {"np", "float", "as_floats", *keyword.kwlist} | {
+_RESERVED = {"np", "float", "as_floats", "argmax", *keyword.kwlist} | {
     primitive.function.__name__
     for primitive in PRIMITIVES.values()
     if inspect.isfunction(primitive.function)
@@ -63,6 +64,7 @@ def predict(data):
     return {result}
 '''
 _OUTPUT = "output = formula(*(as_floats(data[name], fill) for name, fill in zip(INPUTS, FILLS)))"
+_PLACES = ("np.where(output >= THRESHOLD, 1, 0)", "output.astype(int)")  # for two labels, and more
 _CONSTANT_OUTPUT = """\
 shapes = [np.shape(data[name]) for name in data.keys()]
     output = formula() + np.zeros(np.broadcast_shapes(*shapes))"""
@@ -77,9 +79,9 @@ def python_source(
 ) -> str:
     """A module whose `formula` and `predict` agree bit for bit with `evaluate`.
 
-    With two `labels`, `predict` gives the second where the output reaches `threshold`. It puts
-    `fills`, one for each name, in missing cells. The source is ASCII, and users' text appears in
-    it only as string literals.
+    With two `labels`, `predict` gives the second where the output reaches `threshold`; with
+    more, the output is a label's place. It puts `fills`, one for each name, in missing cells. The
+    source is ASCII, and users' text appears in it only as string literals.
     """
     used = sorted({node.index for node in nodes(expression) if isinstance(node, Variable)})
     python = _Python({index: names[index] for index in used})
@@ -96,7 +98,7 @@ def python_source(
         parameters=parameters,
         body="\n    ".join(body),
         output=_OUTPUT if used else _CONSTANT_OUTPUT,
-        result="output" if labels is None else "LABELS[np.where(output >= THRESHOLD, 1, 0)]",
+        result="output" if labels is None else f"LABELS[{_PLACES[len(labels) > 2]}]",
     )
 
 
@@ -130,6 +132,7 @@ class _Python(Notation):
 
     def call(self, node: Call, arguments: Sequence[Piece]) -> Piece:
         operation, function = built_in(node.primitive), node.primitive.function
+        operation = "argmax" if class_scores(node) else operation
         if operation is None or function is None:
             raise EvodbError(
                 f"cannot export a call to {node.primitive.name!r}, which is your own code"
@@ -164,10 +167,11 @@ def _definition(function: Callable[..., Any]) -> str:
 
 
 def _settings(labels: Sequence[Any], threshold: float) -> str:
-    if len(labels) != 2:
-        raise EvodbError(f"a classifier needs two labels, not {len(labels)}")
-    mixed = ", dtype=object" if type(labels[0]) is not type(labels[1]) else ""
-    return f"LABELS = np.array({_listed(labels)}{mixed})\nTHRESHOLD = {_literal(threshold)}\n"
+    if len(labels) < 2:
+        raise EvodbError(f"a classifier needs two labels or more, not {len(labels)}")
+    mixed = ", dtype=object" if len(set(map(type, labels))) > 1 else ""
+    listed = f"LABELS = np.array({_listed(labels)}{mixed})\n"
+    return listed if len(labels) > 2 else f"{listed}THRESHOLD = {_literal(threshold)}\n"
 
 
 def _listed(values: Sequence[Any]) -> str:

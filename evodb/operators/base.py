@@ -1,18 +1,32 @@
 """What a variation operator is."""
 
-from typing import ClassVar, cast
+from typing import ClassVar, NamedTuple, cast
 
 from msgspec import Struct
 from numpy.random import Generator
 
-from evodb.arrays import Array, Flags, Ints, starts
+from evodb.arrays import Array, Flags, Floats, Ints, starts
 from evodb.events import START, Effect, Operations
 from evodb.genomes.base import Genome
 from evodb.gep.chromosome import GEP
 from evodb.operators import draws
 from evodb.settings import Share
+from evodb.state import Cohort
 
 OPERATORS: dict[str, type["Variation"]] = {}
+
+
+class Parents(NamedTuple):
+    """Of whom a brood's rows began as copies."""
+
+    members: Cohort
+    rows: Ints  # among the members, one for each of the brood's
+
+    def scores(self, children: Ints) -> Floats:
+        return self.members.scores[self.rows[children]]
+
+    def genomes(self, children: Ints) -> Array:
+        return self.members.genomes[self.rows[children]]
 
 
 class Variation(Struct):
@@ -24,6 +38,8 @@ class Variation(Struct):
     effect: ClassVar[Effect]
     kinds: ClassVar[tuple[str, ...]]  # the genomes that it keeps valid
     mutates: ClassVar[bool] = True
+    needs_table: ClassVar[bool] = False
+    is_for_best: ClassVar[bool] = False  # it acts by itself, on a copy of a new best member
 
     def __init_subclass__(cls) -> None:
         if "name" in cls.__dict__:
@@ -36,6 +52,12 @@ class Variation(Struct):
     def draw(self, rng: Generator, genome: Genome, genomes: Array) -> Operations | None:
         """Pick what happens to a whole brood. The sites come in the order of their rows."""
         raise NotImplementedError
+
+    def vary(
+        self, rng: Generator, genome: Genome, genomes: Array, parents: Parents
+    ) -> Operations | None:
+        """`draw`, for an operator that may look at the parents."""
+        return self.draw(rng, genome, genomes)
 
     def chosen(self, rng: Generator, genomes: Array) -> Ints:
         """A site for each copy that the operator's rate picks."""

@@ -18,7 +18,7 @@ from evodb.operators import draws
 from evodb.operators.base import GepVariation
 from evodb.randomness import below
 
-_FRESH = -1  # in place of a donor's first locus: its symbols are new
+FRESH = -1  # in place of a donor's first locus: its symbols are new
 _HOST, _DONOR = range(2)  # the two sides of a graft; each has its own links and uniform number
 
 
@@ -42,12 +42,27 @@ class Graft(GepVariation):
         rows, partners = sites[:, ROW], sites[:, PARTNER]
         genes = below(rng, gep.genes, len(rows))
         donors, origins = self.donors(rng, gep, genomes, rows, partners, genes)
-        hosts = genomes.reshape(len(genomes), gep.genes, -1)[rows, genes]
-        starts, unit = genes * gep.layout.gene_length, rng.random((len(rows), 2))
-        offsets, loci, sources, values = _graft(
-            hosts, starts, donors, origins, unit, self.wraps, gep.layout, gep.arities
-        )
-        return Operations(self.effect, *draws.without_empty(sites, offsets), loci, values, sources)
+        unit = rng.random((len(rows), 2))
+        return grafted(gep, genomes, sites, genes, donors, origins, unit, self.wraps)
+
+
+def grafted(
+    gep: GEP,
+    genomes: Array,
+    sites: Ints,
+    genes: Ints,
+    donors: Floats,
+    origins: Ints,
+    unit: Floats,
+    wraps: bool,
+) -> Operations:
+    """For each site, `unit` has two numbers from 0 to 1, which pick a node of host and donor."""
+    hosts = genomes.reshape(len(genomes), gep.genes, -1)[sites[:, ROW], genes]
+    starts = genes * gep.layout.gene_length
+    offsets, loci, sources, values = _graft(
+        hosts, starts, donors, origins, unit, wraps, gep.layout, gep.arities
+    )
+    return Operations(Effect.MAP, *draws.without_empty(sites, offsets), loci, values, sources)
 
 
 class SubtreeRecombination(Graft):
@@ -102,7 +117,7 @@ class SubtreeMutation(Graft):
             donors[:, array_start:] = rng.uniform(*gep.constant_range, (count, gep.constants))
             dc = donors[:, gep.layout.dc_start : array_start]
             dc[:] = np.arange(dc.shape[1]) % gep.constants
-        return donors, np.full(count, _FRESH)
+        return donors, np.full(count, FRESH)
 
 
 class SubtreeInsertion(SubtreeMutation):
@@ -113,7 +128,7 @@ class SubtreeInsertion(SubtreeMutation):
 
 
 @helper
-def _link(gene: Floats, layout: Layout, arities: Ints, links: Ints) -> int:
+def link(gene: Floats, layout: Layout, arities: Ints, links: Ints) -> int:
     """The ORF's length. `links` gets each function's first child and each `?`'s constant."""
     position, end, constants = 0, 1, 0
     while position < end:
@@ -148,9 +163,9 @@ def _graft(
     used = 0
     for k in range(count):
         host, donor, start = hosts[k], donors[k], starts[k]
-        cut = int(unit[k, _HOST] * _link(host, layout, arities, links[_HOST]))
-        length = _link(donor, layout, arities, links[_DONOR])
-        donor_root = width + (0 if origins[k] == _FRESH else int(unit[k, _DONOR] * length))
+        cut = int(unit[k, _HOST] * link(host, layout, arities, links[_HOST]))
+        length = link(donor, layout, arities, links[_DONOR])
+        donor_root = width + (0 if origins[k] == FRESH else int(unit[k, _DONOR] * length))
         leaf = -1
         if wraps:  # The old subtree replaces a leaf of the donor, whose last node is always one.
             leaf = int(unit[k, _DONOR] * (length - 1)) + 1
@@ -165,7 +180,7 @@ def _graft(
                 gene, origin, node = donor, origins[k], node - width
             else:
                 gene, origin = host, start
-            code, link = int(gene[node]), links[side, node]
+            code, linked = int(gene[node]), links[side, node]
             is_constant = code == layout.constant_code
             slot = layout.constants_start + constants
             if (arities[code] and position >= layout.head) or (is_constant and slot >= width):
@@ -173,19 +188,19 @@ def _graft(
                 break
             # Write the symbol and, for a `?`, its constant, at the array's next place.
             for entry in range(1 + is_constant):
-                locus, old = (slot, link) if entry else (position, node)
-                if origin + old != start + locus or origin == _FRESH:
+                locus, old = (slot, linked) if entry else (position, node)
+                if origin + old != start + locus or origin == FRESH:
                     loci[used] = start + locus
-                    sources[used] = -1 if origin == _FRESH else origin + old
-                    values[used] = gene[old] if origin == _FRESH else 0.0
-                    used += origin != _FRESH or gene[old] != host[locus]
+                    sources[used] = -1 if origin == FRESH else origin + old
+                    values[used] = gene[old] if origin == FRESH else 0.0
+                    used += origin != FRESH or gene[old] != host[locus]
             if is_constant and host[layout.dc_start + constants] != constants:
                 loci[used], sources[used] = start + layout.dc_start + constants, -1
                 values[used] = constants
                 used += 1
             constants += is_constant
             for child in range(arities[code]):
-                queue[end] = side * width + link + child
+                queue[end] = side * width + linked + child
                 end += 1
             position += 1
         offsets[k + 1] = used

@@ -74,9 +74,9 @@ class Problem:
         """What scores individuals; None if the run waits to be told."""
         raise NotImplementedError
 
-    def bind_tuning(self, tuning: Variation) -> None:
-        """Give the operator `tune_constants` what it fits constants to."""
-        raise EvodbError("tune_constants is for a table")
+    def bind(self, operator: Variation) -> None:
+        """Give an operator the table that it looks at."""
+        raise EvodbError(f"{operator.name} is for a table")
 
     def _cached(self, executor: Executor) -> Executor:
         evolution = self.settings.evolution

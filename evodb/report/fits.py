@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from evodb.arrays import Flags, Floats, Ints
+from evodb.arrays import Floats, Ints
 from evodb.audit.fronts import front
 from evodb.audit.individuals import Individual
 from evodb.audit.models import Model
@@ -16,7 +16,6 @@ from evodb.store.reader import Reader
 from evodb.text import brief
 
 _POINTS = 2000
-_FORMULAS = 100
 _BINS = 40
 
 Parts = dict[str, tuple[Floats, Floats]]  # the target and the outputs, of "train" and "test"
@@ -30,23 +29,27 @@ def fit(reader: Reader, best: Individual) -> dict[str, Any]:
     except EvodbError as error:  # it calls a primitive that is not in the database
         return {"trouble": str(error)}
     found: dict[str, Any] = {
-        "scores": {part: model.scores(rows.inputs, rows.target) for part, rows in tables.items()},
+        "scores": {
+            part: model.scores(rows.inputs, rows.target, rows.weights)
+            for part, rows in tables.items()
+        },
         "undefined": sum(int((~np.isfinite(outputs)).sum()) for _, outputs in parts.values()),
     }
     if not model.columns.labels:
         sampled = any(len(rows.target) > _POINTS for rows in tables.values())
         return found | {"chart": _scatter(model, parts), "sampled": _POINTS if sampled else None}
     confusions = {
-        part: _confusion(target, outputs >= model.problem.threshold)
+        part: _confusion(target, model.classes(outputs), len(model.columns.labels))
         for part, (target, outputs) in parts.items()
     }
-    return found | {"chart": _classes(model, *parts["train"]), "confusions": confusions}
+    histogram = _classes(model, *parts["train"]) if len(model.columns.labels) == 2 else None
+    return found | {"chart": histogram, "confusions": confusions}
 
 
-def _confusion(target: Floats, predicted: Flags) -> Ints:
+def _confusion(target: Floats, predicted: Ints, classes: int) -> Ints:
     """Counts, with a row for each actual class and a column for each predicted one."""
-    counts = np.zeros((2, 2), np.int64)
-    np.add.at(counts, (target.astype(int), predicted.astype(int)), 1)
+    counts = np.zeros((classes, classes), np.int64)
+    np.add.at(counts, (target.astype(int), predicted), 1)
     return counts
 
 
@@ -92,18 +95,11 @@ def sizes(reader: Reader, best: Individual) -> Chart:
         texts = [_hover(each, brief(each.formula, 3, 70)) for each in some]
         return scatter(name, nodes, [each.fitness for each in some], mode, **hovers(texts), **style)
 
-    # The front is by size before simplifying, which may undo the order.
-    sign, lowest_loss, kept = reader.rules().ranking.signs[0], np.inf, []
-    sampled = [members[place] for place in spread(len(members), _FORMULAS)]
-    for each in sorted(sampled, key=lambda it: (it.formula and it.formula.size, sign * it.fitness)):
-        if sign * each.fitness < lowest_loss:
-            lowest_loss = sign * each.fitness
-            kept.append(each)
     traces = [
-        points("best of its size", kept, "lines+markers", line={"color": BLUE, "shape": "hv"}),
+        points("best of its size", members, "lines+markers", line={"color": BLUE, "shape": "hv"}),
         points("winner", [best], "markers", marker={"symbol": "star", "size": 14, "color": ORANGE}),
     ]
-    kind = scale([each.fitness for each in (*kept, best)])
+    kind = scale([each.fitness for each in members])
     return chart(traces, axis("nodes, once simplified"), axis(fitness_title(reader), type=kind))
 
 

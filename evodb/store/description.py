@@ -53,6 +53,7 @@ def dataset_rows(generation: int, datasets: Mapping[str, Dataset]) -> Tables:
     rows = [
         (generation, part, position, np.asarray(column, "<f8").tobytes())
         for part, dataset in datasets.items()
-        for position, column in enumerate((*dataset.inputs.T, dataset.target))
+        for position, column in enumerate((*dataset.inputs.T, dataset.target, dataset.weights))
+        if column is not None
     ]
     return {"datasets": by_column(("generation", "part", "position", "cells"), rows)}

@@ -188,8 +188,12 @@ class Reader:
         columns = self.rows(_CELLS, generation=self.scored_from(generation), part=part)
         if recipe is None or not columns:
             return None
-        *inputs, target = (np.frombuffer(column.cells, "<f8") for column in columns)
-        return Dataset(np.array(inputs).T, target, recipe)
+        cells, width = (
+            [np.frombuffer(column.cells, "<f8") for column in columns],
+            len(recipe.inputs),
+        )
+        weights = cells[-1] if len(cells) > width + 1 else None
+        return Dataset(np.array(cells[:width]).T, cells[width], recipe, weights=weights)
 
     def genomes(self, ids: Sequence[int] | Ints) -> Array:
         found = dict(self.rows_of(_GENOMES, ids))

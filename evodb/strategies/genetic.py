@@ -10,6 +10,7 @@ from numpy.random import Generator
 from evodb.arrays import NO_INTS, Flags, Floats, Ints
 from evodb.errors import require
 from evodb.events import SIZE, Effect
+from evodb.operators.base import Parents
 from evodb.operators.selection import SELECTIONS, ByScore
 from evodb.recording.brood import BroodBuilder
 from evodb.settings import parse, parse_named
@@ -17,6 +18,8 @@ from evodb.strategies.base import BuiltIn, Ingredients
 from evodb.strategies.decisions import YOUTH
 from evodb.strategies.generation import Children, Generation
 from evodb.strategies.survival import SURVIVALS, elites, not_culled
+
+_REFINING = 5  # generations
 
 
 class _Plan(NamedTuple):
@@ -37,6 +40,7 @@ class Genetic(BuiltIn):
         parse(ingredients.parameters, Struct, "evolution.strategy.")
         self.evolution = evolution = ingredients.settings.evolution
         self.operators = ingredients.operators
+        self._has_refiner = any(each.is_for_best for each in self.operators.values())
         self.selection = parse_named(evolution.selection, SELECTIONS, "evolution.selection")
         self.survival = SURVIVALS[evolution.survivors](evolution)
         self._latest_plan: _Plan | None = None
@@ -64,11 +68,30 @@ class Genetic(BuiltIn):
         size = min(size, generation.room)
         # An only child needs a second copy, the donor, to recombine with.
         parent_ids = self._parents(plan, rng, max(size, 2))
+        members, spared = generation.state.population, int(size > 1 and self._refines(generation))
+        if spared:  # the last child is a copy of the best, which only those operators change
+            parent_ids[-1] = members.ids[generation.ranking.best(members.scores)]
         builder = BroodBuilder(genome, generation.state, parent_ids, size)
+        cut = len(parent_ids) - spared
         for name, operator in self.operators.items():
-            if operations := operator.draw(rng, genome, builder.genomes):
-                builder.apply(operations, generation.steps[name])
+            rows = slice(cut, None) if operator.is_for_best else slice(0, cut)
+            if len(genomes := builder.genomes[rows]):
+                parents = Parents(members, builder.parent_rows[rows])
+                if operations := operator.vary(rng, genome, genomes, parents):
+                    operations = operations.shifted(cut) if rows.start else operations
+                    builder.apply(operations, generation.steps[name])
         return builder
+
+    def _refines(self, generation: Generation) -> bool:
+        """A new best of the whole run is refined at once, and any other new best now and then."""
+        if not self._has_refiner:
+            return False
+        state = generation.state
+        best = generation.ranking.best(state.population.scores)
+        age = generation.number - state.population.entered[best]
+        if state.population.ids[best] in state.archive.ids[:1]:
+            return bool(age == 1)
+        return bool(generation.number % _REFINING == 0 and age <= _REFINING)
 
     def survivors(self, generation: Generation, children: Children) -> Flags:
         elders, protected = len(generation.state.population), self._plan(generation).protected

@@ -19,6 +19,7 @@ from evodb.arrays import NO_INTS, Flags, Floats, Ints, ranges, starts
 from evodb.errors import EvodbError, require
 from evodb.events import ISLAND, MIGRANT, MIGRANT_FROM, Operations
 from evodb.genomes.base import Genome
+from evodb.operators.base import Parents
 from evodb.recording.brood import BroodBuilder
 from evodb.settings import Count, Positive, Settings, parse, split_named
 from evodb.state import Memory
@@ -116,9 +117,12 @@ class Islands(Genetic):
         )
         firsts = starts(counts[counts > 0])
         for name, operator in self.operators.items():
+            if operator.is_for_best:
+                continue
             parts = []
             for first, stop in pairwise(firsts.tolist()):
-                if operations := operator.draw(rng, genome, builder.genomes[first:stop]):
+                parents = Parents(generation.state.population, builder.parent_rows[first:stop])
+                if operations := operator.vary(rng, genome, builder.genomes[first:stop], parents):
                     parts.append(operations.shifted(first))
             if parts:
                 builder.apply(Operations.joined(parts), generation.steps[name])

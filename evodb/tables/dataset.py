@@ -2,17 +2,17 @@
 
 from collections import Counter
 from collections.abc import Collection, Iterable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import msgspec
 import numpy as np
 from numpy.typing import ArrayLike
 
-from evodb.arrays import Array, Floats
+from evodb.arrays import Array, Floats, first_true
 from evodb.errors import EvodbError
 from evodb.floats import as_floats, is_missing
-from evodb.tables.limits import check_magnitude, check_size
+from evodb.tables.limits import MAX_CLASSES, check_magnitude, check_size
 from evodb.tables.table import counted, places
 
 Label = bool | int | float | str
@@ -50,8 +50,9 @@ class Columns(msgspec.Struct):
     inputs: list[Input]
     target: str
     header: list[str]  # every column of the training table, to match files that have no header
-    labels: list[Label] | None = None  # negative, positive
+    labels: list[Label] | None = None  # of two, the negative and then the positive
     levels: dict[str, list[str]] = {}  # the values seen in each text column
+    weight: str | None = None  # the column of the rows' weights
 
     @property
     def names(self) -> list[str]:
@@ -69,20 +70,37 @@ class Columns(msgspec.Struct):
 
 @dataclass
 class Dataset:
-    """Finite inputs (rows, features), a target (0 or 1 for classes), and how they were made."""
+    """Finite inputs (rows, features), a target, and how they were made. A class is its place
+    among the labels."""
 
     inputs: Floats
     target: Floats
     columns: Columns
     notes: list[str] = field(default_factory=list)
+    weights: Floats | None = None  # of the rows, all positive
+
+    @property
+    def shares(self) -> Floats:
+        """The rows' weights, with the mean 1."""
+        if self.weights is None:
+            return np.ones(len(self.target))
+        return np.asarray(self.weights / self.weights.mean())
+
+    def only(self, rows: Array | slice) -> "Dataset":
+        weights = None if self.weights is None else self.weights[rows]
+        return replace(self, inputs=self.inputs[rows], target=self.target[rows], weights=weights)
 
 
 def from_arrays(
-    inputs: ArrayLike, target: ArrayLike, names: Sequence[str] | None = None, classify: bool = False
+    inputs: ArrayLike,
+    target: ArrayLike,
+    names: Sequence[str] | None = None,
+    classify: bool = False,
+    weights: ArrayLike | None = None,
 ) -> Dataset:
     """A training dataset in which every column is an input. One-dimensional `inputs` are a single
     column. Cells that are masked or NaN are missing, as empty cells of a file are."""
-    matrix, targets, notes = _rows_with_target(inputs, target, classify)
+    matrix, targets, row_weights, notes = _usable_rows(inputs, target, classify, weights)
     width = matrix.shape[1]
     header = [f"x{index}" for index in range(width)] if names is None else list(map(str, names))
     if len(header) != width:
@@ -99,15 +117,15 @@ def from_arrays(
         check_magnitude(f"column {name!r}", present)
         columns.inputs.append(Number(name, float(np.median(present))))
     if classify:
-        columns.labels = two_classes("the target", _count_labels(targets))
+        columns.labels = ordered_classes("the target", _count_labels(targets))
     else:
         check_magnitude("the target", targets)
-    return _encoded(matrix, targets, columns, notes)
+    return replace(_encoded(matrix, targets, columns, notes), weights=row_weights)
 
 
 def from_arrays_like(inputs: ArrayLike, target: ArrayLike, columns: Columns) -> Dataset:
     """Held-out rows under the recipe of the training table."""
-    matrix, targets, notes = _rows_with_target(inputs, target, classify=bool(columns.labels))
+    matrix, targets, _, notes = _usable_rows(inputs, target, bool(columns.labels), None)
     if matrix.shape[1] != len(columns.inputs):
         raise EvodbError(
             f"the test rows have {counted(matrix.shape[1], 'column')}, "
@@ -135,13 +153,29 @@ def fill_missing(
     return np.where(missing, fills, matrix), notes
 
 
-def two_classes(subject: str, counts: Counter[Label]) -> list[Label]:
-    """The negative and the positive label. Without a convention, the rarer one is positive."""
+def checked_weights(weights: ArrayLike, rows: int) -> Floats:
+    """A weight for each of so many rows."""
+    values = as_floats(weights, "the rows' weights")
+    if values.shape != (rows,):
+        raise EvodbError(f"there are {rows} rows, but their weights have the shape {values.shape}")
+    if (row := first_true(~((values >= 0) & (values < np.inf)))) is not None:
+        raise EvodbError(f"a weight is 0 or more, but that of row {row + 1} is {values[row]:g}")
+    if not values.any():
+        raise EvodbError("every row's weight is zero")
+    return np.asarray(values / values.max())
+
+
+def ordered_classes(subject: str, counts: Counter[Label]) -> list[Label]:
+    """Of two, the positive is last, and without a convention it is the rarer. More are sorted."""
     labels = sorted(counts, key=lambda label: str(label).casefold())
-    if len(labels) != 2:
+    if not 2 <= len(labels) <= MAX_CLASSES:
         found = "only one class" if len(labels) == 1 else f"{len(labels):,} classes"
         shown = ", ".join(map(repr, labels[:5])) + (", ..." if len(labels) > 5 else "")
-        raise EvodbError(f"{subject} has {found} ({shown}); classification needs exactly two")
+        raise EvodbError(
+            f"{subject} has {found} ({shown}); classification needs 2 to {MAX_CLASSES}"
+        )
+    if len(labels) > 2:
+        return labels if any(isinstance(each, str) for each in labels) else sorted(labels)
     spellings = [str(label).casefold().removesuffix(".0") for label in labels]
     if spellings in (["0", "1"], ["-1", "1"], ["false", "true"]):
         return labels
@@ -154,10 +188,10 @@ def check_unique(source: str, names: Iterable[str]) -> None:
             raise EvodbError(f"{source} has {count} columns named {name!r}; rename all but one")
 
 
-def _rows_with_target(
-    inputs: ArrayLike, target: ArrayLike, classify: bool
-) -> tuple[Floats, Array, list[str]]:
-    """The inputs and targets of the rows whose target is not missing, and notes."""
+def _usable_rows(
+    inputs: ArrayLike, target: ArrayLike, classify: bool, weights: ArrayLike | None
+) -> tuple[Floats, Array, Floats | None, list[str]]:
+    """The inputs, targets and weights of the rows that have a target and any weight; and notes."""
     matrix = _finite_or_missing(inputs, "the inputs")
     if matrix.ndim == 1:
         matrix = matrix[:, None]
@@ -170,19 +204,29 @@ def _rows_with_target(
         raise EvodbError(f"the inputs have {rows} rows, but the target has shape {targets.shape}")
     targets = targets.ravel()
     missing = np.array(list(map(is_missing, targets))) if classify else np.isnan(targets)
-    if missing.all():
+    notes, kept = [], ~missing
+    if missing.any():
+        left_out = np.flatnonzero(missing) + 1
+        where = places("row", left_out)
+        notes.append(f"left out {counted(len(left_out), 'row')} with no target ({where})")
+    if weights is not None:
+        weights = checked_weights(weights, rows)
+        kept &= weights > 0
+        weights = weights[kept]
+    if not kept.any():
         raise EvodbError("the target has no values")
-    if not missing.any():
-        return matrix, targets, []
-    left_out = np.flatnonzero(missing) + 1
-    note = f"left out {counted(len(left_out), 'row')} with no target ({places('row', left_out)})"
-    return matrix[~missing], targets[~missing], [note]
+    return (
+        (matrix, targets, weights, notes)
+        if kept.all()
+        else (matrix[kept], targets[kept], weights, notes)
+    )
 
 
 def _encoded(matrix: Floats, targets: Array, columns: Columns, notes: list[str]) -> Dataset:
     matrix, filled = fill_missing(matrix, columns, range(len(columns.inputs)))
     if columns.labels:
-        targets = (targets == columns.labels[1]).astype(np.float64)
+        places_of = {label: float(place) for place, label in enumerate(columns.labels)}
+        targets = np.array([places_of[label] for label in targets])
     return Dataset(np.ascontiguousarray(matrix), targets, columns, notes + filled)
 
 

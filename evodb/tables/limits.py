@@ -8,6 +8,7 @@ from evodb.errors import EvodbError
 MAX_ROWS = 10_000_000
 MAX_COLUMNS = 10_000
 MAX_CELLS = 50_000_000
+MAX_CLASSES = 100
 MAX_BYTES = 1_500_000_000
 # Fitting sums the squares of a column, and those must stay within the range of a float.
 MIN_MAGNITUDE, MAX_MAGNITUDE = 1e-140, 1e140

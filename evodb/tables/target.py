@@ -7,13 +7,13 @@ import numpy as np
 from evodb.arrays import Floats
 from evodb.errors import EvodbError, spelled
 from evodb.tables.categories import ABSENT, UNSEEN, find_levels, read_levels
-from evodb.tables.dataset import Label, two_classes
+from evodb.tables.dataset import Label, ordered_classes
 from evodb.tables.numeric import is_numeric, read_numbers
 from evodb.tables.table import TEXT, Table, counted, places
 
 
 def find_labels(table: Table, name: str) -> list[Label]:
-    """The negative and the positive class, as the table spells them."""
+    """The classes in their order, as the table spells them."""
     cells = table.columns[name]
     counts: Counter[Label]
     if cells.dtype.kind == "b":
@@ -27,7 +27,7 @@ def find_labels(table: Table, name: str) -> list[Label]:
         counts = Counter(levels[code] for code in read_levels(table, name, levels) if code >= 0)
     if not counts:
         raise _no_values(table, name)
-    return two_classes(f"target {name!r}", counts)
+    return ordered_classes(f"target {name!r}", counts)
 
 
 def read_target(table: Table, name: str, labels: list[Label] | None) -> tuple[Table, Floats]:
@@ -48,7 +48,7 @@ def _quantities(table: Table, name: str) -> Floats:
     if is_text and (levels := find_levels(table, name)):
         raise EvodbError(
             f"target {name!r} holds text, such as {levels[0][:60]!r}; "
-            f"for two classes use {spelled('classify=True')}, or else choose a column of numbers"
+            f"for classes use {spelled('classify=True')}, or else choose a column of numbers"
         )
     return read_numbers(table, name)
 
@@ -58,10 +58,12 @@ def _classes(table: Table, name: str, labels: list[Label]) -> Floats:
         codes = read_levels(table, name, list(map(str, labels)))
     else:
         values = read_numbers(table, name)
-        cases = [values == labels[0], values == labels[1], np.isnan(values)]
-        codes = np.select(cases, [0, 1, ABSENT], UNSEEN)
+        codes = np.where(np.isnan(values), ABSENT, UNSEEN)
+        for place, label in enumerate(labels):
+            codes[values == label] = place
     if (codes == UNSEEN).any():
         problem = f"is neither {labels[0]!r} nor {labels[1]!r}"
+        problem = problem if len(labels) == 2 else "is none of the training table's classes"
         raise table.bad_cell(name, int((codes == UNSEEN).argmax()), problem)
     return np.where(codes == ABSENT, np.nan, codes)
 

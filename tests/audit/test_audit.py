@@ -236,6 +236,10 @@ def check_blame(run, tracker, id):
 
 def check_origin(found, tracker, id):
     birth, copies = tracker.origin(id)
+    if tracker.weights[id] and found.birth.id != birth:  # weights made one formula of other genes
+        assert found.birth.id in tracker.ancestry(birth)
+        assert found.birth.fitness == pytest.approx(found.individual.fitness, rel=1e-9)
+        birth, copies = tracker.origin(found.birth.id)[0], found.copies
     assert (found.individual.id, found.birth.id, found.copies) == (id, birth, copies)
     acts = tracker.acts[birth] if tracker.parents[birth] else []
     assert [(act.operator, act.expressed, act.loci) for act in found.acts] == acts

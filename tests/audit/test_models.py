@@ -93,6 +93,7 @@ def test_constants_are_tuned_by_a_recorded_operation():
         constants=2,
         scaling=True,
         operators={"tune_constants": 1.0},
+        polish=False,
         population=10,
         generations=5,
         seed=1,

@@ -8,13 +8,12 @@ from evodb.encodings import KINDS
 from evodb.gep.primitives import PRIMITIVES
 from evodb.operators.catalogue import OPERATORS
 from evodb.operators.selection import SELECTIONS
-from evodb.problems.table import tuning
 from evodb.problems.table.metrics import METRICS
 from evodb.settings import KEYS
 
 PAGE = (Path(__file__).parents[2] / "docs" / "reference.md").read_text("utf-8")
 QUOTED = {word for code in re.findall(r"`([^`\n]+)`", PAGE) for word in re.split(r"[\s\[\]]", code)}
-NAMED = [KINDS, OPERATORS | {"tune_constants": tuning.TuneConstants}, SELECTIONS, METRICS]
+NAMED = [KINDS, OPERATORS, SELECTIONS, METRICS]
 
 
 @pytest.mark.parametrize(

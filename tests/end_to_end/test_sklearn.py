@@ -12,7 +12,6 @@ from sklearn.base import clone
 from sklearn.exceptions import NotFittedError
 from sklearn.metrics import roc_auc_score
 from sklearn.model_selection import GridSearchCV
-from sklearn.multiclass import OneVsRestClassifier
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 from sklearn.utils.estimator_checks import check_estimator
@@ -37,7 +36,8 @@ def temporary(tmp_path, monkeypatch):
 @pytest.mark.parametrize("kind", [GEPRegressor, GEPClassifier])
 def test_scikit_learns_own_checks(kind):
     estimator = kind(generations=1, population=60, db="shared.sqlite")
-    check_estimator(estimator, on_skip=None)
+    random = {"check_sample_weight_equivalence_on_dense_data": "the search draws rows at random"}
+    check_estimator(estimator, on_skip=None, expected_failed_checks=random)
 
 
 def test_a_regressor_is_evodb_fit():
@@ -64,11 +64,39 @@ def test_a_classifier_returns_the_labels_it_was_given(rare, common):
     assert roc_auc_score(labels, margins) > 0.95
 
 
-def test_more_classes_need_one_against_the_rest():
-    labels = np.digitize(Y, [6, 12])
-    with pytest.raises(ValueError, match="OneVsRestClassifier"):
-        GEPClassifier(**SMALL).fit(X, labels)
-    assert OneVsRestClassifier(GEPClassifier(**SMALL)).fit(X, labels).score(X, labels) > 0.8
+def test_three_classes_have_probabilities_in_the_order_of_their_labels():
+    labels = np.array(["small", "Middle", "large"])[np.digitize(Y, [6, 12])]
+    estimator = pickle.loads(pickle.dumps(GEPClassifier(**SMALL).fit(X, labels)))
+    chances = estimator.predict_proba(X)
+    assert estimator.score(X, labels) > 0.85
+    assert chances.sum(axis=1) == pytest.approx(1)
+    assert (estimator.classes_[chances.argmax(axis=1)] == labels).mean() > 0.85
+    scores = estimator.decision_function(X)
+    assert np.array_equal(estimator.classes_[scores.argmax(axis=1)], estimator.predict(X))
+
+
+def test_gaps_and_text_columns_are_taken_as_fit_takes_them():
+    frame = X.assign(kind=np.resize(["wet", "dry", None], 120))
+    frame.loc[5, "mass"] = np.nan
+    target = Y + 9 * (frame["kind"] == "wet")
+    estimator = GEPRegressor(**SMALL).fit(frame, target)
+    run = evodb.fit(frame.assign(y=target), "y", generations=10, population=60, seed=1)
+    assert "kind=wet" in str(estimator.formula_)
+    assert np.array_equal(estimator.predict(frame), run.predict(frame))
+
+
+def test_rows_of_weight_zero_do_not_count():
+    is_wrong = np.arange(120) % 3 == 0
+    estimator = GEPRegressor(**SMALL).fit(X, Y + 50 * is_wrong, sample_weight=1 - is_wrong)
+    assert estimator.score(X, Y) > 0.999
+
+
+def test_a_grid_can_search_the_settings():
+    given = {"genes": 2}
+    grid = {"settings__max_nodes": [1, 9]}
+    search = GridSearchCV(GEPRegressor(**SMALL, settings=given), grid, cv=2).fit(X, Y)
+    assert search.best_estimator_.settings == {"genes": 2, "max_nodes": 9}
+    assert given == {"genes": 2}
 
 
 def test_the_temporary_file_goes_with_its_last_user(temporary, tmp_path):

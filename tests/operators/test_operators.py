@@ -323,7 +323,7 @@ def test_every_operator_keeps_every_genome_valid(kind, data, count, seed):
     genome = data.draw(GENOMES[kind])
     matrix = genome.random(np.random.default_rng(seed), count)
     suited = [name for name, each in OPERATORS.items() if not each(1.0).misfit(genome)]
-    for name in sorted(set(suited) - {"tune_constants"}) * 2:
+    for name in sorted(name for name in suited if not OPERATORS[name].needs_table) * 2:
         seed += 1
         matrix, _ = varied(name, genome, matrix, 0.7, seed)
         assert genome.valid(matrix).all(), name

@@ -54,7 +54,9 @@ def test_the_error_of_nearly_collinear_terms_is_that_of_their_weights():
         terms, y = np.vstack((x, rng.normal(size=(6, 3)) @ x + blur)), x[0] + rng.normal(size=50)
         columns = np.vstack((terms, y))
         prices = rng.uniform(0.01, 0.1, (1, 9))
-        weights, errors = regress(np.cov(columns, bias=True)[None], columns.mean(1)[None], prices)
+        weights, errors = regress(
+            np.cov(columns, bias=True)[None], columns.mean(1)[None], prices, 0 * prices, 0.0
+        )
         residuals = weights[0, 0] + weights[0, 1:] @ terms - y
         assert errors[0] == pytest.approx(np.mean(residuals**2), rel=1e-4)
 
@@ -138,6 +140,7 @@ def test_a_relative_metric_fits_a_line_over_nine_decades(fitness):
 def weights_of(x, y, fitness, **settings):
     """Those of the formula w0 + w1*x0 + w2*x1."""
     shape = {"genes": 2, "head": 1, "constants": 0, "functions": ["*"], "size_pressure": 0}
+    shape |= {"products": False, "snap": False}
     start = [["x0"] * 3 + ["x1"] * 3]
     run = evodb.fit(x, y, fitness=fitness, start=start, generations=0, **shape, **settings)
     return np.array(run.individual(1).weights)
@@ -165,7 +168,9 @@ def test_no_term_exists_to_fit_the_last_row():
     y[-1] += 15
     start = ["x0 + exp(x0*0.3)"]
     guarded, bare = (
-        evodb.fit(x, y, start=start, generations=30, seed=1, **margin).predict([600])[0]
+        evodb.fit(x, y, start=start, generations=30, seed=1, size_pressure=0.02, **margin).predict(
+            [600]
+        )[0]
         for margin in ({}, {"pole_margin": 0})
     )
     assert guarded == pytest.approx(600, rel=0.05) and bare > 1e4

@@ -14,6 +14,7 @@ from tests.support.karva import FUNCTIONS, OWN, chromosome_value, gene_values
 EDGES = [0.0, 1.0, -1.0, 0.5, -2.0, 3.0, 1e-300, -1e300, 710.0, np.inf, -np.inf, np.nan]
 EXACT = ["+", "-", "*", "/", "sqrt", "square", "abs", "neg", "min", "max", "if", "not", "and"]
 TEXTBOOK = {"scaling": False, "size_pressure": 0, "pole_penalty": 0, "tune_constants": False}
+TEXTBOOK |= {"products": False, "snap": False, "max_nodes": 0, "never_nested": []}
 
 
 def interpreted(gep, genomes, columns, threads=1):

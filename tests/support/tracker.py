@@ -12,7 +12,7 @@ from fractions import Fraction
 import numpy as np
 
 ARITIES = {"+": 2, "-": 2, "*": 2, "/": 2, "sin": 1, "cos": 1}
-NOT_MUTATIONS = ("repair", "tune_constants")
+NOT_MUTATIONS = ("repair", "tune_constants", "scale_constants", "polish")
 
 FIELDS = {
     "writer": None,
@@ -115,7 +115,7 @@ class Karva(Vector):
     def phenotype(self, values, weights=()):
         genes = [gene for _, gene in self.parts(values)]
         if weights:
-            genes = [gene for gene, weight in zip(genes, weights[1:], strict=True) if weight]
+            genes = [gene for gene, weight in zip(genes, weights[1:], strict=False) if weight]
         return sorted(genes) if self.commutes else genes
 
 

@@ -78,7 +78,6 @@ def test_finding_the_target(write, target, name):
         ("color", False, "unknown column 'color'; the nearest is 'colour'"),
         (0, False, "no column 0: they are 1 to 6"),
         ("colour", False, "holds text.*classify=True"),
-        ("colour", True, "has 3 classes"),
     ],
 )
 def test_bad_targets(write, target, classify, message):

@@ -9,48 +9,70 @@ from evodb.gep.interpreter import Interpreter
 
 
 class Cases:
-    """The columns are the inputs, then the `scales` if errors are `relative`, and last the target.
+    """The columns are the inputs, then any `scales`, and last the target.
 
-    An error is multiplied by its row's scale. The scales' squares have the mean 1.
+    An error is multiplied by its row's scale. The scales' squares have the mean 1. Where the
+    classes are `balanced`, that holds within each, and each has an equal share of every sum.
     """
 
     def __init__(
-        self, inputs: Floats, target: Floats, balanced: bool, relative: bool, threads: int
+        self, inputs: Floats, target: Floats, scales: Floats | None, balanced: bool, threads: int
     ) -> None:
-        self.balanced, self.relative, self._inputs = balanced, relative, inputs.shape[1]
-        scales = np.abs(target).min() / np.abs(target) if relative else np.ones(len(target))
-        scales /= np.sqrt(np.mean(scales**2))
-        columns = np.vstack((inputs.T, scales, target) if relative else (inputs.T, target))
-        groups = [(len(target), 1 / len(target))]
+        self.balanced, self.is_scaled, self.input_count = (
+            balanced,
+            scales is not None,
+            inputs.shape[1],
+        )
+        self.order: Ints | slice = slice(None)  # the table's row in each place
+        counts = [len(target)]
         if balanced:
-            columns = columns[:, target.argsort(kind="stable")]
-            counts = (int((target == label).sum()) for label in (0, 1))
-            groups = [(count, 0.5 / count) for count in counts if count]
-        elif relative:  # sums are shifted by the first row, which must not dwarf the heavy ones
-            columns = columns[:, np.abs(target).argsort(kind="stable")]
+            self.order = target.argsort(kind="stable")
+            counts = np.unique(target, return_counts=True)[1].tolist()
+        elif scales is not None:  # sums are shifted by the first row, which must be a heavy one
+            self.order = (-scales).argsort(kind="stable")
+        columns = np.vstack((inputs.T, target) if scales is None else (inputs.T, scales, target))
+        columns = columns[:, self.order]
+        if scales is not None:
+            for part in np.split(columns[-2], np.cumsum(counts)[:-1]):
+                part /= part.max()
+                part /= np.sqrt(np.mean(part**2))
+        groups = [(count, 1 / len(counts) / count) for count in counts]
         self.interpreter = Interpreter(columns, groups, threads)
         self.target: Floats = self.interpreter.columns[-1]
-        self.scales: Floats = self.interpreter.columns[-2] if relative else scales
+        self.scales: Floats = np.ones(len(target))
         self.lows, self.highs = columns.min(axis=1), columns.max(axis=1)
         self.variance = float(target.var())
-        if relative:
-            centre = np.mean(scales**2 * target)
-            self.variance = float(np.mean((scales * (target - centre)) ** 2))
+        if scales is not None:
+            self.scales = self.interpreter.columns[-2]
+            centre = np.mean(self.scales**2 * self.target)
+            self.variance = float(np.mean((self.scales * (self.target - centre)) ** 2))
+
+    @property
+    def inputs(self) -> Floats:
+        """A row for each input."""
+        return self.interpreter.columns[: self.input_count]
 
     def sample(self, rows: int) -> "Cases":
         """At most this many rows, evenly spread."""
-        columns = self.interpreter.columns
-        columns = columns[:, np.unique(np.linspace(0, columns.shape[1] - 1, rows).astype(np.int64))]
-        return Cases(columns[: self._inputs].T, columns[-1], self.balanced, self.relative, 1)
+        kept = np.unique(np.linspace(0, len(self.target) - 1, rows).astype(np.int64))
+        scales = self.scales[kept] if self.is_scaled else None
+        return Cases(self.inputs[:, kept].T, self.target[kept], scales, self.balanced, 1)
+
+    def column_nodes(self, graph: Graph, column: int, count: int) -> Ints:
+        return graph.add(op.LOAD, literal=np.array([column % len(self.lows)])).repeat(count)
 
     def target_nodes(self, graph: Graph, count: int) -> Ints:
-        return graph.add(op.LOAD, literal=np.array([len(self.lows) - 1])).repeat(count)
+        return self.column_nodes(graph, -1, count)
 
     def weighted(self, graph: Graph, nodes: Ints) -> Ints:
         """Each node times the scales."""
-        if not self.relative:
+        if not self.is_scaled:
             return nodes
-        return graph.add(op.MULTIPLY, nodes, graph.add(op.LOAD, literal=np.array([self._inputs])))
+        return graph.add(op.MULTIPLY, nodes, self.column_nodes(graph, -2, 1))
+
+    def mean_products(self, graph: Graph, left: Ints, right: Ints) -> Floats:
+        dots = graph.add(op.DOT, self.weighted(graph, left), self.weighted(graph, right))
+        return self.interpreter.sums(graph, dots)[0]
 
     def widened(self, margin: float) -> tuple[Floats, Floats]:
         """Each column's range, and that share of it on each side. A column keeps its sign."""

@@ -6,9 +6,9 @@ from typing import Any
 import numpy as np
 from xxhash import xxh3_128
 
-from evodb.errors import EvodbError
+from evodb.errors import EvodbError, require
 from evodb.settings import ProblemSettings
-from evodb.tables.dataset import Columns, Dataset, from_arrays_like
+from evodb.tables.dataset import Columns, Dataset, from_arrays, from_arrays_like
 
 
 @dataclass
@@ -24,12 +24,33 @@ class TrainingData:
 
 def table_digest(train: Dataset) -> str:
     digest = xxh3_128(repr(train.columns.names).encode())
-    for array in (train.inputs, train.target):
-        digest.update(np.ascontiguousarray(array).data)
+    for array in (train.inputs, train.target, train.weights):
+        if array is not None:
+            digest.update(np.ascontiguousarray(array).data)
     return digest.hexdigest()
 
 
-def load_data(source: Any, held_out: Any, problem: ProblemSettings, classify: bool) -> TrainingData:
+def has_text(inputs: Any) -> bool:
+    """Whether it is a DataFrame with a column of anything but numbers and truth values."""
+    return hasattr(inputs, "columns") and any(
+        getattr(each, "kind", "f") not in "biufc" for each in getattr(inputs, "dtypes", ())
+    )
+
+
+def from_inputs(inputs: Any, target: Any, classify: bool, weights: Any) -> Dataset:
+    """A training table from an array or a DataFrame, and a target apart from it."""
+    require(not isinstance(weights, str), "with the target apart, sample_weight is an array too")
+    if has_text(inputs):
+        from evodb.tables import prepare  # its readers are slow to import
+
+        return prepare.from_frame(inputs, target, classify, weights)
+    names = [str(name) for name in inputs.columns] if hasattr(inputs, "columns") else None
+    return from_arrays(inputs, target, names, classify, weights)
+
+
+def load_data(
+    source: Any, held_out: Any, weights: Any, problem: ProblemSettings, classify: bool
+) -> TrainingData:
     """`held_out` is None, a share of the rows, a table, or a pair of arrays."""
     from evodb.tables import prepare  # its readers are slow to import
 
@@ -40,7 +61,12 @@ def load_data(source: Any, held_out: Any, problem: ProblemSettings, classify: bo
     else:
         features, ignore = problem.features, problem.ignore
         train = prepare.load(
-            source, problem.target, classify=classify, features=features, ignore=ignore
+            source,
+            problem.target,
+            classify=classify,
+            features=features,
+            ignore=ignore,
+            weights=weights,
         )
     if held_out is None:
         return TrainingData(train, None)
@@ -55,6 +81,10 @@ def _arrays_like(arrays: tuple[Any, ...], columns: Columns) -> Dataset:
     if len(arrays) != 2:
         raise EvodbError("test rows given as arrays are a pair: (inputs, target)")
     inputs, target = arrays
+    if has_text(inputs):
+        from evodb.tables import prepare
+
+        inputs, _ = prepare.inputs_like(inputs, columns)
     labels = {str(label): label for label in getattr(inputs, "columns", ())}
     if labels.keys() >= set(columns.names):  # a DataFrame's columns may be in another order
         inputs = inputs[[labels[name] for name in columns.names]]
@@ -66,10 +96,10 @@ def _split(dataset: Dataset, share: float) -> TrainingData:
     target = dataset.target
     held = np.zeros(len(target), bool)
     order = np.random.default_rng(0).permutation(len(target))
-    for rows in [order[target[order] == k] for k in (0, 1)] if dataset.columns.labels else [order]:
+    classes = range(len(dataset.columns.labels or ()))
+    for rows in [order[target[order] == number] for number in classes] or [order]:
         count = round(share * len(rows))
         if not 0 < count < len(rows):
             raise EvodbError(f"there are too few rows to hold out {share:g} of them")
         held[rows[:count]] = True
-    train = replace(dataset, inputs=dataset.inputs[~held], target=target[~held])
-    return TrainingData(train, Dataset(dataset.inputs[held], target[held], dataset.columns))
+    return TrainingData(dataset.only(~held), replace(dataset.only(held), notes=[]))

@@ -58,9 +58,11 @@ def sweep(matrix: Floats, pivot: int, sign: float) -> None:
 
 
 @helper
-def _select(covariance: Floats, prices: Floats, state: Ints, matrix: Floats) -> bool:
-    """Sweep in the terms that `state` allows, then out those that do not pay for themselves.
-    Returns whether any was swept out."""
+def _select(
+    covariance: Floats, prices: Floats, nodes: Floats, budget: float, state: Ints, matrix: Floats
+) -> bool:
+    """Sweep in the terms that `state` allows, then out those that do not pay for themselves or
+    pass the budget. Returns whether any was swept out."""
     terms, dropped = len(prices), False
     for i in range(terms + 1):
         state[i] = min(state[i], _WAITING)
@@ -77,24 +79,27 @@ def _select(covariance: Floats, prices: Floats, state: Ints, matrix: Floats) -> 
                 sweep(matrix, best, 1.0)
     while True:
         error = max(matrix[terms, terms], 0.0) + 1e-12 * covariance[terms, terms]
-        worst, least = -1, 1.0
+        worst, least, spent = -1, np.inf, 0.0
         for i in range(terms):
             if state[i] == _IN:
+                spent += nodes[i]
                 worth = -(matrix[i, terms] ** 2) / matrix[i, i] / (prices[i] * error)
                 if worth < least:
                     worst, least = i, worth
-        if worst < 0:
+        if worst < 0 or (least >= 1 and spent <= budget):
             return dropped
         sweep(matrix, worst, -1.0)
         state[worst], dropped = _OUT, True
 
 
 @kernel
-def regress(covariance: Floats, means: Floats, prices: Floats) -> tuple[Floats, Floats]:
+def regress(
+    covariance: Floats, means: Floats, prices: Floats, nodes: Floats, budget: float
+) -> tuple[Floats, Floats]:
     """Regress the last column on the others: the intercept and weights, and the squared error.
 
     A term gets the weight 0 if it is not finite, adds nothing, or lowers the error by a smaller
-    share than its price.
+    share than its price. The `nodes` of those that stay add up to at most the `budget`.
     """
     count, terms = prices.shape
     weights, errors = np.empty((count, terms + 1)), np.empty(count)
@@ -105,7 +110,7 @@ def regress(covariance: Floats, means: Floats, prices: Floats) -> tuple[Floats, 
         for i in range(terms + 1):
             floor = max(_FLAT * means[k, i] ** 2, _LEAST_VARIANCE)
             usable = floor < covariance[k, i, i] < _MOST_VARIANCE
-            state[i] = _WAITING if usable or i == target else _OUT
+            state[i] = _WAITING if i == target or (usable and prices[k, i] < np.inf) else _OUT
             # Sweeping multiplies covariances, which could overflow, so each variance is brought
             # near 1. Scaling by a power of two rounds nothing.
             _, exponent = math.frexp(covariance[k, i, i])
@@ -114,7 +119,7 @@ def regress(covariance: Floats, means: Floats, prices: Floats) -> tuple[Floats, 
             for j in range(terms + 1):
                 scaled[i, j] = covariance[k, i, j] * scales[i] * scales[j]
         # Sweeping a nearly collinear term out again loses digits, so the rest start afresh.
-        while _select(scaled, prices[k], state, matrix):
+        while _select(scaled, prices[k], nodes[k], budget, state, matrix):
             pass
         # The error is that of the weights as they came out, whatever rounding did to them.
         intercept, error = means[k, target], scaled[target, target]

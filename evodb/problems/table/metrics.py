@@ -15,15 +15,28 @@ from evodb.settings import Amount, Direction
 METRICS: dict[str, type["TableMetric"]] = {}
 
 
-def class_shares(target: Floats) -> Floats:
-    """A weight for each row, such that each class has half of the whole."""
-    return np.asarray(0.5 / np.where(target, target.sum(), len(target) - target.sum()))
+WRONG_SIGN = np.pi**2  # the squared size of log(-1)
+
+RowWeights = Floats | float  # with the mean 1
+
+
+def class_shares(target: Floats, weights: RowWeights = 1.0) -> Floats:
+    """A share for each row, such that every class has an equal part of the whole."""
+    classes, weights = target.astype(np.int64), np.broadcast_to(weights, target.shape)
+    totals = np.bincount(classes, weights)
+    return np.asarray(weights / np.count_nonzero(totals) / totals[classes])
+
+
+def predicted_classes(outputs: Floats, threshold: float) -> Floats:
+    """From a matrix of outputs or, for three classes or more, of scores by class and row."""
+    return np.asarray(outputs.argmax(axis=1) if outputs.ndim == 3 else outputs >= threshold, float)
 
 
 class TableMetric(Struct):
     name: ClassVar[str]
     direction: ClassVar[Direction] = "maximize"
-    classes: ClassVar[bool] = False  # whether it needs a target of two classes
+    classes: ClassVar[bool] = False  # whether it needs a target of classes
+    many_classes: ClassVar[bool] = False  # whether it can score more than two
     balanced: ClassVar[bool] = False  # whether each class counts equally in fitted weights
 
     def __init_subclass__(cls) -> None:
@@ -35,7 +48,17 @@ class TableMetric(Struct):
         """Whether, under `classify`, it is given predicted classes in place of raw outputs."""
         return self.classes
 
-    def score(self, predictions: Floats, target: Floats) -> Floats:
+    @property
+    def is_relative(self) -> bool:
+        """Whether an error counts in proportion to its row's target."""
+        return False
+
+    @property
+    def is_absolute(self) -> bool:
+        """Whether it goes by the errors' sizes, and not by their squares."""
+        return False
+
+    def score(self, predictions: Floats, target: Floats, weights: RowWeights = 1.0) -> Floats:
         raise NotImplementedError
 
     def check(self, target: Floats) -> None:
@@ -57,10 +80,10 @@ class SquaredError(TableMetric):
     def of_mse(self, mse: Floats, variance: float) -> Floats:
         return mse
 
-    def score(self, predictions: Floats, target: Floats) -> Floats:
-        weights = class_shares(target) if self.balanced else None
-        mse = np.average((predictions - target) ** 2, axis=1, weights=weights)
-        return self.of_mse(mse, float(target.var()))
+    def score(self, predictions: Floats, target: Floats, weights: RowWeights = 1.0) -> Floats:
+        shares = class_shares(target, weights) * len(target) if self.balanced else weights
+        variance = np.mean(weights * (target - np.mean(weights * target)) ** 2)
+        return self.of_mse((shares * (predictions - target) ** 2).mean(axis=1), float(variance))
 
 
 class MeanSquaredError(SquaredError):
@@ -86,11 +109,11 @@ class BalancedSquaredError(SquaredError):
 
 
 class BalancedLogLoss(TableMetric):
-    """The mean of the two classes' log losses, the output being the log odds of the positive."""
+    """The mean of the classes' log losses. For two, the output is the log odds of the positive."""
 
     name = "balanced_log_loss"
     direction = "minimize"
-    classes = balanced = True
+    classes = many_classes = balanced = True
 
     @property
     def labels(self) -> bool:
@@ -99,10 +122,15 @@ class BalancedLogLoss(TableMetric):
     def perfection(self, target: Floats) -> tuple[float, float]:
         return 0.0, 1e-9
 
-    def score(self, predictions: Floats, target: Floats) -> Floats:
-        wrongness = predictions * (1 - 2 * target)
-        losses = np.maximum(wrongness, 0) + np.log1p(np.exp(-np.abs(wrongness)))
-        return np.asarray((losses * class_shares(target)).sum(axis=1))
+    def score(self, predictions: Floats, target: Floats, weights: RowWeights = 1.0) -> Floats:
+        if predictions.ndim == 3:
+            excess = predictions - predictions.max(axis=1, keepdims=True)
+            own = excess[:, target.astype(np.int64), np.arange(len(target))]
+            losses = np.log(np.exp(excess).sum(axis=1)) - own
+        else:
+            wrongness = predictions * (1 - 2 * target)
+            losses = np.maximum(wrongness, 0) + np.log1p(np.exp(-np.abs(wrongness)))
+        return np.asarray((losses * class_shares(target, weights)).sum(axis=1))
 
 
 class Determination(SquaredError):
@@ -125,9 +153,10 @@ class SquaredCorrelation(TableMetric):
     name = "squared_correlation"
     check = Determination.check
 
-    def score(self, predictions: Floats, target: Floats) -> Floats:
+    def score(self, predictions: Floats, target: Floats, weights: RowWeights = 1.0) -> Floats:
         shifted = predictions - predictions[:, :1]
-        centred, deviations = shifted - shifted.mean(axis=1, keepdims=True), target - target.mean()
+        centred = (shifted - (weights * shifted).mean(axis=1, keepdims=True)) * np.sqrt(weights)
+        deviations = (target - np.mean(weights * target)) * np.sqrt(weights)
         # Fourth powers of the target could overflow. Dividing by a power of two rounds nothing.
         _, exponent = np.frexp(np.abs(deviations).max())
         deviations = np.ldexp(deviations, -exponent)
@@ -139,6 +168,14 @@ class ByError(TableMetric):
     """A metric of e = |P - T| or, if `relative`, of e / |T|."""
 
     relative: bool = False
+
+    @property
+    def is_relative(self) -> bool:
+        return self.relative
+
+    @property
+    def is_absolute(self) -> bool:
+        return True
 
     def check(self, target: Floats) -> None:
         if self.relative and not target.all():
@@ -153,8 +190,8 @@ class MeanAbsoluteError(ByError):
     name = "mae"
     direction = "minimize"
 
-    def score(self, predictions: Floats, target: Floats) -> Floats:
-        return np.asarray(self.errors(predictions, target).mean(axis=1))
+    def score(self, predictions: Floats, target: Floats, weights: RowWeights = 1.0) -> Floats:
+        return np.asarray((weights * self.errors(predictions, target)).mean(axis=1))
 
 
 class RelativeSquaredError(ByError):
@@ -163,8 +200,35 @@ class RelativeSquaredError(ByError):
     name = "relative_mse"
     direction = "minimize"
 
-    def score(self, predictions: Floats, target: Floats) -> Floats:
-        return np.asarray((self.errors(predictions, target) ** 2).mean(axis=1))
+    @property
+    def is_absolute(self) -> bool:
+        return False
+
+    def score(self, predictions: Floats, target: Floats, weights: RowWeights = 1.0) -> Floats:
+        return np.asarray((weights * self.errors(predictions, target) ** 2).mean(axis=1))
+
+
+class LogarithmicError(TableMetric):
+    """The mean of |log(P / T)|², which for a wrong sign is complex. For multiplicative noise."""
+
+    name = "log_mse"
+    direction = "minimize"
+
+    @property
+    def is_relative(self) -> bool:
+        return True
+
+    def check(self, target: Floats) -> None:
+        if not target.all():
+            raise EvodbError("noise cannot be multiplicative where the target is 0")
+
+    def perfection(self, target: Floats) -> tuple[float, float]:
+        return 0.0, 1e-20
+
+    def score(self, predictions: Floats, target: Floats, weights: RowWeights = 1.0) -> Floats:
+        ratios = predictions / target
+        losses = np.log(np.abs(ratios)) ** 2 + WRONG_SIGN * (ratios < 0)
+        return np.asarray((weights * losses).mean(axis=1))
 
 
 class Hits(ByError):
@@ -173,16 +237,19 @@ class Hits(ByError):
     precision: Amount = 0.01
 
     name = "hits"
+    many_classes = True
 
     @property
     def labels(self) -> bool:
         return True
 
     def perfection(self, target: Floats) -> tuple[float, float]:
-        return len(target), 0.0
+        return len(target), len(target) * 1e-12  # weights add up with rounding
 
-    def score(self, predictions: Floats, target: Floats) -> Floats:
-        return np.asarray((self.errors(predictions, target) <= self.precision).sum(axis=1), float)
+    def score(self, predictions: Floats, target: Floats, weights: RowWeights = 1.0) -> Floats:
+        return np.asarray(
+            (weights * (self.errors(predictions, target) <= self.precision)).sum(axis=1)
+        )
 
 
 class SelectionRange(ByError):
@@ -193,10 +260,10 @@ class SelectionRange(ByError):
 
     name = "selection_range"
 
-    def score(self, predictions: Floats, target: Floats) -> Floats:
+    def score(self, predictions: Floats, target: Floats, weights: RowWeights = 1.0) -> Floats:
         errors = self.errors(predictions, target) * (100 if self.relative else 1)
         errors[errors <= self.precision] = 0
-        return np.asarray(np.maximum(self.range - errors, 0).sum(axis=1))
+        return np.asarray((weights * np.maximum(self.range - errors, 0)).sum(axis=1))
 
 
 def _ratio(part: Array, whole: Array) -> Floats:
@@ -211,10 +278,11 @@ class Confusion(TableMetric):
     def of_counts(self, tp: Array, fp: Array, tn: Array, fn: Array) -> Array:
         raise NotImplementedError
 
-    def score(self, predictions: Floats, target: Floats) -> Floats:
-        tp = np.einsum("ij,j->i", predictions, target)
-        fp, fn = predictions.sum(axis=1) - tp, target.sum() - tp
-        return np.asarray(self.of_counts(tp, fp, len(target) - tp - fp - fn, fn), float)
+    def score(self, predictions: Floats, target: Floats, weights: RowWeights = 1.0) -> Floats:
+        positives, negatives = weights * target, weights * (1 - target)
+        tp, fp = (np.einsum("ij,j->i", predictions, each) for each in (positives, negatives))
+        fn, tn = (np.einsum("ij,j->i", 1 - predictions, each) for each in (positives, negatives))
+        return np.asarray(self.of_counts(tp, fp, tn, fn), float)
 
 
 class HitsWithPenalty(Confusion):
@@ -240,6 +308,12 @@ class PredictiveValues(Confusion):
 
 class BalancedAccuracy(Confusion):
     name = "balanced_accuracy"
+    many_classes = True
+
+    def score(self, predictions: Floats, target: Floats, weights: RowWeights = 1.0) -> Floats:
+        if max(target.max(), predictions.max(initial=0)) <= 1:
+            return super().score(predictions, target, weights)
+        return np.asarray(((predictions == target) * class_shares(target, weights)).sum(axis=1))
 
     def of_counts(self, tp: Array, fp: Array, tn: Array, fn: Array) -> Array:
         return (_ratio(tp, tp + fn) + _ratio(tn, tn + fp)) / 2
@@ -259,7 +333,7 @@ class OwnMetric(TableMetric):
     def perfection(self, target: Floats) -> tuple[None, float]:
         return None, 0.0
 
-    def score(self, predictions: Floats, target: Floats) -> Floats:
+    def score(self, predictions: Floats, target: Floats, weights: RowWeights = 1.0) -> Floats:
         returned = [self.metric.function(row, target.copy()) for row in predictions]
         scores = as_floats(returned, "a metric's scores")
         if scores.ndim != 1:

@@ -2,20 +2,25 @@
 
 from functools import cached_property
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
 from evodb.evaluation.executors import Executor
 from evodb.gep.chromosome import GEP
 from evodb.operators.base import Variation
 from evodb.operators.ranking import Ranking
 from evodb.problems.base import Problem
+from evodb.problems.table import magnitudes, polish, shapes, tuning
 from evodb.problems.table.data import TrainingData, table_digest
 from evodb.problems.table.executor import TableExecutor
 from evodb.problems.table.metrics import OwnMetric, TableMetric
 from evodb.problems.table.scoring import TableScorer
-from evodb.problems.table.tuning import TuneConstants
+from evodb.problems.table.units import Units
+from evodb.problems.table.variation import TableVariation
 from evodb.settings import Settings
 from evodb.tables.dataset import Dataset
+
+# Importing these modules is what lists their operators in OPERATORS.
+__all__ = ["TableProblem", "magnitudes", "polish", "shapes", "tuning"]
 
 
 class TableProblem(Problem):
@@ -26,12 +31,13 @@ class TableProblem(Problem):
         self, settings: Settings, genome: GEP, data: TrainingData, metric: TableMetric
     ) -> None:
         super().__init__(settings, genome)
-        self.data, self.metric = data, metric
+        self.data, self.metric, self.units = data, metric, None
+        if (problem := settings.problem).units:
+            self.units = Units(problem.units, data.train.columns, problem.dimensionless_constants)
 
     @cached_property
     def table_scorer(self) -> TableScorer:
-        train = self.data.train
-        return TableScorer(train.inputs, train.target, self.genome, self.metric, self.settings)
+        return TableScorer(self.data.train, self.genome, self.metric, self.ranking(), self.units)
 
     @property
     def width(self) -> int:
@@ -52,9 +58,8 @@ class TableProblem(Problem):
     def _data(self) -> dict[str, Any]:
         return {"table": table_digest(self.data.train)}
 
-    def bind_tuning(self, tuning: Variation) -> None:
-        if isinstance(tuning, TuneConstants):  # or else the user has an operator of that name
-            tuning.bind(self.table_scorer)
+    def bind(self, operator: Variation) -> None:
+        cast(TableVariation, operator).bind(self.table_scorer)
 
     def executor(self, attempts_folder: Path) -> Executor:
         return self._cached(TableExecutor(self.table_scorer))

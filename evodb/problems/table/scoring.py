@@ -2,58 +2,90 @@
 
 import numpy as np
 
-from evodb.arrays import Array, Flags, Floats, Ints
-from evodb.events import FITNESS, POLE, SIZE
+from evodb.arrays import Array, Floats, Ints
+from evodb.events import FITNESS, POLE, SIZE, VIOLATION
 from evodb.gep import opcodes as op
 from evodb.gep.chromosome import GEP
 from evodb.gep.graph import Graph
-from evodb.gep.intervals import HIGH, LOW, NODES, UNSAFE, survey
+from evodb.operators.ranking import Ranking
 from evodb.problems.table.cases import Cases
-from evodb.problems.table.least_absolute import reweigh
-from evodb.problems.table.least_squares import covariances, regress
-from evodb.problems.table.logistic import refit
-from evodb.problems.table.metrics import (
-    BalancedLogLoss,
-    ByError,
-    RelativeSquaredError,
-    SquaredError,
-    TableMetric,
-    class_shares,
-)
-from evodb.settings import Settings
+from evodb.problems.table.classes import Classes
+from evodb.problems.table.forms import LEAST_DIGITS, Fits, Form
+from evodb.problems.table.metrics import SquaredError, TableMetric, predicted_classes
+from evodb.problems.table.products import Product, product_cases
+from evodb.problems.table.sums import PREDICTIONS, Sum
+from evodb.problems.table.terms import Surveyor, Terms
+from evodb.problems.table.units import Units
+from evodb.tables.dataset import Dataset
 
 _GRAPH_NODES = 200_000  # at most in one graph
-_PREDICTIONS = 1_000_000  # at most in memory at once
-_WEIGHT_NODES = 3  # a weighted term adds a weight, a product and a sum to its gene
-_PRECISION = 10.0  # of the normal prior on each standardised logistic weight
-_GROWTH = 20  # a term whose range grows this many times within the margin is priced as a pole
-_WILD = 100  # a term whose range may be this many times the target's counts as having a pole
+
+
+class Unweighted(Form):
+    """The chromosome just as it is written."""
+
+    def fit(self, terms: Terms) -> Fits:
+        nodes, count = terms.nodes[:, 0], len(terms)
+        sizes, unknown = nodes + LEAST_DIGITS * terms.measured[:, 0], np.full(count, np.nan)
+        weights = np.empty((count, 0))
+        return Fits(weights, nodes, sizes, terms.unsafe[:, 0], unknown, terms.barred[:, 0])
+
+    def outputs(self, roots: Ints, weights: Floats) -> Ints:
+        return roots[:, 0]
 
 
 class TableScorer:
-    """A table with a metric. Scores are a pure function of the phenotype."""
+    """A table with a metric. Scores are a pure function of the phenotype.
+
+    A chromosome is fitted in each of the `forms`, and takes the one that ranks best.
+    """
 
     def __init__(
-        self, inputs: Floats, target: Floats, gep: GEP, metric: TableMetric, settings: Settings
+        self, table: Dataset, gep: GEP, metric: TableMetric, ranking: Ranking, units: Units | None
     ) -> None:
-        self.gep, self.metric, self.settings = gep, metric, settings
-        relative = self.absolute = False  # the error that weights are to lower
-        problem = settings.problem
-        if isinstance(metric, ByError) and problem.weights_by == "metric" and not problem.classify:
-            relative, self.absolute = metric.relative, not isinstance(metric, RelativeSquaredError)
-        self.cases = Cases(inputs, target, metric.balanced, relative, settings.evaluation.workers)
-        self.wide_box = self.cases.widened(settings.evolution.pole_margin)
-        self.graph = Graph(gep)
-        self.scaling = settings.problem.scaling
+        settings, problem = ranking.settings, ranking.settings.problem
+        self.gep, self.metric, self.ranking, self.settings = gep, metric, ranking, settings
+        self.graph, self.scaling = Graph(gep), problem.scaling
         self.additive = self.scaling and gep.link.name == "+"
         self.terms = gep.genes if self.additive else 1
-        weights = self.terms + 1 if self.scaling else 0
-        self.width = FITNESS + 1 + weights
-        nodes = gep.genes * gep.layout.dc_start + (self.terms + 2) ** 2 // 2
+        self.classes = len(table.columns.labels or ())
+
+        follows_metric = problem.weights_by == "metric" and not problem.classify
+        relative = follows_metric and metric.is_relative
+        absolute = follows_metric and metric.is_absolute
+        row_scales = None if table.weights is None else np.sqrt(table.weights)
+        scales, workers = row_scales, settings.evaluation.workers
+        if relative:
+            sizes = np.abs(table.target)
+            scales = sizes.min() / sizes * (1.0 if row_scales is None else row_scales)
+        self.cases = Cases(table.inputs, table.target, scales, metric.balanced, workers)
+        self.row_weights = table.shares[self.cases.order]
+        self.surveyor = Surveyor(gep, self.cases, settings, units)
+
+        self.forms: list[Form] = [Unweighted(self.cases, self.graph, settings)]
+        self.width = FITNESS + 1
+        if self.scaling:
+            kind = Classes if self.classes > 2 else Sum
+            total = kind(
+                self.cases, self.graph, settings, metric, units, self.row_weights, absolute
+            )
+            self.forms = [total]
+            self.width += (self.terms + 1) * (self.classes + 1 if self.classes > 2 else 1)
+        if problem.products and self.additive and not self.classes and table.target.any():
+            logarithms = product_cases(table.inputs, table.target, row_scales, relative, workers)
+            self.forms.append(Product(logarithms, self.graph, settings, metric, units))
+            self.width += 1
+        regressors = self.terms + max(2, self.classes)
+        nodes = gep.genes * gep.layout.dc_start + len(self.forms) * regressors**2 // 2
         self.batch = max(1, _GRAPH_NODES // nodes)
 
     def close(self) -> None:
-        self.cases.interpreter.close()
+        for form in self.forms:
+            form.cases.interpreter.close()
+
+    def form_of(self, scores: Floats) -> Form:
+        """The one in which a chromosome got this row of scores."""
+        return self.forms[int(len(self.forms) > 1 and scores[-1] == 1)]
 
     def term_nodes(self, genomes: Array) -> Ints:
         """What gets a weight of its own: each gene if they are added, or else the whole."""
@@ -61,110 +93,53 @@ class TableScorer:
         return genes if self.additive else self.graph.linked(genes)[:, None]
 
     def score(self, genomes: Array) -> Floats:
-        scores = np.zeros((len(genomes), self.width))
         with np.errstate(all="ignore"):
-            for start in range(0, len(genomes), self.batch):
-                rows = slice(start, start + self.batch)
-                self._score(genomes[rows], scores[rows])
+            starts = range(0, len(genomes), self.batch)
+            parts = [self._score(genomes[start : start + self.batch]) for start in starts]
+        return np.concatenate(parts) if parts else np.empty((0, self.width))
+
+    def _score(self, genomes: Array) -> Floats:
+        self.graph.clear()
+        terms = self.surveyor.terms(self.graph, self.term_nodes(genomes))
+        best, *others = (self._scores_in(form, terms) for form in self.forms)
+        for scores in others:
+            is_better = self.ranking.losses(scores) < self.ranking.losses(best)
+            is_better &= scores[:, VIOLATION] <= best[:, VIOLATION]
+            best[is_better] = scores[is_better]
+        return best
+
+    def _scores_in(self, form: Form, terms: Terms) -> Floats:
+        fits, scores = form.fit(terms), np.zeros((len(terms), self.width))
+        unknown = np.isnan(fits.fitness) & ~fits.barred
+        if unknown.any():
+            outputs = form.outputs(terms.roots[unknown], fits.weights[unknown])
+            fits.fitness[unknown] = self._measure(outputs)
+        scores[:, FITNESS] = np.where(fits.barred, np.nan, fits.fitness)
+        scores[:, SIZE], scores[:, POLE] = fits.sizes, fits.poles
+        scores[:, FITNESS + 1 : FITNESS + 1 + fits.weights.shape[1]] = fits.weights
+        if limit := self.settings.problem.max_nodes:
+            scores[:, VIOLATION] = np.maximum(fits.nodes - limit, 0)
         return scores
 
-    def _score(self, genomes: Array, scores: Floats) -> None:
-        graph, cases = self.graph, self.cases
-        graph.clear()
-        terms = self.term_nodes(genomes)
-        surveyed = survey(graph.nodes[: graph.count], cases.lows, cases.highs)[terms]
-        if self.scaling:
-            errors = self._fit(terms, surveyed, scores)
-        else:
-            errors = np.full(len(terms), np.nan)
-            scores[:, SIZE], scores[:, POLE] = surveyed[:, 0, NODES], surveyed[:, 0, UNSAFE]
-        weights = scores[:, FITNESS + 1 :]
-        if not isinstance(self.metric, SquaredError):
-            scores[:, FITNESS] = self._measure(self._outputs(terms, weights))
-            return
-        unknown = np.isnan(errors)
-        if unknown.any():
-            outputs = self._outputs(terms[unknown], weights[unknown])
-            residuals = graph.add(op.SUBTRACT, outputs, cases.target_nodes(graph, len(outputs)))
-            squares = graph.add(op.DOT, residuals, residuals)
-            errors[unknown], _ = cases.interpreter.sums(graph, squares)
-        scores[:, FITNESS] = self.metric.of_mse(errors, cases.variance)
-
-    def _fit(self, terms: Ints, surveyed: Floats, scores: Floats) -> Floats:
-        """Fill in weights and sizes. Returns the squared errors; NaN where sums lost digits."""
-        cases, evolution = self.cases, self.settings.evolution
-        explodes = self._explodes(terms, surveyed)  # before the sums' nodes join the graph
-        columns = np.column_stack((terms, cases.target_nodes(self.graph, len(terms))))
-        covariance, means = covariances(cases, self.graph, columns)
-        sizes, unsafe = surveyed[:, :, NODES] + _WEIGHT_NODES, surveyed[:, :, UNSAFE] > 0
-        prices = np.expm1(sizes * (evolution.size_pressure + 1e-9))
-        prices += np.where(unsafe | explodes, evolution.pole_penalty, 0.0)
-        weights, errors = regress(covariance, means, prices)
-        slopes = weights[:, 1:]
-        used = slopes != 0
-        reach = np.abs(slopes) * (surveyed[:, :, HIGH] - surveyed[:, :, LOW])
-        wild = reach > _WILD * (cases.highs[-1] - cases.lows[-1])
-        scores[:, SIZE] = sizes.sum(axis=1, where=used) + 1
-        scores[:, POLE] = (used & (wild | unsafe)).any(axis=1)
-        variances, term_means = covariance.diagonal(axis1=1, axis2=2)[:, :-1], means[:, :-1]
-        if self.absolute or isinstance(self.metric, BalancedLogLoss):
-            self._refit(terms, means, np.sqrt(variances), weights)
-        # An error far below the sums that it is the difference of has lost its digits.
-        contributions = slopes * (slopes * (variances + 1e-8 * term_means**2))
-        doubtful = errors <= 1e-6 * contributions.sum(axis=1, where=used)
-        if doubtful.any():
-            errors[doubtful] = np.nan
-            # An exact law should read 2*x, not 1.9999999999999996*x + 3e-16.
-            scale = np.column_stack((np.ones(len(terms)), np.sqrt(variances + term_means**2)))
-            rounded = weights.round(4)
-            same = np.abs(rounded - weights) * scale < 1e-11 * cases.variance**0.5
-            weights = np.where(same & doubtful[:, None], rounded, weights)
-        scores[:, FITNESS + 1 :] = weights
-        return errors
-
-    def _explodes(self, terms: Ints, inside: Floats) -> Flags:
-        """Whether each term may be undefined, or far larger, just outside the data."""
-        evolution = self.settings.evolution
-        if not (evolution.pole_margin and evolution.pole_penalty):
-            return np.zeros(terms.shape, bool)
-        outside = survey(self.graph.nodes[: self.graph.count], *self.wide_box)[terms]
-        near, far = (each[:, :, HIGH] - each[:, :, LOW] for each in (inside, outside))
-        return np.asarray((outside[:, :, UNSAFE] > 0) | (far > _GROWTH * near))
-
-    def _refit(self, terms: Ints, means: Floats, spreads: Floats, weights: Floats) -> None:
-        target = self.cases.target
-        batch = max(1, _PREDICTIONS // (len(target) * self.terms))
-        for start in range(0, len(terms), batch):
-            rows = slice(start, start + batch)
-            # Terms of weight 0 all point to one node, so that they are not computed.
-            used = np.where(weights[rows, 1:] != 0, terms[rows], terms[start, 0])
-            distinct, places = np.unique(used, return_inverse=True)
-            values = self.cases.interpreter.values(self.graph, distinct)
-            fitted = (values, places, means[rows], spreads[rows], target)
-            if self.absolute:
-                reweigh(*fitted, self.cases.scales, weights[rows])
-            else:
-                refit(*fitted, class_shares(target), _PRECISION / len(target), weights[rows])
-
-    def _outputs(self, terms: Ints, weights: Floats) -> Ints:
-        """The node of each whole formula, as `GEP.expression` builds it."""
-        if not self.scaling:
-            return terms[:, 0]
-        constants = self.graph.constants(weights.copy())
-        scaled = self.graph.add(op.MULTIPLY, constants[:, 1:], terms)
-        total = constants[:, 0]
-        for term, weight in zip(scaled.T, weights.T[1:], strict=True):
-            total = np.where(weight != 0, self.graph.add(op.ADD, total, term), total)
-        return total
-
     def _measure(self, outputs: Ints) -> Floats:
-        problem, target = self.settings.problem, self.cases.target
-        fitness, batch = np.full(len(outputs), np.nan), max(1, _PREDICTIONS // len(target))
+        """The metric of each node or, for three classes or more, of each row of nodes."""
+        graph, cases, metric = self.graph, self.cases, self.metric
+        if isinstance(metric, SquaredError):
+            residuals = graph.add(op.SUBTRACT, outputs, cases.target_nodes(graph, len(outputs)))
+            return metric.of_mse(cases.mean_products(graph, residuals, residuals), cases.variance)
+        # Many children differ only in genes that do not count, and so have the same node.
+        outputs, places = np.unique(outputs, axis=0, return_inverse=True)
+        problem, target = self.settings.problem, cases.target
+        fitness = np.full(len(outputs), np.nan)
+        batch = max(1, PREDICTIONS // (len(target) * outputs[0].size))
         for start in range(0, len(outputs), batch):
-            predictions = self.cases.interpreter.values(self.graph, outputs[start : start + batch])
-            viable = np.isfinite(predictions).all(axis=1)
+            part = outputs[start : start + batch]
+            predictions = cases.interpreter.values(graph, part.ravel())
+            viable = np.isfinite(predictions).reshape(len(part), -1).all(axis=1)
+            predictions = predictions.reshape(*part.shape, -1)
             predictions = predictions if viable.all() else predictions[viable]
-            if problem.classify and self.metric.labels:
-                predictions = (predictions >= problem.threshold).astype(float)
-            fitness[start : start + batch][viable] = self.metric.score(predictions, target)
-        return fitness
+            if problem.classify and metric.labels:
+                predictions = predicted_classes(predictions, problem.threshold)
+            scores = metric.score(predictions, target, self.row_weights)
+            fitness[start : start + batch][viable] = scores
+        return np.asarray(fitness[places.ravel()])
