@@ -18,7 +18,7 @@ from evodb.gep.formula import Formula
 from evodb.gep.layout import Layout
 from evodb.gep.notation import text
 from evodb.gep.primitives import COMMUTATIVE, PRIMITIVES, PROTECTED, Primitive
-from evodb.gep.weights import weighted
+from evodb.gep.weights import is_product, weighted
 from evodb.randomness import below
 from evodb.settings import Tree, plain
 
@@ -274,7 +274,8 @@ class GEP(Genome, tag="gep"):
         trees = self.trees(genome)
         if self.is_weighted(weights):
             trees = [tree for tree, weight in zip(trees, weights[1:], strict=False) if weight]
-        return frozenset(Counter(trees).items()) if self.commutes else tuple(trees)
+        genes = frozenset(Counter(trees).items()) if self.commutes else tuple(trees)
+        return genes, is_product(weights, self.genes)
 
     @cached_property
     def tracer(self) -> "Callable[[Array], ChromosomeTracer]":

@@ -236,8 +236,9 @@ def check_blame(run, tracker, id):
 
 def check_origin(found, tracker, id):
     birth, copies = tracker.origin(id)
-    if tracker.weights[id] and found.birth.id != birth:  # weights made one formula of other genes
-        assert found.birth.id in tracker.ancestry(birth)
+    if tracker.weights[id] and (found.birth.id, found.copies) != (birth, copies):
+        # Weights have made one formula of different genes, which the tracker cannot know.
+        assert found.birth.id in tracker.ancestry(id)
         assert found.birth.fitness == pytest.approx(found.individual.fitness, rel=1e-9)
         birth, copies = tracker.origin(found.birth.id)[0], found.copies
     assert (found.individual.id, found.birth.id, found.copies) == (id, birth, copies)

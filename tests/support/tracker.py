@@ -116,7 +116,8 @@ class Karva(Vector):
         genes = [gene for _, gene in self.parts(values)]
         if weights:
             genes = [gene for gene, weight in zip(genes, weights[1:], strict=False) if weight]
-        return sorted(genes) if self.commutes else genes
+        is_product = len(weights) == len(self.parts(values)) + 2 and weights[-1] == 1
+        return (sorted(genes) if self.commutes else genes), is_product
 
 
 def encoding(genome):
