@@ -56,6 +56,7 @@ WITH_DATA: dict[str, Callable[[Path], None]] = {
     "feynman": formulas.feynman,
     "classes": formulas.classes,
     "laws": laws.srsd,
+    "laws-harder": laws.harder,
 }
 
 

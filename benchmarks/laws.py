@@ -96,13 +96,27 @@ def _verdicts(law: Law, condition: Condition) -> tuple[bool, bool]:
     return found["accurate"], found["short"]
 
 
+def _counts(laws: list[Law], condition: Condition) -> Any:
+    return np.array(on_own_cores(_verdicts, [(law, condition) for law in laws]))
+
+
+def _pair(found: Any) -> str:
+    return "{}, {}".format(*found.sum(axis=0))
+
+
 def srsd(data: Path) -> None:
     """The defaults were chosen on the first equation, the third, and so on."""
 
-    def row(name: str, condition: Condition) -> tuple[str, ...]:
-        found = np.array(on_own_cores(_verdicts, [(law, condition) for law in read(data)]))
-        parts = (found, found[::2], found[1::2])
-        return name, *("{}, {}".format(*part.sum(axis=0)) for part in parts)
+    def row(name: str) -> tuple[str, ...]:
+        found = _counts(read(data), CONDITIONS[name])
+        return name, _pair(found), _pair(found[::2]), _pair(found[1::2])
 
     names = ("accurate, and also short", "of 120", "of the 60 tuned on", "of the other 60")
-    table("Laws at real magnitudes", names, (row(*each) for each in CONDITIONS.items()))
+    table("Laws at real magnitudes", names, map(row, list(CONDITIONS)[:2]))
+
+
+def harder(data: Path) -> None:
+    rows = (
+        (name, _pair(_counts(read(data)[1::2], it))) for name, it in list(CONDITIONS.items())[2:]
+    )
+    table("Laws under harder conditions", ("accurate, and also short", "of the other 60"), rows)

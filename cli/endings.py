@@ -1,6 +1,7 @@
 """Says how a run ended."""
 
 import json
+import math
 import shlex
 from typing import TYPE_CHECKING, Any
 
@@ -11,6 +12,8 @@ from .output import notice, say, shown
 if TYPE_CHECKING:
     from evodb import Individual, Run
     from evodb.launch import RunOutcome
+
+_OUTLYING = 0.75  # of the error
 
 
 def conclude(outcome: "RunOutcome", file: str | None, quiet: bool) -> int:
@@ -82,20 +85,30 @@ def _figures(run: "Run") -> list[str]:
         lines.append(f"noise: {_noise(model, scores['train'])}")
     lines += [f"{part}: {shown(each)}" for part, each in scores.items()]
     for name, each in run.estimates().items():
+        is_known = not all(map(math.isnan, each.values()))
         subject = "" if name == "formula" else f", {name}"
-        lines.append(f"expected on new rows{subject}: {brief(each, 4)}")
+        said = brief(each, 4) if is_known else "too few rows to tell"
+        lines.append(f"expected on new rows{subject}: {said}")
+    if not model.columns.labels and run.reason != "perfect":
+        target, share, rows = run.worst_row()
+        if share > _OUTLYING and rows >= 20:
+            lines.append(
+                f"One row, where {model.columns.target} is {target:g}, has {share:.0%} of the "
+                "error. If it is a mistake, leave it out."
+            )
     return lines
 
 
 def _with_error(constant: Any) -> str:
     error = "?" if constant.standard_error is None else f"{constant.standard_error:.2g}"
-    return f"{constant.value:.6g} ± {error}"
+    return f"{abs(constant.value):.6g} ± {error}"
 
 
 def _noise(model: Any, scores: dict[str, float]) -> str:
     kind = "multiplicative" if model.is_relative else "additive"
     if "log_mse" in scores:
-        return f"taken as {kind}; a typical row is off by {100 * scores['log_mse'] ** 0.5:.2g}%"
+        percent = float(f"{100 * scores['log_mse'] ** 0.5:.2g}")
+        return f"taken as {kind}; a typical row is off by {percent:g}%"
     if "mse" in scores:
         return f"taken as {kind}; a typical row is off by {scores['mse'] ** 0.5:.3g}"
     return f"taken as {kind}"

@@ -71,7 +71,7 @@ repeat_option = click.option(
     help="Whether errors are alike in size, or in percent.  [default: judged from the table]",
 )
 @click.option("--sample-weight", metavar="COLUMN", help="How much each row counts.")
-@click.option("--max-nodes", type=click.IntRange(1), help="The formula's size.  [default: 64]")
+@click.option("--max-nodes", type=click.IntRange(0), help="Its size; 0 is any.  [default: 64]")
 @click.option(
     "--units", multiple=True, callback=_units, metavar="A=kg,B=m/s", help="Keep dimensions right."
 )
@@ -96,7 +96,9 @@ def fit(
 
     held_out = float(test) if test and test.replace(".", "", 1).isdecimal() else test
     problem = {"data": data, "test": held_out, **columns}
-    given = {f"problem.{key}": value for key, value in problem.items() if value}
+    given = {
+        f"problem.{key}": value for key, value in problem.items() if value or type(value) is int
+    }
     _start(Request(overrides=given | overrides, tuned=True), db, as_json, None, repeat)
 
 

@@ -1,5 +1,6 @@
-"""Commands that sum up: a run as a page, and runs side by side."""
+"""Commands that sum up: runs in a browser, a run as a page, and runs side by side."""
 
+import os
 from typing import TYPE_CHECKING
 
 import click
@@ -112,4 +113,19 @@ def _comparison(comparison: "Comparison") -> None:
         )
 
 
-commands = [report, compare]
+@click.command()
+@click.option("--port", type=click.IntRange(0, 65535), help="0 picks a free one.  [default: 8737]")
+@click.option(
+    "--host", default="127.0.0.1", show_default=True, help="Any but loopback gets a token."
+)
+@options.database
+def explore(port: int | None, host: str, db: str) -> None:
+    """Watch runs and walk their ancestry in a browser. It only reads."""
+    os.nice(10)  # a live run comes first
+    with evodb.explore(db, port=port, host=host) as explorer:
+        print(explorer.url, flush=True)
+        notice("Open that address in a browser. Ctrl-C stops the explorer.")
+        explorer.wait()
+
+
+commands = [explore, report, compare]

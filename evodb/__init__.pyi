@@ -18,6 +18,7 @@ from .errors import DamageError as DamageError
 from .errors import EvaluationError as EvaluationError
 from .errors import EvodbError as EvodbError
 from .errors import RunStopped as RunStopped
+from .explorer.server import explore as explore
 from .genomes.genes import Choice as Choice
 from .genomes.genes import Integer as Integer
 from .genomes.genes import Real as Real

@@ -396,6 +396,12 @@ class Run:
         require(not model.columns.labels, "standard errors are for a target of numbers")
         return Rows(uncertainty.constants(model, self._training_rows()), FittedConstant)
 
+    def worst_row(self, individual: Id = "best") -> tuple[float, float, int]:
+        """The target of the training row that is missed most, its share of the error, and how many
+        rows there are."""
+        table = self._training_rows()
+        return *uncertainty.worst_row(self.model(individual), table), len(table.target)
+
     def front_rows(self) -> Rows[fronts.FrontRow]:
         """For a table, `front` with each formula's size, and its error on new rows."""
         return fronts.front_rows(self.reader)
@@ -429,7 +435,7 @@ class Run:
         return write_report(self.reader, path)
 
     def _repr_html_(self) -> str:
-        from evodb.report.page import notebook_summary
+        from evodb.report.summary import notebook_summary
 
         return notebook_summary(self.reader)
 

@@ -1,11 +1,15 @@
 """From a classifier's scores to probabilities, which are calibrated on its training rows."""
 
 from dataclasses import dataclass
+from itertools import product
 
 import numpy as np
 
 from evodb.arrays import Floats
+from evodb.problems.table.metrics import class_shares
+from evodb.tables.dataset import Dataset
 
+_FOLDS, _RIDGES = 5, (1.0, 0.003)
 _LARGEST_SCORE = 1e6
 
 
@@ -42,7 +46,41 @@ class Calibration:
         return cls(float(slope), tuple((shift * rates).tolist()))
 
     def __call__(self, scores: Floats) -> Floats:
-        return np.exp(_log_softmax(self.slope * _finite(scores) + self.shifts))
+        return softmax(self.slope * _finite(scores) + self.shifts)
+
+
+def softmax(scores: Floats) -> Floats:
+    return np.exp(_log_softmax(_finite(scores)))
+
+
+def left_out_scores(design: Floats, table: Dataset, classes: int) -> Floats:
+    """Each row's scores under balanced logistic regression, fitted to the other four fifths of the
+    rows with the better of two ridges."""
+    truth, shares = (
+        np.eye(classes)[table.target.astype(np.int64)],
+        class_shares(table.target, table.shares),
+    )
+    folds = table.target.argsort(kind="stable").argsort() % _FOLDS
+    found = np.zeros((len(_RIDGES), *truth.shape))
+    for (place, ridge), fold in product(enumerate(_RIDGES), range(_FOLDS)):
+        out = folds == fold
+        weights = _logistic(design[~out], truth[~out], shares[~out], ridge / len(design))
+        found[place, out] = design[out] @ weights
+    return np.asarray(max(found, key=lambda it: shares @ (_log_softmax(it) * truth).sum(axis=1)))
+
+
+def _logistic(design: Floats, truth: Floats, shares: Floats, ridge: float) -> Floats:
+    from scipy.optimize import minimize
+
+    def loss(flat: Floats) -> tuple[float, Floats]:
+        logarithms = _log_softmax(design @ flat.reshape(design.shape[1], -1))
+        gradient = design.T @ (shares[:, None] * (np.exp(logarithms) - truth))
+        value = ridge * flat @ flat / 2 - shares @ (logarithms * truth).sum(axis=1)
+        return float(value), gradient.ravel() + ridge * flat
+
+    start = np.zeros(design.shape[1] * truth.shape[1])
+    found = minimize(loss, start, jac=True, method="L-BFGS-B", options={"maxiter": 60})
+    return np.asarray(found.x.reshape(design.shape[1], -1))
 
 
 def _finite(scores: Floats) -> Floats:

@@ -51,7 +51,8 @@ def _of_best(reader: Reader, start: Round, then: Round, now: Round, lately: str)
     before, after = then.champion_fitness, now.champion_fitness
     gain = (before - after) * reader.rules().ranking.signs[0]
     whole = abs((after if start.champion_fitness is None else start.champion_fitness) - after)
-    if gain > max(_SLIGHT * min(abs(before), whole), _NEGLIGIBLE * whole):
+    is_visible = gain > 1e-6 * abs(before)  # in the six digits that are shown
+    if is_visible and gain > max(_SLIGHT * min(abs(before), whole), _NEGLIGIBLE * whole):
         return f"It is still improving: the best went from {before:.6g} to {after:.6g} in {lately}."
     restarts = [each for each in summaries.restarts(reader) if each > reader.scored_from()]
     tried = (

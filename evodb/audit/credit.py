@@ -72,6 +72,11 @@ def _compared(child: Floats, parent: Floats) -> Ints:
 
 
 def operator_credit(reader: Reader) -> Rows[Credit]:
+    return credit_by_period(reader, np.array([reader.record.generation]))[0]
+
+
+def credit_by_period(reader: Reader, ends: Ints) -> tuple[Rows[Credit], Floats]:
+    """Also a row of credit for each operator, over periods that end with these generations."""
     last = reader.record.individuals
     in_ancestry, was_best = np.zeros((2, last + 1), bool)
     if best := reader.record.best_id:
@@ -84,6 +89,7 @@ def operator_credit(reader: Reader) -> Rows[Credit]:
     )
     merits = _Merits(reader)
     totals: dict[str, Floats] = defaultdict(lambda: np.zeros(len(names)))
+    by_period = np.zeros((len(names), len(ends)))
     for low, high in pedigree.stretches(reader, 1, last):
         births = in_order(
             read(reader, "births", ("id", "generation", "parent_id"), low, high), "id"
@@ -105,8 +111,10 @@ def operator_credit(reader: Reader) -> Rows[Credit]:
         }
         for column, weights in counted.items():
             totals[column] += np.bincount(operator, weights, len(names))
+        places = operator * len(ends) + ends.searchsorted(births["generation"])[child - low]
+        by_period += np.bincount(places, counted["credit"], by_period.size).reshape(by_period.shape)
     counts = ("applied", "neutral", "improved", "harmed", "new_best", "in_ancestry")
-    return Rows(
+    credits = Rows(
         Credit(
             operator=name,
             credit=float(totals["credit"][place]),
@@ -114,3 +122,4 @@ def operator_credit(reader: Reader) -> Rows[Credit]:
         )
         for place, name in enumerate(names)
     )
+    return credits, by_period

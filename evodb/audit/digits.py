@@ -1,8 +1,10 @@
 """How many digits a formula must be printed with, to score as the figure beside it says."""
 
-from weakref import WeakKeyDictionary
+from collections.abc import Hashable
+from threading import Lock
 
 import numpy as np
+from cachetools import LRUCache, cached
 
 from evodb.arrays import Floats
 from evodb.errors import EvodbError
@@ -67,15 +69,20 @@ def _rounded(node: Expression, digits: int) -> Expression:
     return Constant(float(f"{node.value:.{digits}g}")) if isinstance(node, Constant) else node
 
 
-_probes: "WeakKeyDictionary[Reader, dict[int, Probe | None]]" = WeakKeyDictionary()
+def _identity(reader: Reader, first: int) -> Hashable:
+    record = reader.record
+    return reader.database.location, record.id, record.created, str(record.fingerprint), first
+
+
+# Each new reader of a live run would otherwise read its whole table again.
+@cached(LRUCache(8), _identity, Lock())
+def _probe(reader: Reader, first: int) -> Probe | None:
+    table = reader.dataset("train", first)
+    return Probe(table) if table else None
 
 
 def probe_of(reader: Reader, generation: int) -> Probe | None:
     """Of the table that a generation was scored on, if there was one."""
     if generation < 0 or not reader.all_rules[-1].recipe:
         return None
-    known, first = _probes.setdefault(reader, {}), reader.scored_from(generation)
-    if first not in known:
-        table = reader.dataset("train", generation)
-        known[first] = Probe(table) if table else None
-    return known[first]
+    return _probe(reader, reader.scored_from(generation))

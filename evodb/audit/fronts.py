@@ -8,6 +8,7 @@ from itertools import compress
 
 import numpy as np
 
+from evodb.arrays import Floats
 from evodb.audit.answers import Rows
 from evodb.audit.individuals import Individual, load
 from evodb.audit.models import Model
@@ -88,7 +89,8 @@ def _held_out(model: Model, train: Dataset, test: Dataset | None) -> float | Non
         if model.metric and test:
             return model.scores(test.inputs, test.target, test.weights)[model.metric.name]
         if model.metric:
-            return expected_scores(model, train)[model.metric.name]
+            expected = expected_scores(model, train)[model.metric.name]
+            return None if np.isnan(expected) else expected
     return None
 
 
@@ -123,21 +125,27 @@ def hypervolume(reader: Reader, reference: Sequence[float], generation: int | No
 
     Where the exact volume would take long it is estimated, and a warning says so.
     """
-    from evodb.audit import volumes  # moocore is slow to import
-
     signs = reader.rules(generation).ranking.signs
     corner = as_floats(reference, "the reference values")
     if len(signs) == 1 or corner.shape != signs.shape or not np.isfinite(corner).all():
         raise EvodbError("a hypervolume needs several objectives, and a reference value for each")
     points = np.reshape([each.fitness for each in front(reader, generation)], (-1, len(signs)))
-    sides = np.unique((corner - points) * signs, axis=0)
-    sides = sides[(sides > 0).all(axis=1)]
+    return volume_of((corner - points) * signs)
+
+
+def volume_of(sides: Floats, quick: bool = False) -> float:
+    """Of boxes with these sides and a common corner. If it is to be `quick`, as for a chart, an
+    estimate is taken sooner, and without a warning."""
+    from evodb.audit import volumes  # moocore is slow to import
+
+    sides = np.unique(sides[(sides > 0).all(axis=1)], axis=0)
     if len(sides) <= 1:
         return float(sides.prod(axis=1).sum())
-    if volumes.can_be_exact(sides):
+    if volumes.can_be_exact(sides) and not (quick and sides.shape[1] > 5):
         return volumes.exact_volume(sides)
-    logging.getLogger("evodb").warning(
-        "The hypervolume is an estimate: %d points in %d objectives are too many to be exact.",
-        *sides.shape,
-    )
+    if not quick:
+        logging.getLogger("evodb").warning(
+            "The hypervolume is an estimate: %d points in %d objectives are too many to be exact.",
+            *sides.shape,
+        )
     return volumes.estimated_volume(sides)

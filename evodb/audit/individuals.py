@@ -225,8 +225,9 @@ def load(
         if name == ISLAND and reader.rules(each.generation).has_islands:
             each.island = int(value)
     _add_scores(reader, found, generation)
+    probes = {when: probe_of(reader, when) for when in {each.scored_in for each in found.values()}}
     for each in found.values():
-        each._probe = probe_of(reader, each.scored_in)
+        each._probe = probes[each.scored_in]
     return Rows(found[each] for each in wanted)
 
 

@@ -131,6 +131,15 @@ def _is_same_result(child: Individual, parent: Individual) -> bool:
     return bool(probe and probe.agree(child.formula.expression, parent.formula.expression))
 
 
+def acts(reader: Reader, child: Individual) -> tuple[Individual, Rows[Act]]:
+    """A child's first parent, and the operations that made it of that."""
+    (parent,) = load(reader, child.parents[:1])
+    found = _acts(reader, child, parent, None)
+    for act in found if child.repeats(parent) else ():
+        act.mattered = False
+    return parent, found
+
+
 def _acts(
     reader: Reader, child: Individual, parent: Individual, rescore: Rescorer | None
 ) -> Rows[Act]:

@@ -46,6 +46,7 @@ class Trials:
         further = [("genome", name) for name in genes]
         further += [*objectives[not self._first_is_named :], *self._fields]
         self.names = [*_OWN, *column_names(further, _OWN)]
+        self.parameter_columns = self.names[len(_OWN) :][: len(genes)]
 
     def stretches(self) -> Iterator[Columns]:
         """Everyone, also those who wait for a score."""
@@ -69,12 +70,12 @@ class Trials:
 
     def rows(self, top: int | None = None) -> Iterator[dict[str, Any]]:
         """In the order of ids, or else the `top` best: feasible first, by the first objective."""
-        parts = (
-            self.stretches() if top is None else (self.between(id, id) for id in self._best(top))
-        )
-        for columns in parts:
-            cells = (_listed(column) for column in columns.values())
-            yield from (dict(zip(columns, row, strict=True)) for row in zip(*cells, strict=True))
+        if top is not None:
+            return self.rows_of(self._best(top))
+        return (row for columns in self.stretches() for row in listed_rows(columns))
+
+    def rows_of(self, ids: list[int]) -> Iterator[dict[str, Any]]:
+        return (row for id in ids for row in listed_rows(self.between(id, id)))
 
     def _best(self, count: int) -> list[int]:
         reader, ranking = self.reader, self.reader.rules().ranking
@@ -120,6 +121,11 @@ class Trials:
             ):
                 frame[name] = pandas.to_numeric(frame[name])
         return frame
+
+
+def listed_rows(columns: Columns) -> Iterator[dict[str, Any]]:
+    cells = (_listed(column) for column in columns.values())
+    return (dict(zip(columns, row, strict=True)) for row in zip(*cells, strict=True))
 
 
 def _listed(column: Array) -> list[Any]:

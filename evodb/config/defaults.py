@@ -3,12 +3,13 @@
 from evodb.config.dotted import flattened, overridden
 from evodb.genomes.base import Genome
 from evodb.gep.primitives import PRIMITIVES
-from evodb.problems.table.noise import is_multiplicative
+from evodb.problems.table.noise import is_multiplicative, outlier_ratio
 from evodb.settings import BUDGETS, Settings, Tree, parse_settings, split_named
 from evodb.tables.dataset import Dataset
 
 GENERATIONS = 100
 TUNING_RATE = 0.03
+_OUTLYING = 10  # times the error of the other rows
 
 # The settings that only the genetic algorithm has a use for.
 GENETIC_KEYS = (
@@ -30,7 +31,6 @@ _TUNED = {
     "problem.scaling": True,
     "problem.products": True,
     "problem.snap": True,
-    "problem.max_nodes": 64,
     "problem.never_nested": [["sin", "cos"], ["log"]],
     "genome.functions": ["+", "-", "*", "/", "sqrt", "square", "exp", "log", "sin", "cos", "pow"],
     "genome.head": 16,
@@ -38,7 +38,6 @@ _TUNED = {
     "evolution.population": 200,
     "evolution.selection": {"name": "tournament", "size": 4},
     "evolution.early_pressure": 0.05,
-    "evolution.pole_penalty": 1.0,
     "evolution.pole_margin": 0.5,
     "evolution.restart_after": 60,
     "evolution.restart_gain": 0.005,
@@ -48,7 +47,7 @@ _TUNED_FOR_CLASSES = {
     "problem.products": False,
     "problem.snap": False,
 }
-_TUNED_FOR_MANY_CLASSES = {"genome.head": 5, "problem.max_nodes": 128}
+_TUNED_FOR_MANY_CLASSES = {"genome.head": 5}
 _TUNED_WEIGHTS = {"+": 2, "-": 2, "*": 4, "/": 3, "pow": 0.2}
 _TUNED_OPERATORS = {
     "term_insertion": 0.4,
@@ -108,6 +107,9 @@ def for_table(tree: Tree, dataset: Dataset, tuned: bool) -> Tree:
     # For numbers this charges 1.25 nats a node, the log likelihood being -rows / 2 * log(error).
     pressure = (1 / rows + 70 / rows**2) / (classes - 1) if classes else 2.5 / rows
     further = {
+        # So few nodes hold fewer constants than there are rows, and cannot pass through them all.
+        "problem.max_nodes": min(128 if classes > 2 else 64, max(5, 2 * rows - 1)),
+        "evolution.pole_penalty": 1.0 if classes else _pole_penalty(tree, dataset),
         "genome.weights": weights,
         # Few rows can be matched by chance, so they get few weights and dear nodes.
         "genome.genes": min(genes, max(2, rows // 4)),
@@ -116,6 +118,15 @@ def for_table(tree: Tree, dataset: Dataset, tuned: bool) -> Tree:
         "evolution.size_pressure": round(min(0.4, 0.0005 + pressure), 6),
     }
     return filled(tree, further)
+
+
+def _pole_penalty(tree: Tree, dataset: Dataset) -> float:
+    """A pole must halve the error, and gets no credit for passing through an outlier."""
+    if "pole_penalty" in tree["evolution"]:
+        return 1.0  # which is not used, and a large table takes a while to judge
+    is_relative = split_named(tree["problem"]["fitness"])[0] in ("log_mse", "relative_mse")
+    ratio = outlier_ratio(dataset, is_relative and bool(dataset.target.all()))
+    return float(f"{2 * ratio:.2g}") if ratio > _OUTLYING else 1.0
 
 
 def for_search(settings: Settings, tuned: bool) -> Tree:

@@ -165,6 +165,8 @@ def _rewritten(node: _Node, any_zero: bool) -> _Node:
             return last
         case ("+" | "-", _, 0) if any_zero:
             return first
+        case "+" | "-" as sign, _, float(negative) if negative < 0:
+            return _make("-" if sign == "+" else "+", first, _constant(-negative))
         case ("+" | "-", 0, _) if any_zero:
             return last if node.operation == "+" else _rewritten(_make("neg", last), any_zero)
         case ("*", 0, _) | ("*", _, 0) if any_zero and finite:

@@ -10,8 +10,8 @@ from matplotlib.ticker import EngFormatter, PercentFormatter
 from evodb.arrays import Floats
 from evodb.audit.compare import Comparison, Group
 from evodb.errors import EvodbError
+from evodb.pages.style import PALETTE, colours, scale
 from evodb.report.files import MARK, Destination, writable
-from evodb.report.style import PALETTE, colours, scale
 from evodb.text import brief
 
 _METADATA = {".png": {"Software": MARK}, ".svg": {"Creator": MARK, "Date": None}}

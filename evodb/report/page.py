@@ -1,90 +1,86 @@
-"""The report: one HTML file that needs nothing else, and its light summary for a notebook."""
+"""The report: the explorer's pages of one run, frozen in a file that needs nothing else."""
 
-from functools import cache
+import re
+from collections.abc import Hashable, Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
-from jinja2 import Environment, PackageLoader, StrictUndefined
+from plotly.offline import get_plotlyjs
 
-from evodb.audit.convergence import convergence
-from evodb.audit.individuals import Individual, load
-from evodb.config.dotted import flattened
-from evodb.report import fits, search
+from evodb.errors import require
+from evodb.pages import catalogue
+from evodb.pages.blocks import Block, Link
+from evodb.pages.catalogue import Panel
+from evodb.pages.place import Address, Place
+from evodb.pages.rendering import rendered, templates
+from evodb.pages.style import spread
 from evodb.report.files import MARK, Destination, writable
-from evodb.report.style import GREY, colours
-from evodb.report.trees import tree
-from evodb.settings import split_named
 from evodb.store.reader import Reader
-from evodb.text import brief
+
+_MOST_PAGES, _MOST_LOCI = 100, 100_000  # of individuals and picks, that one page leads to
+
+Page = list[tuple[Panel, list[Block]]]
 
 
-@cache
-def _templates() -> Environment:
-    templates = Environment(
-        loader=PackageLoader("evodb.report", "assets"),
-        autoescape=True,
-        undefined=StrictUndefined,
-        trim_blocks=True,
-        lstrip_blocks=True,
-    )
-    templates.filters |= {"brief": brief, "thousands": "{:,.0f}".format}
-    return templates
+def _addresses(value: Any) -> Iterator[str]:
+    """All to which some blocks lead."""
+    if isinstance(value, Link):
+        yield value.address
+    elif isinstance(value, Block):
+        yield from _addresses(vars(value))
+    elif isinstance(value, dict):
+        yield from (address for address, _ in value.get("customdata", ()))
+        yield from filter(None, [value.get("address")])
+        for key in ("figure", "data", "rows", "parts", "blocks", "facts", "nodes"):
+            yield from _addresses(value.get(key))
+    elif isinstance(value, list | tuple):
+        for each in value:
+            yield from _addresses(each)
 
 
-def _facts(reader: Reader) -> dict[str, Any]:
-    record = reader.record
-    return {
-        "run": record,
-        "strategy": split_named(reader.settings.evolution.strategy)[0],
-        "best": load(reader, [record.best_id])[0] if record.best_id else None,
-        "columns": reader.rules().recipe,
-        "convergence": convergence(reader),
-        "threshold": reader.settings.problem.threshold,
-        "fitness_title": search.fitness_title(reader),
-    }
+def _pages(reader: Reader) -> dict[str, Page]:
+    """The run's own pages, and then those of the individuals and picks that they lead to."""
+    record, memory = reader.record, dict[Hashable, Any]()
 
+    def made(text: str, only: Sequence[str] = ()) -> Page:
+        place = Place(reader.database, Address.parse(text), memory, opened=reader)
+        panels = catalogue.panels(place.address, record)
+        return [(it, it.blocks(place)) for it in panels if not only or it.name in only]
 
-def _winner(reader: Reader, best: Individual) -> dict[str, Any]:
-    # These modules load Numba, which a notebook's summary does without.
-    from evodb.audit.origin import origin
-    from evodb.report.ancestry import ancestry
-    from evodb.report.chromosomes import chromosome
-
-    palette = colours(step.operator for step in reader.steps.values())
-    palette |= {"founder": GREY, "seeded": "#66717f", "imported": "#66717f"}
-    has_table, has_objectives = reader.rules().recipe is not None, isinstance(best.fitness, list)
-    return {
-        "palette": palette,
-        "origin": origin(reader, best.id),
-        "tree": tree(best.formula) if best.formula else None,
-        "fit": fits.fit(reader, best) if has_table else None,
-        "sizes": fits.sizes(reader, best) if has_table else None,
-        "front": fits.objectives(reader) if has_objectives else None,
-        "ancestry": ancestry(reader, best, palette),
-        "chromosome": chromosome(reader, best),
-        "operators": search.operators(reader),
-        "sleep": reader.genome.has_silent_loci and search.sleep(reader, palette),
-    }
+    tabs = [tab.address for tab in catalogue.tabs(record)]
+    pages = {address: made(address) for address in tabs if record.best_id or "best" not in address}
+    most = max(5, min(_MOST_PAGES, _MOST_LOCI // reader.genome.length))
+    for page in list(pages.values()):
+        found = [it for it in dict.fromkeys(_addresses([it for _, it in page])) if it not in pages]
+        for pattern, only in ((r"/individuals/\d+$", ()), (r"\?loci=", ("path",))):
+            wanted = [each for each in found if re.search(pattern, each)]
+            for place in spread(len(wanted), most).tolist():
+                pages[wanted[place]] = made(wanted[place], only)
+    return pages
 
 
 def write_report(reader: Reader, destination: Destination) -> Path:
-    from plotly.offline import get_plotlyjs
+    path, record = writable(destination), reader.record
+    is_html = path.suffix.lower() in (".html", ".htm")
+    require(is_html, f"a report is a web page, so its name ends in .html, unlike {path.name}")
+    pages, home = _pages(reader), f"/runs/{record.id}"
+    aliases = {f"{home}/ancestry/{record.best_id}": f"{home}/ancestry/best"}
 
-    path, facts = writable(destination), _facts(reader)
-    settings = flattened(reader.record.settings)
-    facts |= {
-        "mark": MARK,
-        "plotly": get_plotlyjs(),
-        "length": reader.genome.length,
-        "progress": search.progress(reader) if reader.record.generation >= 0 else None,
-        "failures": search.failures(reader),
-        "settings": {key: value for key, value in settings if value not in (None, [], {})},
-    }
-    if facts["best"]:
-        facts |= _winner(reader, facts["best"])
-    path.write_bytes(_templates().get_template("page.html").render(facts).encode(errors="replace"))
+    def href(address: str) -> str | None:
+        address = aliases.get(address, address)
+        return f"#{address}" if address in pages else None
+
+    shown = [
+        {
+            "address": address,
+            "number": number,
+            "title": catalogue.title(Address.parse(address)),
+            "panels": [(panel, rendered(blocks, href, is_live=False)) for panel, blocks in page],
+        }
+        for number, (address, page) in enumerate(pages.items())
+    ]
+    facts = {"mark": MARK, "heading": record.name, "tabs": catalogue.tabs(record), "trouble": ""}
+    template = templates().get_template("page.html")
+    html = template.render(facts, is_live=False, href=href, pages=shown, plotly=get_plotlyjs())
+    path.write_bytes(html.encode(errors="replace"))
     return path
-
-
-def notebook_summary(reader: Reader) -> str:
-    return _templates().get_template("summary.html").render(_facts(reader))

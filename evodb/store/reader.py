@@ -22,7 +22,7 @@ from evodb.settings import RECORDED, Settings, parse_settings, split_named
 from evodb.state import State
 from evodb.store import schema
 from evodb.store.database import Database
-from evodb.store.runs import RunRecord, RunStatus, find_run, still_stored
+from evodb.store.runs import RunRecord, RunStatus, find_run, run_by_id, still_stored
 from evodb.store.schema import births, datasets, members, of_run, regimes, rounds, stays
 from evodb.tables.dataset import Columns, Dataset
 
@@ -105,9 +105,26 @@ class Reader:
     ) -> "Reader":
         """A run as it stands, with the state that goes with it."""
 
+        return cls._opened(database, lambda: find_run(database, run), primitives)
+
+    @classmethod
+    def by_id(cls, database: Database, run_id: int) -> "Reader":
+        """The same, whatever other run may have that number for its name."""
+
+        def find() -> RunRecord:
+            if not (record := run_by_id(database, run_id)):
+                raise EvodbError(f"{database.label} has no run {run_id}")
+            return record
+
+        return cls._opened(database, find, ())
+
+    @classmethod
+    def _opened(
+        cls, database: Database, find: Callable[[], RunRecord], primitives: Sequence[Primitive]
+    ) -> "Reader":
         def read() -> Reader:
             with database.snapshot():
-                reader = cls(database, find_run(database, run), primitives)
+                reader = cls(database, find(), primitives)
                 reader.keep_checkpoint()
                 return reader
 

@@ -210,6 +210,19 @@ def list_runs(database: Database) -> list[RunRecord]:
     return _records(database, _SHOWN)
 
 
+def run_by_id(database: Database, run_id: int) -> RunRecord | None:
+    return next(iter(_records(database, _SHOWN & (run_records.c.id == run_id))), None)
+
+
+def signature(database: Database) -> tuple[tuple[Any, ...], bool]:
+    """What changes whenever any run does; and whether one is live."""
+    columns = (func.count(), func.max(run_records.c.id), func.sum(run_records.c.commits))
+    (totals,) = database.rows(select(*columns).where(_SHOWN))
+    running = _records(database, run_records.c.status == RunStatus.RUNNING.value)
+    live = [each.id for each in running if each.status == RunStatus.RUNNING]
+    return (*totals, *live), bool(live)
+
+
 def hidden_run_ids(database: Database) -> list[int]:
     return [row.id for row in database.rows(select(run_records.c.id).where(~_SHOWN))]
 

@@ -5,6 +5,7 @@ An open transaction keeps SQLite from emptying its log, and Postgres from vacuum
 
 import os
 import pickle
+import re
 import threading
 import time
 import weakref
@@ -20,6 +21,11 @@ from evodb.store.database import Database
 _PAGES_IN_MEMORY = 4
 _SPOOL_BYTES = 1 << 30  # past this, the query waits for its consumer
 _STALL_SECONDS = 5.0  # without taking a page, after which a consumer may lose its query
+# A read-only transaction can still end sessions, take locks and read files. The last three could
+# spell such a function's name in another way.
+_SERVER_FUNCTION = re.compile(
+    r'\b(pg_\w+|lo_\w+|dblink\w*|set_config|\w+_to_xml\w*|ts_(stat|rewrite)|u&")', re.IGNORECASE
+)
 
 
 class _Spooled(NamedTuple):
@@ -33,6 +39,27 @@ def query(database: Database, sql: str) -> tuple[list[str], Iterator[Any]]:
     """Run a query that cannot write: its column names, and its rows."""
     stream = _stream(_ReadAhead(database.another_reader()), sql)
     return next(stream), stream
+
+
+def limited_query(
+    database: Database, sql: str, seconds: float, rows: int
+) -> tuple[list[str], list[Any]]:
+    """The column names and first rows of a query that cannot write, and is stopped in time."""
+    if database.dialect == "postgresql" and (found := _SERVER_FUNCTION.search(sql)):
+        raise EvodbError(f"SQL: {found[0]} is not allowed here, since it may act on the server")
+    reader = database.another_reader()
+    timer = threading.Timer(seconds, reader.abandon)
+    timer.start()
+    try:
+        with closing(reader.pages(sql)) as pages:  # type: ignore[type-var]
+            return next(pages), next(pages, [])[:rows]
+    except EvodbError:
+        if reader.abandoned:
+            raise EvodbError(f"SQL: the query was stopped after {seconds:g} seconds") from None
+        raise
+    finally:
+        timer.cancel()
+        reader.release()
 
 
 def _stream(ahead: "_ReadAhead", sql: str) -> Iterator[Any]:

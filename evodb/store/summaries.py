@@ -3,9 +3,10 @@
 from collections.abc import Collection, Iterator
 from typing import Any
 
+import numpy as np
 from sqlalchemy import ColumnElement, Select, bindparam, case, func, null, select, text
 
-from evodb.arrays import Ints
+from evodb.arrays import Floats, Ints
 from evodb.events import FAILURES, Founding, Status
 from evodb.store import schema, streaming, views
 from evodb.store.reader import IDS, Reader
@@ -86,16 +87,58 @@ def feasible_progress(reader: Reader) -> list[Any]:
 
 
 def commonest_failures(reader: Reader, limit: int) -> list[Any]:
-    """Rows of status, message and count."""
+    """Rows of status, message, count, and the first and the last individual."""
     view, count = views.evaluations, func.count()
+    ends = func.min(view.c.individual_id), func.max(view.c.individual_id)
     return reader.rows(
-        select(view.c.status, view.c.message, count)
+        select(view.c.status, view.c.message, count, *ends)
         .where(of_run(view), view.c.generation <= reader.record.generation + 1)
         .where(view.c.status.in_([status.name.lower() for status in FAILURES]))
         .group_by(view.c.status, view.c.message)
         .order_by(count.desc(), view.c.status, view.c.message)
         .limit(limit)
     )
+
+
+def time_in_calls(reader: Reader) -> tuple[Floats, Floats, Ints]:
+    """For each generation: when it ended, the seconds that its evaluations took, and its best."""
+    last = reader.record.generation
+    closed = (of_run(rounds), rounds.c.kept == 1, rounds.c.generation <= last)
+    ends = select(rounds.c.seconds, func.coalesce(rounds.c.best_id, 0).label("best"))
+    times, bests = np.reshape(
+        reader.rows(ends.where(*closed).order_by(rounds.c.generation)), (-1, 2)
+    ).T
+    spent = select(attempts.c.generation, func.sum(attempts.c.microseconds)).where(
+        of_run(attempts), attempts.c.generation <= last, attempts.c.status != int(Status.IMPORTED)
+    )
+    seconds = np.zeros(last + 1)
+    for generation, microseconds in reader.rows(spent.group_by(attempts.c.generation)):
+        seconds[generation] = float(microseconds) / 1e6
+    return times, seconds, bests.astype(np.int64)
+
+
+def first_children(reader: Reader, individual: int, count: int) -> list[int]:
+    """Of those that it is any parent of."""
+    stays, last = schema.stays.c, reader.last_born
+    its_own = (of_run(schema.stays), stays.first_id <= individual, stays.last_id >= individual)
+    left = reader.rows(select(func.max(stays.exited)).where(*its_own))[0][0]
+    # Only members breed, unless an outside optimiser chose them or the best ever return.
+    settled = all(
+        not it.is_recorded and it.ranking.settings.evolution.elite_interval == 1
+        for it in reader.all_rules
+    )
+    if settled and left is not None and left < reader.record.generation:
+        last = reader.rounds(left + 1, left + 1)[0].first_id
+    further = schema.further_parents
+    is_parent = (births.c.parent_id == individual) | (births.c.second_parent_id == individual)
+    found = []
+    for table, child, holds in (
+        (births, births.c.id, is_parent),
+        (further, further.c.child_id, further.c.parent_id == individual),
+    ):
+        among = select(child).where(of_run(table), child.between(individual + 1, last), holds)
+        found += [row[0] for row in reader.rows(among.order_by(child).limit(count))]
+    return sorted(found)[:count]
 
 
 def has_any_score(reader: Reader) -> bool:

@@ -23,7 +23,8 @@ _GENERATION_COLUMNS = (
     *("champion_id", "champion_fitness", "size", "first_id", "births", "evaluations", "seconds"),
 )
 generations = table("generations", *map(column, _GENERATION_COLUMNS))
-evaluations = table("evaluations", *map(column, ("run_id", "generation", "status", "message")))
+_EVALUATION_COLUMNS = ("run_id", "individual_id", "generation", "status", "message")
+evaluations = table("evaluations", *map(column, _EVALUATION_COLUMNS))
 
 # A run that is half copied or half deleted is in no view.
 _SHOWN = "not in (select id from run_records where status = 'hidden')"

@@ -73,6 +73,10 @@ def load_like(source: Source, columns: Columns) -> Dataset:
     """Read held-out rows under the recipe of the training table."""
     required = [*(each.column for each in columns.inputs), columns.target]
     table = _read_like(source, columns, required, optional=columns.weight)
+    if columns.weight and columns.weight not in table.columns:
+        table.notes.append(
+            f"{table.source} has no column {columns.weight!r}, so its rows count alike"
+        )
     table, weights_of = _weighted(
         table, columns.weight if columns.weight in table.columns else None
     )

@@ -17,7 +17,8 @@ def _cell(value: Any) -> Any:
 
 def write_csv(stream: TextIO, names: Sequence[str], rows: Iterable[Iterable[Any]]) -> None:
     writer = csv.writer(stream, lineterminator="\n")
-    writer.writerow(map(_cell, names))
+    if names:  # or else these rows continue others
+        writer.writerow(map(_cell, names))
     writer.writerows(map(_cell, row) for row in rows)
 
 

@@ -81,3 +81,18 @@ def test_what_does_not_suit_classes_is_refused(target, settings, message):
 def test_a_regression_has_no_probabilities():
     with pytest.raises(evodb.EvodbError, match="for a run that classifies"):
         evodb.fit(IRIS.data, IRIS.target, generations=0).predict_proba(IRIS.data)
+
+
+def test_what_is_expected_of_many_classes_is_near_the_truth():
+    x = np.random.default_rng(0).uniform(0, 8, (3300, 2))
+    y = x[:, 0].astype(int)
+    run = evodb.fit(x[:300], y[:300], classify=True, generations=15, population=60, seed=1)
+    expected = {name: each["balanced_accuracy"] for name, each in run.estimates().items()}
+    assert expected["formula"] == pytest.approx((run.predict(x[300:]) == y[300:]).mean(), abs=0.1)
+    assert expected["logistic regression"] > 0.85
+
+
+def test_a_class_of_one_row_stays_in_training():
+    labels = np.append("odd", SPECIES[1:])
+    run = evodb.fit(IRIS.data, labels, classify=True, test=0.25, generations=0)
+    assert run.scores()["test"]["balanced_accuracy"] > 0.5

@@ -264,3 +264,53 @@ def test_formulas_of_the_same_words_are_not_the_same_result():
     run = evodb.fit(x, x[:, 0] + x[:, 1] * x[:, 2], **only, **QUICK)
     for each in run.population():
         assert run.origin(each.id).birth.fitness == pytest.approx(each.fitness, abs=1e-20)
+
+
+def test_three_noisy_rows_are_neither_passed_through_nor_trusted(cli):
+    pd.DataFrame({"x": [1, 2, 3], "y": [2.1, 3.9, 6.2]}).to_csv("t.csv", index=False)
+    printed = cli("fit", "t.csv", "--target", "y", "--seed", 1, "--generations", 30)
+    assert "y = 2*x\n" in printed
+    evodb.fit([1, 2, 3], [2.1, 3.9, 6.2], max_nodes=0, generations=30, seed=1)
+    assert "expected on new rows: too few rows to tell" in cli("resume", "--generations", 31)
+    assert "reached its goal" not in printed and "linear regression" not in printed
+
+
+def test_an_outlier_gets_no_pole_and_is_named(cli):
+    rng = np.random.default_rng(2)
+    x = rng.uniform(1, 10, 80)
+    y = 2.3 * x + 5 + rng.normal(0, 0.2, 80)
+    y[7] = 200
+    pd.DataFrame({"x": x, "y": y}).to_csv("t.csv", index=False)
+    printed = cli("fit", "t.csv", "--target", "y", "--seed", 1, "--generations", 100)
+    assert "One row, where y is 200, has" in printed
+    between = np.linspace(1.1, 9.9, 100_001)
+    assert abs(evodb.open().run().predict(between) - 2.3 * between - 5).max() < 10
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_a_real_exponent_keeps_its_coefficient_and_an_honest_error(seed):
+    x = np.random.default_rng(seed).uniform(1, 100, ROWS)
+    run = evodb.fit(x, 3 * x**1.87 * np.exp(noise(0.1, seed + 9)), **QUICK)
+    assert re.fullmatch(r"[\d.]+\*x0\*\*[\d.]+", str(run.best.formula))
+    _, exponent = run.constants()
+    assert abs(exponent.value - 1.87) < 3 * exponent.standard_error
+
+
+def test_a_decay_is_found_on_timestamps():
+    seconds = np.linspace(0, 3e5, ROWS)
+    run = evodb.fit(
+        1.7e9 + seconds, 100 * np.exp(-seconds / 8e4) + noise(0.3), generations=60, seed=1
+    )
+    assert run.predict([1.7e9 - 8e4])[0] == pytest.approx(100 * np.e, rel=0.02)
+
+
+def test_case_that_is_all_that_tells_genotypes_apart_is_kept():
+    frame = MOTION.assign(gene=np.resize(["AA", "Aa", "aa"], ROWS))
+    target = frame["time"] + 5 * (frame["gene"] == "aa")
+    assert evodb.fit(frame, target, **QUICK).predict(frame) == pytest.approx(target)
+
+
+def test_a_dimension_that_the_inputs_cannot_make_is_refused():
+    units = {"length": "K", "time": "s", "Far": "m"}
+    with pytest.raises(evodb.EvodbError, match="no product of the inputs has the dimension"):
+        evodb.fit(MOTION, "length", units=units, dimensionless_constants=True)

@@ -98,8 +98,7 @@ def _split(dataset: Dataset, share: float) -> TrainingData:
     order = np.random.default_rng(0).permutation(len(target))
     classes = range(len(dataset.columns.labels or ()))
     for rows in [order[target[order] == number] for number in classes] or [order]:
-        count = round(share * len(rows))
-        if not 0 < count < len(rows):
-            raise EvodbError(f"there are too few rows to hold out {share:g} of them")
-        held[rows[:count]] = True
+        held[rows[: min(round(share * len(rows)), len(rows) - 1)]] = True  # each class keeps a row
+    if not held.any() or (not classes and round(share * len(target)) == len(target)):
+        raise EvodbError(f"there are too few rows to hold out {share:g} of them")
     return TrainingData(dataset.only(~held), replace(dataset.only(held), notes=[]))

@@ -17,6 +17,7 @@ from evodb.operators.grafting import link
 from evodb.problems.table.variation import TableVariation
 
 _FAR = 300.0  # an old constant is moved only if it is out of scale by this factor
+_NARROW = 0.1
 _NEAR = 10.0  # within this factor of 1, a new one is sometimes just 1
 
 
@@ -111,15 +112,24 @@ def _scale(
                     break
                 node = parent
             slot, is_new = links[position], True
-            for other in range(layout.constants_start, layout.gene_length):
-                is_new &= originals[k, other] != gene[slot]
+            for old in range(layout.constants_start, layout.gene_length):
+                is_new &= originals[k, old] != gene[slot]
             if not (is_new or not 1 / _FAR < ratio < _FAR):
                 continue
             scaled, chance = (
                 gene[slot] * ratio ** (1 / power),
                 unit[k, slot - layout.constants_start],
             )
-            if chance < 0.3 and 1 / _NEAR < abs(scaled) < _NEAR:
+            other = node + (1 if node == links[above[node]] else -1)
+            joins = opcodes[int(gene[above[node]])]
+            is_offset = node == position and joins in (op.ADD, op.SUBTRACT)
+            if is_offset and abs(values[0, other] - values[1, other]) < _NARROW * abs(
+                values[0, other]
+            ):
+                # What varies little for its size, such as a year, is counted from a row's value.
+                scaled = values[0, other] * (-1 if joins == op.ADD else 1)
+                scaled *= 1 if chance < 0.8 else gene[slot]
+            elif chance < 0.3 and 1 / _NEAR < abs(scaled) < _NEAR:
                 scaled = np.sign(scaled)
             elif chance > 0.5:  # it may also be a small correction, or the part that needs one
                 scaled *= np.exp(16 * (chance - 0.75))

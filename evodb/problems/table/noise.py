@@ -26,16 +26,39 @@ def is_multiplicative(table: Dataset) -> bool:
     return gain > (_CLEAR if is_exact else max(_SIGNIFICANT / rows, min(3 * error, _CLEAR)))
 
 
+def outlier_ratio(table: Dataset, is_relative: bool) -> float:
+    """By what factor the very worst rows raise a flexible regression's error."""
+    sample = _sample(table)
+    if len(sample.target) < 20 or not np.ptp(sample.target):
+        return 1.0
+    target = sample.target / np.abs(sample.target).max()
+    target = np.log(np.abs(target)) if is_relative else target
+    design, ones = _design(sample.inputs, target)[0], np.ones(len(target))
+    errors = _left_out_errors(design, target, ones)
+    kept = errors.argsort()[: -min(3, len(target) // 20)]
+    rest = _left_out_errors(design[kept], target[kept], ones[kept])
+    return float(errors.mean() / (rest.mean() + _EXACT * target.var()))
+
+
+def _sample(table: Dataset) -> Dataset:
+    return table.only(slice(None, None, (len(table.target) - 1) // _ROWS + 1))
+
+
+def _design(inputs: Floats, target: Floats) -> tuple[Floats, Floats]:
+    """The inputs and their logarithms, with the products of each two; and the logarithms alone."""
+    powers = _standardised(np.log(np.abs(inputs[:, inputs.all(axis=0)])))
+    powers, plain = (_most_telling(it, target) for it in (powers, _standardised(inputs)))
+    return np.column_stack((powers, plain, _products(powers), _products(plain))), powers
+
+
 def evidence(table: Dataset) -> tuple[float, float]:
     """How much likelier a row is under multiplicative noise, in nats; and that noise's size."""
-    sample = table.only(slice(None, None, (len(table.target) - 1) // _ROWS + 1))
+    sample = _sample(table)
     sizes, inputs = np.abs(sample.target), sample.inputs
     logarithms = np.log(sizes / sizes.max())
     if len(sizes) < 4 or not np.ptp(logarithms):
         return 0.0, 0.0
-    powers = _standardised(np.log(np.abs(inputs[:, inputs.all(axis=0)])))
-    powers, plain = (_most_telling(it, logarithms) for it in (powers, _standardised(inputs)))
-    design = np.column_stack((powers, plain, _products(powers), _products(plain)))
+    design, powers = _design(inputs, logarithms)
     # A polynomial in the inputs as they are is the simplest model where the target nears 0.
     raw = inputs[:, inputs.any(axis=0)]
     raw = _most_telling(raw / np.abs(raw).max(axis=0), sample.target)
@@ -48,11 +71,11 @@ def evidence(table: Dataset) -> tuple[float, float]:
     def surprise(scales: Floats) -> float:
         """Of a row, in nats, if the noise is alike in all rows once multiplied by the scales."""
         floor = _EXACT * np.mean((scales * sizes) ** 2)
-        errors = [_left_out_error(each, target, scales) for each in (design, polynomial)]
+        errors = [_left_out_errors(each, target, scales).mean() for each in (design, polynomial)]
         # Predicting 0 has a relative error of only 1, which is no sign of a fit.
         costs = [np.log(it + floor) / 2 for it in errors if it < 0.25 or not np.ptp(scales)]
         for each in (design, powers):
-            error = _left_out_error(each, logarithms, scales * sizes)
+            error = _left_out_errors(each, logarithms, scales * sizes).mean()
             costs.append(np.log(error + floor) / 2 + signs)
         return float(min(costs) - np.log(scales).mean())
 
@@ -74,8 +97,8 @@ def _products(columns: Floats) -> Floats:
     return columns[:, left] * columns[:, right]
 
 
-def _left_out_error(design: Floats, target: Floats, scales: Floats) -> float:
-    """The mean squared scaled error of ridge regression on a row that it was not fitted to."""
+def _left_out_errors(design: Floats, target: Floats, scales: Floats) -> Floats:
+    """Each row's squared scaled error, under the best ridge regression on the other rows."""
     shares = scales**2 / (scales**2).sum()
     design, target = ((each - shares @ each).T * np.sqrt(shares) for each in (design, target))
     design = design[design.any(axis=1)]
@@ -84,5 +107,5 @@ def _left_out_error(design: Floats, target: Floats, scales: Floats) -> float:
     kept = sizes[:, None] ** 2 / (sizes[:, None] ** 2 + _RIDGES)
     residuals = target[:, None] - directions @ (kept * (target @ directions)[:, None])
     leverages = directions**2 @ kept + shares[:, None]
-    errors = ((residuals / np.maximum(1 - leverages, 1e-12)) ** 2).sum(axis=0)
-    return float(errors.min() * np.mean(scales**2))
+    errors = (residuals / np.maximum(1 - leverages, 1e-12)) ** 2
+    return np.asarray(errors[:, errors.sum(axis=0).argmin()] * np.sum(scales**2))

@@ -24,7 +24,7 @@ _FAMILIES = {
     "*": ("*",),
     "^": ("pow",),
 }
-_MONOMIALS = {"x": 10, "Pxx": 4, "Qx": 2.5, "PxPxx": 1.5, "PxQx": 1, "QPxx": 0.5}
+_MONOMIALS = {"x": 10, "Pxx": 4, "Qx": 2.5, "PxPxx": 1.5, "PxQx": 1, "QPxx": 0.5, "Sx?": 1.5}
 _SHAPES = {
     "PvM": 8,
     "Sv?": 4,
@@ -32,7 +32,8 @@ _SHAPES = {
     "Sv*?M": 4,
     "Fv": 2,
     "F*?v": 4,
-    "FP?v": 0.5,
+    "FP?v": 0.7,
+    "F*?Sv?": 0.7,
     "Qv": 2,
     "^v?": 0.3,
     "S*?v?": 1,

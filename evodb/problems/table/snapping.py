@@ -95,7 +95,8 @@ def snap(
         while True:
             best, best_value, best_gain = -1, 0.0, 0.0
             for i in range(size):
-                if not is_free[i]:
+                # Beside a measured exponent, a coefficient is simple only by the choice of units.
+                if not is_free[i] or (is_product and i == 0 and is_free[1:size].any()):
                     continue
                 weight, is_logarithm = found[i] / units[i], is_product and i == 0
                 nearest = _nearest(np.exp(weight) if is_logarithm else weight)

@@ -45,6 +45,13 @@ class Units:
         ]
         self.inputs, self.plain = np.array(rows), plain
         self.target = np.array(row(columns.target, np.nan))
+        if plain and np.isfinite(self.inputs).all() and np.isfinite(self.target).all():
+            made, wanted = self.inputs[:, :-1].T, self.target[:-1]
+            is_reached = np.allclose(
+                made @ np.linalg.lstsq(made, wanted)[0], wanted, atol=_TOLERANCE
+            )
+            problem = f"no product of the inputs has the dimension of {columns.target!r}"
+            require(is_reached, f"{problem}, so some constant must have a unit")
 
     def of_nodes(self, nodes: Ints) -> tuple[Floats, Flags]:
         """Each node's dimension, and whether its tree is inconsistent."""

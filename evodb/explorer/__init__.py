@@ -1,0 +1,1 @@
+"""The live explorer: a server for the pages."""
