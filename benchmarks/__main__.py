@@ -14,6 +14,7 @@ from . import (
     anytime,
     bbob,
     expensive,
+    explorer,
     formulas,
     islands,
     laws,
@@ -48,6 +49,7 @@ PLAIN: dict[str, Callable[[], None]] = {
     "start": scale.start,
     "interfaces": scale.interfaces,
     "scale": scale.history,
+    "explorer": explorer.explorer,
 }
 WITH_DATA: dict[str, Callable[[Path], None]] = {
     "combinatorial": search.combinatorial,

@@ -5,6 +5,7 @@ import json
 from collections.abc import Iterator
 from functools import cache
 from importlib.resources import files
+from itertools import islice
 from typing import Any
 
 from plotly.offline import get_plotlyjs
@@ -26,6 +27,7 @@ from evodb.pages.rendering import templates
 from evodb.store.reader import Reader
 from evodb.tables.spreadsheets import write_csv
 
+_CHUNK = 2000  # rows of a download
 _PATIENCE = 0.3  # seconds that a request waits for panels, before it reports their progress
 
 
@@ -70,16 +72,16 @@ def application(workshop: Workshop, token: str | None) -> Starlette:
         trials = Trials(Reader.by_id(workshop.database, address.run))
         selection = Selection(trials, address.text("where"))
 
+        names = [*trials.names, *["formula"] * (trials.reader.genome.kind == "gep")]
+        rows = (row for columns in selection.stretches() for row in listed_rows(columns))
+
         def chunks() -> Iterator[bytes]:
-            for number, columns in enumerate(selection.stretches()):
-                rows = list(listed_rows(columns))
-                rows = trials.with_formulas(rows) if trials.reader.genome.kind == "gep" else rows
-                names = [*trials.names, *(["formula"] * (trials.reader.genome.kind == "gep"))]
-                stream = io.StringIO()
-                write_csv(
-                    stream, [] if number else names, (as_json(list(it.values())) for it in rows)
-                )
+            header = names
+            while (some := list(islice(rows, _CHUNK))) or header:
+                stream, whole = io.StringIO(), trials.with_formulas(some)
+                write_csv(stream, header, (as_json(list(row.values())) for row in whole))
                 yield stream.getvalue().encode(errors="replace")
+                header = []
 
         named = {"Content-Disposition": f'attachment; filename="run-{address.run}.csv"'}
         return StreamingResponse(chunks(), headers=named, media_type="text/csv")

@@ -103,6 +103,8 @@ class Workshop:
                 entry = found[panel] = self._entries.setdefault(
                     (address.path, panel.name, *query), Entry()
                 )
+                if version is None and time.monotonic() > entry.asked + _FORGOTTEN:
+                    entry.made = None  # a query's rows are kept only while its page is open
                 entry.asked, made = time.monotonic(), entry.made
                 may_rest = made and is_live and seconds is not None and entry.asked < made.due
                 is_current = made and made.version == version and (version or seconds is not None)

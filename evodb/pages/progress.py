@@ -145,7 +145,8 @@ def muller(place: Place) -> list[Block]:
     along = axis("generation", range=[generations[0], generations[-1]], showgrid=False)
     up = axis("share of the population", range=[0, 1], tickformat=".0%", showgrid=False)
     said = (
-        "A band is one individual, the dot, and all who descend from it through first parents. "
+        "A band is one individual, the dot, and all who descend from it from then on, through "
+        "first parents. "
         "It lies within the family that it came from. Only the largest families are drawn."
     )
     return [chart("Families", traces, along, up, plot_bgcolor="#e4e8ee"), Text(said)]

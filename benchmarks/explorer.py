@@ -1,0 +1,114 @@
+"""The explorer: how soon its pages answer, and what watching costs a run."""
+
+import json
+import subprocess
+import sys
+import threading
+import time
+import urllib.request
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any
+
+import numpy as np
+
+import evodb
+
+from .harness import scratch, table
+from .workloads import rastrigin
+
+BOX = evodb.Reals(10, -5, 5)
+PAGES = ("", "/individuals", "/individuals/best", "/ancestry/best")
+_SEARCH = {"direction": "minimize", "strategy": "genetic", "population": 500, "batch": True}
+
+
+def _scores(points: Any) -> Any:
+    return np.array([rastrigin(point) for point in points])
+
+
+@contextmanager
+def _served(db: Any) -> Iterator[str]:
+    command = [sys.executable, "-m", "evodb", "explore", "--port", "0", "--db", str(db)]
+    with subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.DEVNULL) as server:
+        try:
+            yield server.stdout.readline().decode().strip().removesuffix("/")
+        finally:
+            server.terminate()
+
+
+def _panels(url: str, address: str) -> dict[str, Any]:
+    with urllib.request.urlopen(f"{url}/panels{address}") as answer:
+        return dict(json.load(answer).get("panels", {}))
+
+
+def _row(url: str, name: str, address: str) -> tuple[Any, ...]:
+    started = time.perf_counter()
+    found, first = _panels(url, address), time.perf_counter() - started
+    while any(each["progress"] is not None for each in found.values()):
+        found = _panels(url, address)
+    whole, started = time.perf_counter() - started, time.perf_counter()
+    _panels(url, address)
+    return (
+        name,
+        f"`{address}`",
+        *(f"{it:.2f}" for it in (first, whole, time.perf_counter() - started)),
+    )
+
+
+def _rows() -> Iterator[tuple[Any, ...]]:
+    with scratch() as db:
+        evodb.evolve(_scores, BOX, generations=2000, seed=1, db=db, **_SEARCH)
+        x = np.random.default_rng(0).uniform(1, 5, (100, 4))
+        evodb.fit(
+            x,
+            np.sin(x).prod(axis=1),
+            population=1000,
+            generations=1000,
+            seed=1,
+            db=db,
+            perfect=False,
+        )
+        with _served(db) as url:
+            for run, name in enumerate(("a million vectors", "a million formulas"), 1):
+                yield from (_row(url, name, f"/runs/{run}{page}") for page in PAGES)
+    with scratch() as db:
+        evodb.evolve(
+            rastrigin, BOX, direction="minimize", generations=0, population=2, repeat=2000, db=db
+        )
+        with _served(db) as url:
+            yield _row(url, "2,000 runs", "/")
+
+
+def _watched(is_watched: bool) -> tuple[float, float]:
+    """A run's seconds; and the most that its page was behind it, asked as a browser asks."""
+    with scratch() as db:
+        evodb.evolve(_scores, BOX, generations=1, db=db, **_SEARCH)
+        closed, lags, done = {}, [0.0], threading.Event()
+
+        def watch() -> None:
+            shown = 0
+            while not done.wait(0.8):
+                if blocks := _panels(url, "/runs/2").get("headline", {}).get("blocks"):
+                    if shown:  # the generation after that which the page had until now
+                        lags.append(time.time() - closed.get(shown + 1, time.time()))
+                    shown = int(
+                        blocks[0].split("generations</dt><dd>")[1].split("<")[0].replace(",", "")
+                    )
+
+        with _served(db) as url:
+            _row(url, "", "/runs/1")
+            watcher = threading.Thread(target=watch if is_watched else None)
+            watcher.start()
+            note = {"callback": lambda now: closed.setdefault(now.generation, time.time()) and None}
+            run = evodb.evolve(_scores, BOX, generations=2500, seed=1, db=db, **_SEARCH, **note)
+            done.set()
+            watcher.join()
+        return run.seconds, max(lags)
+
+
+def explorer() -> None:
+    names = ("", "page", "first answer", "whole", "again")
+    table("Seconds until a page is there", names, _rows())
+    turns = np.array([[_watched(each) for each in (False, True)] for _ in range(3)])
+    (alone, _), (watched, lag) = np.median(turns, axis=0)
+    table("A watched run", ("seconds alone", "watched", "most behind"), [(alone, watched, lag)])
