@@ -13,7 +13,8 @@ from evodb.errors import EvodbError, require, unknown
 
 _RELATIONS = {"<=": operator.le, ">=": operator.ge, "!=": operator.ne, "==": operator.eq}
 _RELATIONS |= {"<": operator.lt, ">": operator.gt, "=": operator.eq}
-_CONDITION = re.compile(rf"(.+?)({'|'.join(_RELATIONS)})(.*)")
+_RELATION = re.compile("|".join(_RELATIONS))
+_CLAUSE = re.compile(r'(?:"[^"]*"|[^,])+')
 
 
 def _numbers(column: Array) -> Array:
@@ -27,11 +28,16 @@ class Selection:
 
     def __init__(self, trials: Trials, where: str) -> None:
         self.trials, self.conditions = trials, []
-        for text in filter(str.strip, re.split(r",|\sand\s", where)):
-            if not (found := _CONDITION.fullmatch(text)):
+        for text in filter(str.strip, _CLAUSE.findall(where)):
+            # A column's own name may hold a sign, so each sign in turn is tried.
+            splits = [
+                (text[: it.start()].strip(), it[0], text[it.end() :].strip().strip("'\""))
+                for it in _RELATION.finditer(text)
+            ]
+            if not splits:
                 raise EvodbError(f"a condition is such as fitness < 0.1, unlike {text.strip()!r}")
-            name, relation, value = (each.strip() for each in found.groups())
-            self.conditions.append((self._known(name), relation, value.strip("'\"")))
+            name, relation, value = next((it for it in splits if it[0] in trials.names), splits[0])
+            self.conditions.append((self._known(name), relation, value))
 
     def _known(self, name: str) -> str:
         if name not in self.trials.names:
@@ -43,7 +49,8 @@ class Selection:
             numbers, wanted = _numbers(column), float(value)
         except ValueError:
             require(relation in ("=", "==", "!="), f"{relation} takes a number, not {value!r}")
-            return np.array([_RELATIONS[relation](str(it), value) for it in column.tolist()], bool)
+            texts = np.array([str(it).casefold() for it in column.tolist()], object)
+            return np.asarray(_RELATIONS[relation](texts, value.casefold()), bool)
         return np.asarray(_RELATIONS[relation](numbers, wanted))
 
     def stretches(self) -> Iterator[Columns]:
@@ -56,7 +63,8 @@ class Selection:
     def first(self, count: int, by: str, descending: bool) -> tuple[list[int], int]:
         """The ids of so many in the order of a column, and how many there are in all.
 
-        Those that have no value come last. By fitness, the infeasible follow the feasible.
+        Those that have no value come last. By fitness, the infeasible follow the feasible, and
+        scores from before a fork changed the fitness follow all others.
         """
         by, total = self._known(by), 0
         kept: list[tuple[Any, ...]] = []
@@ -67,6 +75,7 @@ class Selection:
                 is_text = np.array([isinstance(it, str) for it in columns[by]], bool)
                 texts[is_text], numbers[is_text] = columns[by][is_text], np.inf
             late = np.isnan(numbers) * 2 + (by == "fitness") * (columns["violation"] > 0)
+            late += (by == "fitness") * 4 * ~self.trials.are_current(columns["id"])
             # To sort one way only, everything but the value is negated for a falling order.
             sign = -1 if descending else 1
             keys = (sign * late, np.nan_to_num(numbers), texts, sign * columns["id"])

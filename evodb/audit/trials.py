@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from evodb.arrays import Array, Ints
+from evodb.arrays import Array, Flags, Ints
 from evodb.audit import pedigree
 from evodb.audit.individuals import load
 from evodb.audit.outcomes import column_names, fields_of, objective_names, outcomes
@@ -73,6 +73,13 @@ class Trials:
         if top is not None:
             return self.rows_of(self._best(top))
         return (row for columns in self.stretches() for row in listed_rows(columns))
+
+    def are_current(self, ids: Ints) -> Flags:
+        """For ids that lie close together, whether each was scored by the latest fitness."""
+        if not (len(ids) and (first := self.reader.scored_from())):
+            return np.ones(len(ids), bool)
+        low = int(ids.min())
+        return outcomes(self.reader, low, int(ids.max()), []).scored_in[ids - low] >= first
 
     def rows_of(self, ids: list[int]) -> Iterator[dict[str, Any]]:
         return (row for id in ids for row in listed_rows(self.between(id, id)))

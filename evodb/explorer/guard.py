@@ -53,7 +53,7 @@ class Guard(BaseHTTPMiddleware):
         given = request.query_params.get("token")
         offered = given or bearer or request.cookies.get(cookie, "")
         if not secrets.compare_digest(offered.encode(), self.token.encode()):
-            return PlainTextResponse("Use the address that `evodb explore` printed.", 403)
+            return PlainTextResponse("Use the explorer's whole address, with its token.", 403)
         if not given:
             return None
         # The token moves to a cookie, so that addresses can be sent without it.

@@ -58,7 +58,7 @@ def graph(place: Place) -> list[Block]:
         edges[_OTHER] += [(parent, id) for parent in parents]
     known |= {it.id: it for it in load(reader, [id for id, _ in edges[_OTHER] if id not in known])}
 
-    said = [f"Its line of first parents has {len(steps) - 1:,} changes."]
+    said = [f"Changes along its line of first parents: {len(steps) - 1:,}."]
     if len(places) < len(steps):
         said.append(f"{len(places) - 1} are drawn, records and the last; dotted lines skip others.")
     if steps[0].restart:

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from numbers import Number
 from typing import Any, Literal
 
 from evodb.audit.answers import as_json
@@ -74,6 +75,12 @@ class Table(Block):
     columns: Sequence[str | Link]
     rows: Sequence[Sequence[Any]]
     exact: bool = False
+
+    @property
+    def are_numbers(self) -> list[bool]:
+        """For each column, whether it has only numbers, which line up on the right."""
+        columns = zip(*self.rows, strict=True) if self.rows else [[""]] * len(self.columns)
+        return [all(it is None or isinstance(it, Number) for it in each) for each in columns]
 
 
 @dataclass

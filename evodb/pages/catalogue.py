@@ -42,7 +42,8 @@ class Panel(NamedTuple):
 
 _PICKS = ("loci", "open", "at")
 _SIZES = Panel("sizes", "Accuracy against size", fronts.sizes, "best table")
-_OBJECTIVES = Panel("front", "The front", fronts.objectives, "best several", keys=("generation",))
+_OBJECTIVES = Panel("front", "", fronts.objectives, "best several", keys=("generation",))
+_NO_FRONT = Panel("none", "", fronts.objectives, "single calls")
 PAGES = {
     "runs": [Panel("runs", "", runs.listing, is_quick=True, keys=("name", "page"))],
     "compare": [
@@ -55,7 +56,7 @@ PAGES = {
     ],
     "run": [
         Panel("headline", "", overview.headline, is_quick=True),
-        Panel("winner", "The best", overview.winner, "best"),
+        Panel("winner", "How it arose", overview.winner, "best"),
         Panel("fitness", "Fitness", progress.fitness, "scored single", False, is_quick=True),
         Panel("hypervolume", "Hypervolume", progress.hypervolume, "scored several", False),
         Panel("fit", "Fit to the data", fits.fit, "best table", False),
@@ -68,12 +69,13 @@ PAGES = {
         Panel("settings", "", overview.settings, is_quick=True),
     ],
     "individuals": [
+        Panel("filter", "", individuals.filtering, is_quick=True, keys=("where",)),
         Panel("table", "", individuals.table, keys=("sort", "where", "page")),
         Panel(
             "parameters", "Parameters", individuals.parameters, "best values", keys=("parameter",)
         ),
     ],
-    "front": [_SIZES, _OBJECTIVES],
+    "front": [_SIZES, _OBJECTIVES, _NO_FRONT],
     "individual": [
         Panel("facts", "", individual.facts, is_quick=True),
         Panel("birth", "Its birth", individual.birth),
@@ -107,6 +109,8 @@ def _traits(record: RunRecord) -> set[str]:
 def panels(address: Address, record: RunRecord | None) -> list[Panel]:
     """Those that suit the run as it stands."""
     traits = _traits(record) if record else set()
+    if address.individual == "best" and "best" not in traits:  # one says so for them all
+        return PAGES[address.page][:1]
     return [each for each in PAGES[address.page] if traits.issuperset(each.needs.split())]
 
 

@@ -1,6 +1,7 @@
 """Plotly figures, as the plain data that the page hands to plotly.js."""
 
 import html
+import textwrap
 from collections.abc import Iterable
 from itertools import repeat
 from typing import Any
@@ -21,8 +22,9 @@ def label(*lines: str) -> str:
 
 
 def axis(title: str = "", **options: Any) -> Options:
+    lines = textwrap.wrap(title, 32)  # as much as fits beside a chart
     ticks = 5 if options.get("type") == "log" else 7  # with more, 0.7, 0.8 and 0.9 collide
-    return _AXIS | {"title": {"text": label(title), "standoff": 8}, "nticks": ticks, **options}
+    return _AXIS | {"title": {"text": label(*lines), "standoff": 8}, "nticks": ticks, **options}
 
 
 def series(name: str, colour: str, x: Any, y: Any, mode: str = "lines", **options: Any) -> Options:

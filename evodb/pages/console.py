@@ -57,9 +57,5 @@ def answer(place: Place) -> list[Block]:
         return found
 
     shown = [cells(dict(zip(names, row, strict=True)), row) for row in rows[:ROWS]]
-    count = (
-        f"The first {ROWS:,} rows; `evodb sql` gives all."
-        if len(rows) > ROWS
-        else f"Rows: {len(rows):,}."
-    )
+    count = f"The first {ROWS:,} rows." if len(rows) > ROWS else f"Rows: {len(rows):,}."
     return [Text(count), Table(names, shown, exact=True)]

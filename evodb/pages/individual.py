@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from evodb.audit.changes import MOST_LISTED
+from evodb.audit.individuals import load
 from evodb.audit.origin import Act, acts
 from evodb.events import Status
 from evodb.pages import words
@@ -95,8 +96,11 @@ def birth(place: Place) -> list[Block]:
     if not child.parents:
         return [Text("A founder is made by no operation.")]
     parent, done = acts(reader, child)
+    born = child
+    if reader.scored_from():  # a later fitness says nothing of this birth
+        (parent,), (born,) = (load(reader, [it.id], child.generation) for it in (parent, child))
     scores = (
-        brief(each.status if each.fitness is None else each.fitness) for each in (parent, child)
+        brief(each.status if each.fitness is None else each.fitness) for each in (parent, born)
     )
     change = " to ".join(scores)
     blocks: list[Block] = [

@@ -20,6 +20,12 @@ _COLUMNS, _LAST_PAGE = 30, 200
 _POINTS, _STRETCHES, _CHARTS, _BARS = 1500, 100, 4, 15
 
 
+def filtering(place: Place) -> list[Block]:
+    example = ["generation > 10, status = ok"]
+    where = Field("where", "Only those where", place.address.text("where"), options=example)
+    return [Form(place.address.path, [where], "Filter")]
+
+
 def table(place: Place) -> list[Block]:
     address, trials = place.address, Trials(place.reader)
     maximizes = place.reader.settings.problem.directions[0] == "maximize"
@@ -43,16 +49,16 @@ def table(place: Place) -> list[Block]:
 
     extra = ["formula"] if place.reader.genome.kind == "gep" else []
     rows = [(place.link(row["id"]), *(row[name] for name in names[1:] + extra)) for row in found]
-    fields = [
-        Field("where", "Only those where", where, options=["generation > 10, status = ok"]),
-        Field("sort", "", sort, "hidden"),
-    ]
-    download = action("Download them as CSV.", address.changed(sort=None, page=None, format="csv"))
+    download = action(
+        "Download them as CSV, in the order of ids.",
+        address.changed(sort=None, page=None, format="csv"),
+    )
     cut = f"These are {_COLUMNS} of {len(trials.names):,} columns. " * (
         len(trials.names) > _COLUMNS
     )
+    if first := place.reader.scored_from():
+        cut += f"Those that left before generation {first} have the scores of an earlier fitness. "
     return [
-        Form(address.path, fields, "Filter"),
         Table([*map(heading, names), *extra], rows),
         paging(place, total, "individuals"),
         Text(cut, download),
@@ -66,7 +72,9 @@ def _sample(trials: Trials, names: list[str]) -> dict[str, Any]:
     if last > _POINTS:
         spans = [(low + 1, low + size) for low in spread(last - size + 1, _STRETCHES).tolist()]
     parts = [trials.between(*span) for span in spans]
-    return {name: np.concatenate([part[name] for part in parts]) for name in names}
+    current = [trials.are_current(part["id"]) for part in parts]
+    kept = np.concatenate(current)
+    return {name: np.concatenate([part[name] for part in parts])[kept] for name in names}
 
 
 def parameters(place: Place) -> list[Block]:
@@ -78,7 +86,7 @@ def parameters(place: Place) -> list[Block]:
     trace = bars(
         "importance", BLUE, [shares[it] for it in top], list(map(label, top)), orientation="h"
     )
-    across = axis("share of how the fitness varied", tickformat=".0%")
+    across = axis(f"share of how {words.fitness_name(reader)} varied", tickformat=".0%")
     down = axis(type="category", autorange="reversed", dtick=1)
     choice = Field("parameter", "Also draw", chosen, "choice", ["", *list(shares)[:1000]])
     blocks: list[Block] = [

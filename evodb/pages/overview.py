@@ -20,7 +20,7 @@ def headline(place: Place) -> list[Block]:
         "status": words.status(record),
         "progress": None if done in (None, 1) else Share(done),
         "generations": max(record.generation, 0),
-        "individuals": record.individuals,
+        "individuals": reader.last_born,
         "failed attempts": record.failures or None,
         "seconds": round(record.seconds, 1),
     }
@@ -46,9 +46,9 @@ def winner(place: Place) -> list[Block]:
     def by(operators: list[str]) -> str:
         return f"by {' + '.join(operators)}" if operators else "as a founder"
 
-    parts = ["Individual ", place.link(best.id), ". What it was scored as arose in "]
-    parts += [place.link(found.birth.id), f", generation {found.birth.generation}, "]
-    parts.append(f"{by(found.operators)}. ")
+    parts = ["The best, ", place.link(best.id), ", arose in "]
+    parts += [] if found.birth.id == best.id else [place.link(found.birth.id), ", "]
+    parts.append(f"generation {found.birth.generation}, {by(found.operators)}. ")
     for title, birth in (
         ("Its structure", found.structure),
         ("The largest gain", found.largest_gain),

@@ -1,7 +1,6 @@
 """From blocks to HTML, in which users' text stays text."""
 
 from collections.abc import Callable, Sequence
-from decimal import Decimal
 from functools import cache
 from typing import Any
 
@@ -27,8 +26,6 @@ def _sort(value: Any) -> str:
     """What kind of cell it is."""
     if isinstance(value, Link | Share | Tick):
         return type(value).__name__.lower()
-    if isinstance(value, int | float | Decimal):
-        return "number"
     return "formula" if hasattr(value, "expression") else "text"
 
 

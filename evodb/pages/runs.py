@@ -78,7 +78,8 @@ def curves(place: Place) -> list[Block]:
         mode = "lines" if len(rows) > 1 else "markers"
         traces.append(series(record.name, colour, x, y, mode, line={"shape": "hv"}, **links))
     kind = scale(np.concatenate([each["y"] for each in traces]))
-    title = " or ".join(dict.fromkeys(map(words.fitness_title, readers)))
+    titles = set(map(words.fitness_title, readers))
+    title = titles.pop() if len(titles) == 1 else "each run's own fitness"
     best = chart("The best so far", traces, axis("evaluations"), axis(title, type=kind), 360)
     return [best, Table(_COLUMNS, [_row(each.record) for each in readers])]
 

@@ -104,12 +104,14 @@ def test_runs_are_ticked_and_compared_and_the_forms_work(serve, visit):
 
     page = visit(f"{url}/runs/2/front")
     assert page.locator("#front .point").count() == len(runs[1].front)
+    page.click("#front [data-does=table]")
     page.locator("#front [type=range]").press("Home")
     page.wait_for_selector("#front :text('Generation 0 has')")
     assert settled(page).locator("#front .point").count() == len(runs[1].front_at(0))
+    assert page.locator("#front .alternative tbody tr").count() == len(runs[1].front_at(0))
 
     page = visit(f"{url}/runs/2/individuals")
-    page.fill("#table [name=where]", "generation = 0")
+    page.fill("#filter [name=where]", "generation = 0")
     page.keyboard.press("Enter")
     page.wait_for_selector("#table :text('1 to 20 of 20 individuals')")
 

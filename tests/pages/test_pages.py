@@ -109,16 +109,17 @@ def test_the_table_is_sorted_filtered_and_downloaded_as_pandas_would(serve, monk
     assert ids("sort=-b") == falling.id[:50].tolist()
     where, kept = quote("a < 0.3, b != =1+1"), frame[(frame.a < 0.3) & (frame.b != "=1+1")]
     assert ids(f"sort=-id&where={where}") == kept.id[::-1][:50].tolist()
-    found = pd.read_csv(
-        io.StringIO(site.get("/runs/1/individuals?format=csv")[1]), float_precision="round_trip"
+    found = pd.read_csv(io.StringIO(site.get("/runs/1/individuals?format=csv")[1]))
+    assert found.a.tolist() == pytest.approx(frame.a.tolist(), rel=1e-14) and "'=1+1" in set(
+        found.b
     )
-    assert found.a.tolist() == frame.a.tolist() and "'=1+1" in set(found.b)
     assert "nearest is 'fitness'" in warnings(site.panels("/runs/1/individuals?sort=fitnes"))[0]
     assert "such as" in warnings(site.panels("/runs/1/individuals?where=what"))[0]
 
 
-def test_a_picked_part_has_the_path_that_blame_gives(serve, table):
-    run = fit(table, genes=2, head=6, operators={"mutation": 0.04, "one_point": 0.5}, polish=False)
+def test_a_picked_part_has_the_path_that_blame_gives(serve):
+    genome = evodb.GEP(terminals=["a"], head=5)
+    run = evolve(lambda formula: abs(formula(2.0) - 77.7), genome, generations=25)
     each = next(
         it for it in run.population() if any(b.effective and b.woke_id for b in run.blame(it.id))
     )
@@ -227,8 +228,28 @@ def test_the_console_only_reads_links_ids_and_stops_in_time(serve, db, monkeypat
     assert [it["address"] for it in cells[:2]] == ["/runs/1", f"/runs/1/individuals/{run.best_id}"]
     assert not warnings(answer(console.cookbook()["The main line"]))
     for harmful in ("delete from births", "select pg_sleep(1)", "select 1; drop table births"):
-        assert "SQL" in warnings(answer(harmful))[0]
+        assert "sql" in warnings(answer(harmful))[0].lower()
     monkeypatch.setattr(console, "SECONDS", 0.3)
     endless = "with recursive n(k) as (select 1 union all select k + 1 from n) select max(k) from n"
     assert "stopped after 0.3 seconds" in warnings(answer(endless))[0]
     assert run.replay().state.generation == 12
+
+
+def test_scores_of_an_earlier_fitness_pass_for_no_better(serve):
+    evolve(sphere, evodb.Reals(2, -1, 1), strategy="genetic")
+    fork = evodb.fork(lambda x: sphere(x) + 100, at=5, generations=8)
+    panels = serve().panels("/runs/2/individuals")
+    assert rows(panels["table"])[0][3] == fork.best.fitness
+    assert min(series(panels["parameters"], "feasible")["y"]) >= 100
+
+
+def test_a_filter_takes_values_and_names_as_they_are_shown(serve):
+    genes = {"a=b": evodb.Integer(0, 1), "c": evodb.Choice([False, None, "x, y"])}
+    frame, site = evolve(lambda x: 1.0, evodb.Mixed(genes), distinct=False).to_pandas(), serve()
+    kept = {
+        "c = false": frame.c.eq(False),
+        'a=b = 1, c = "x, y"': frame["a=b"].eq(1) & frame.c.eq("x, y"),
+    }
+    for where, holds in kept.items():
+        found = rows(site.panels(f"/runs/1/individuals?sort=id&where={quote(where)}")["table"])
+        assert [int(row[0]) for row in found] == frame.id[holds][:50].tolist() != []

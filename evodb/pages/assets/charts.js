@@ -12,7 +12,7 @@ function element(tag, properties, ...children) {
 const plain = (label) => String(label).replaceAll("&lt;", "<").replaceAll("&gt;", ">").replaceAll("&amp;", "&");
 const short = (value) => (typeof value === "number" ? String(Number(value.toPrecision(6))) : plain(value));
 const named = (plot) => plot.data.filter((trace) => trace.meta.name);
-const titles = (plot) => ["xaxis", "yaxis"].map((axis) => plain(plot.layout[axis].title.text).replace(/ \((low|high)er is better\)$/, ""));
+const titles = (plot) => ["xaxis", "yaxis"].map((axis) => plain(plot.layout[axis].title.text.replaceAll("<br>", " ")).replace(/ \((low|high)er is better\)$/, ""));
 
 function linkTo(address) {
   const id = address.match(/individuals\/(\d+)$/)?.[1];
@@ -92,6 +92,7 @@ async function draw(figure) {
   for (const trace of data) trace.visible = figure.shown[trace.meta.name] ?? trace.visible ?? true;
   await Plotly.react(plot, data, { ...layout, ...figure.ranges?.(layout), dragmode: figure.drag }, config);
   legend(figure, plot);
+  if (!figure.querySelector(".alternative").hidden) tabulate(figure);
   if (!isNew) return;
   plot.on("plotly_hover", ({ points: [point] }) => describe(figure, point.data, point.pointNumber));
   plot.on("plotly_click", ({ points: [point] }) => {
@@ -148,6 +149,6 @@ document.addEventListener("click", ({ target }) => {
 
 function markTab(address) {
   for (const tab of document.querySelectorAll(".tabs a")) {
-    tab.ariaCurrent = tab.getAttribute("href").replace(/^#/, "") === address ? "page" : null;
+    tab.ariaCurrent = tab.getAttribute("href").replace(/^#/, "") === address.replace(/ancestry\/.*/, "ancestry/best") ? "page" : null;
   }
 }

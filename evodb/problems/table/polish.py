@@ -13,10 +13,8 @@ from evodb.gep.editing import entries, read_gene, write_gene
 from evodb.gep.simple_numbers import SIMPLE, nearest_simple
 from evodb.operators.base import Parents
 from evodb.problems.table import rewrites
-from evodb.problems.table.descent import ConstantDescent
 from evodb.problems.table.rewrites import Genes
-from evodb.problems.table.scoring import TableScorer
-from evodb.problems.table.variation import TableVariation
+from evodb.problems.table.variation import Refitting
 
 _MOST_PRUNED = 40  # that are tried at a time
 _ITERATIONS = 4
@@ -29,17 +27,13 @@ class _Plan(NamedTuple):
     held: Floats  # the weights while its constants are refitted; NaN for those that are free
 
 
-class Polish(TableVariation):
+class Polish(Refitting):
     """It scores some rewrites of one chromosome, and makes the best of them if that is better."""
 
     name = "polish"
     effect = Effect.MAP
     mutates: ClassVar[bool] = False
     is_for_best: ClassVar[bool] = True
-
-    def bind(self, scorer: TableScorer) -> None:
-        super().bind(scorer)
-        self.descents = {form: ConstantDescent(scorer, form) for form in scorer.forms}
 
     def vary(
         self, rng: Generator, genome: Genome, genomes: Array, parents: Parents

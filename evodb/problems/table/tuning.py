@@ -10,12 +10,10 @@ from evodb.events import ROW, Effect, Operations
 from evodb.genomes.base import Genome
 from evodb.gep.chromosome import GEP
 from evodb.operators.base import Parents, written
-from evodb.problems.table.descent import ConstantDescent
-from evodb.problems.table.scoring import TableScorer
-from evodb.problems.table.variation import TableVariation
+from evodb.problems.table.variation import Refitting
 
 
-class TuneConstants(TableVariation):
+class TuneConstants(Refitting):
     iterations: Annotated[int, Meta(ge=1, le=100)] = 3
 
     name = "tune_constants"
@@ -26,10 +24,6 @@ class TuneConstants(TableVariation):
         if reason := super().misfit(genome):
             return reason
         return None if cast(GEP, genome).constants else "it needs genome.constants"
-
-    def bind(self, scorer: TableScorer) -> None:
-        super().bind(scorer)
-        self.descents = {form: ConstantDescent(scorer, form) for form in scorer.forms}
 
     def vary(
         self, rng: Generator, genome: Genome, genomes: Array, parents: Parents

@@ -9,6 +9,7 @@ from evodb.arrays import Array, Flags, Floats
 from evodb.events import FITNESS, Operations
 from evodb.genomes.base import Genome
 from evodb.operators.base import GepVariation, Parents
+from evodb.problems.table.descent import ConstantDescent
 from evodb.problems.table.scoring import TableScorer
 
 
@@ -28,3 +29,11 @@ class TableVariation(GepVariation, dict=True):
         if not self.scorer.additive:
             return np.ones((len(scores), self.gep.genes), bool)
         return np.asarray(scores[:, FITNESS + 2 : FITNESS + 2 + self.gep.genes] != 0)
+
+
+class Refitting(TableVariation):
+    """One that refits constants, in whichever form a chromosome has."""
+
+    def bind(self, scorer: TableScorer) -> None:
+        super().bind(scorer)
+        self.descents = {form: ConstantDescent(scorer, form) for form in scorer.forms}
