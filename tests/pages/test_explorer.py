@@ -183,7 +183,8 @@ def test_the_command_prints_its_address_writes_nothing_and_stops():
             )
             with pytest.raises(evodb.EvodbError, match="address already in use"):
                 evodb.explore(port=int(site.url.rpartition(":")[2]))
-        finally:
             server.send_signal(signal.SIGINT)
-        assert server.wait(20) == 130
+            assert server.wait(20) == 130
+        finally:
+            server.kill()
     assert Path("evodb.sqlite").read_bytes() == before
