@@ -62,19 +62,10 @@ def _best(run: "Run") -> None:
 
 
 def _rule(run: "Run") -> list[str]:
-    from evodb.gep.formula import Formula
-    from evodb.gep.weights import class_scores
+    from evodb.audit.models import rule_lines
 
     model = run.model()
-    formula, target, labels = model.formula, model.columns.target, model.columns.labels
-    if not labels:
-        return [f"{target} = {shown(formula)}"]
-    if len(labels) == 2:
-        return [f"{target} is {labels[1]} where {shown(formula)} >= {model.problem.threshold:g}"]
-    lines = [f"{target} is the class with the highest score:"]
-    for label, score in zip(labels, class_scores(formula.expression), strict=True):
-        lines.append(f"  {label}: {Formula(score, formula.names).text(formula.digits(6))}")
-    return lines
+    return rule_lines(model.formula, model.columns, model.problem.threshold, 6, ">=")
 
 
 def _figures(run: "Run") -> list[str]:

@@ -124,7 +124,10 @@ def _operation(operation: "Operation") -> str:
 @options.reads_run
 def front(run: "Run", generation: int | None, reference: str | None, as_json: bool) -> None:
     """List the whole run's non-dominated solutions, or formulas by size and error."""
-    members = run.front if generation is None else run.front_at(generation)
+    if generation is not None:
+        members = list(run.front_at(generation))
+    else:  # a table's formulas are printed from `front_rows`, which works out the front itself
+        members = [] if run.columns() and not as_json else list(run.front)
     try:
         point = [float(value) for value in reference.split(",")] if reference else None
     except ValueError:

@@ -36,3 +36,14 @@ def ranges(first: Ints, counts: Ints) -> Ints:
     """The ranges that begin at `first` and have these lengths, end to end."""
     offsets = starts(counts)
     return np.asarray(np.arange(offsets[-1]) + (first - offsets[:-1]).repeat(counts))
+
+
+def spread(count: int, most: int) -> Ints:
+    """At most `most` of `count` places, evenly apart, with the first and the last."""
+    return np.linspace(0, count - 1, min(count, most)).round().astype(np.int64)
+
+
+def standardised(columns: Floats) -> Floats:
+    """Those that vary, each with the mean 0 and the variance 1."""
+    columns = columns[:, np.ptp(columns, axis=0) > 0]
+    return np.asarray((columns - columns.mean(axis=0)) / columns.std(axis=0))

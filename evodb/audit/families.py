@@ -5,7 +5,7 @@ from itertools import pairwise
 
 import numpy as np
 
-from evodb.arrays import Flags, Floats, Ints
+from evodb.arrays import Flags, Floats, Ints, spread
 from evodb.audit import pedigree
 from evodb.store.history import read
 from evodb.store.reader import Reader
@@ -45,8 +45,7 @@ class Family:
 
 def families(reader: Reader) -> tuple[Ints, list[Family]]:
     """The sampled generations, and the largest families, each before those within it."""
-    last = reader.record.generation
-    generations = np.linspace(0, last, min(last + 1, _SAMPLES)).round().astype(np.int64)
+    generations = spread(reader.record.generation + 1, _SAMPLES)
     members = [reader.members(generation) for generation in generations.tolist()]
     parents = np.zeros(reader.last_born + 1, np.int64)
     for low, high in pedigree.stretches(reader, 1, reader.record.individuals):

@@ -12,11 +12,28 @@ from evodb.audit.individuals import Individual
 from evodb.errors import EvodbError, require
 from evodb.floats import as_floats
 from evodb.gep.expression import Variable, evaluate, nodes
+from evodb.gep.formula import Formula
 from evodb.gep.weights import class_scores
 from evodb.problems.table.metrics import METRICS, BalancedLogLoss, TableMetric, predicted_classes
 from evodb.settings import parse_named, split_named
 from evodb.store.reader import Reader
-from evodb.tables.dataset import Dataset, fill_missing
+from evodb.tables.dataset import Columns, Dataset, fill_missing
+
+
+def rule_lines(
+    formula: Formula, columns: Columns, threshold: float, digits: int | None, at_least: str
+) -> list[str]:
+    """How the target follows from a formula, in words. `at_least` is the sign to compare with."""
+    target, labels = columns.target, columns.labels
+    if not labels:
+        return [f"{target} = {formula.text(digits)}"]
+    if not (scores := class_scores(formula.expression)):
+        return [f"{target} is {labels[1]} where {formula.text(digits)} {at_least} {threshold:g}"]
+    digits = digits and formula.digits(digits)
+    lines = [f"{target} is the class with the highest score:"]
+    for label, score in zip(labels, scores, strict=True):
+        lines.append(f"  {label}: {Formula(score, formula.names).text(digits)}")
+    return lines
 
 
 class Model:

@@ -8,7 +8,7 @@ from itertools import count
 
 import numpy as np
 
-from evodb.arrays import Floats
+from evodb.arrays import Floats, standardised
 from evodb.audit.chances import left_out_scores, softmax
 from evodb.audit.models import Model
 from evodb.gep.expression import Call, Constant, Expression, evaluate, nodes
@@ -97,14 +97,14 @@ def linear_scores(model: Model, table: Dataset) -> tuple[str, dict[str, float]] 
         return None
     if labels := table.columns.labels:
         sample = sample.only(slice(_CLASSIFIED_ROWS))
-        scores = left_out_scores(_standardised(sample.inputs), sample, len(labels)).T
+        scores = left_out_scores(_linear_design(sample.inputs), sample, len(labels)).T
         outputs = scores if len(labels) > 2 else scores[1:] - scores[:1] + model.problem.threshold
         return "logistic regression", model.scores_of(outputs, sample)
     name, is_power = "linear regression", model.is_relative and bool((target > 0).all())
     if is_power:
         name, target = "linear regression of logarithms", np.log(target)
         inputs = np.where((inputs > 0).all(axis=0), np.log(np.abs(inputs) + 1e-300), inputs)
-    design = _standardised(inputs)
+    design = _linear_design(inputs)
     fitted = design @ np.linalg.lstsq(design * roots[:, None], target * roots)[0]
     leverages = _leverages(design * roots[:, None], len(table.target))
     outputs = target + (fitted - target) / np.maximum(1 - leverages, 0.05)
@@ -138,11 +138,8 @@ def _scales(model: Model, sample: Dataset, outputs: Floats) -> Floats:
     return _finite(np.sqrt(sample.shares) / sizes)
 
 
-def _standardised(inputs: Floats) -> Floats:
-    """With a first column of ones."""
-    inputs = inputs[:, np.ptp(inputs, axis=0) > 0]
-    scaled = (inputs - inputs.mean(axis=0)) / inputs.std(axis=0)
-    return np.column_stack((np.ones(len(inputs)), scaled))
+def _linear_design(inputs: Floats) -> Floats:
+    return np.column_stack((np.ones(len(inputs)), standardised(inputs)))
 
 
 def _fitted(expression: Expression) -> list[tuple[int, float]]:

@@ -65,6 +65,15 @@ def grafted(
     return Operations(Effect.MAP, *draws.without_empty(sites, offsets), loci, values, sources)
 
 
+def draw_constants(rng: Generator, gep: GEP, donors: Floats) -> None:
+    """Give fresh donors random constants, and a Dc that reads them in turn."""
+    if gep.constants:
+        array_start = gep.layout.constants_start
+        donors[:, array_start:] = rng.uniform(*gep.constant_range, (len(donors), gep.constants))
+        dc = donors[:, gep.layout.dc_start : array_start]
+        dc[:] = np.arange(dc.shape[1]) % gep.constants
+
+
 class SubtreeRecombination(Graft):
     """The donor is any gene of a partner."""
 
@@ -112,11 +121,7 @@ class SubtreeMutation(Graft):
         for position in range(min(2, gep.head)):
             codes = gep.draw_symbols(rng.random(count), 0, functions)
             donors[:, position] = np.where(function_count > position, codes, donors[:, position])
-        if gep.constants:
-            array_start = gep.layout.constants_start
-            donors[:, array_start:] = rng.uniform(*gep.constant_range, (count, gep.constants))
-            dc = donors[:, gep.layout.dc_start : array_start]
-            dc[:] = np.arange(dc.shape[1]) % gep.constants
+        draw_constants(rng, gep, donors)
         return donors, np.full(count, FRESH)
 
 

@@ -5,6 +5,7 @@ from itertools import pairwise
 
 import numpy as np
 
+from evodb.arrays import spread
 from evodb.audit.individuals import Individual, load
 from evodb.audit.lineage import Descent, lineage
 from evodb.errors import require
@@ -13,7 +14,7 @@ from evodb.pages.blocks import Block, Chart, Text, action
 from evodb.pages.charts import Options, axis, chart, opening, series
 from evodb.pages.operators import palette
 from evodb.pages.place import Address, Place
-from evodb.pages.style import GREY, INK, RED, scale, spread
+from evodb.pages.style import GREY, INK, RED, scale
 
 _STEPS, _LATEST, _MOST_OPEN, _MOST_PICKED = 50, 10, 200, 60
 _OTHER, _SEVERAL, _COPY = "other parent", "several operators", "a copy"

@@ -120,7 +120,7 @@ class Field:
     name: str
     label: str
     value: Any
-    control: Literal["text", "lines", "choice", "slider", "hidden"] = "text"
+    control: Literal["text", "lines", "choice", "slider"] = "text"
     options: Sequence[Any] = ()  # of a choice; or a slider's ends; or an example of text
 
 

@@ -2,13 +2,13 @@
 
 import numpy as np
 
-from evodb.arrays import Floats
+from evodb.arrays import Floats, spread
 from evodb.audit import uncertainty
 from evodb.audit.models import Model
 from evodb.pages.blocks import Block, Chart, Table, Text
 from evodb.pages.charts import axis, bars, chart, opening, series, upright
 from evodb.pages.place import Place
-from evodb.pages.style import BLUE, GREY, ORANGE, scale, spread
+from evodb.pages.style import BLUE, GREY, ORANGE, scale
 from evodb.text import brief
 
 _POINTS, _BINS = 1000, 40

@@ -4,13 +4,14 @@ from itertools import combinations
 
 import numpy as np
 
+from evodb.arrays import spread
 from evodb.audit.fronts import front, front_rows
 from evodb.errors import require
 from evodb.pages import words
 from evodb.pages.blocks import Block, Details, Field, Form, Table, Text
 from evodb.pages.charts import axis, chart, opening, series
 from evodb.pages.place import Place
-from evodb.pages.style import BLUE, GREEN, ORANGE, scale, spread
+from evodb.pages.style import BLUE, GREEN, ORANGE, scale
 
 _POINTS, _CELLS, _PAIRS = 2000, 60_000, 6
 _STAR = {"symbol": "star", "size": 14}

@@ -4,6 +4,7 @@ from typing import Any
 
 import numpy as np
 
+from evodb.arrays import spread
 from evodb.audit.importance import importance
 from evodb.audit.selecting import Selection
 from evodb.audit.trials import Trials
@@ -13,7 +14,7 @@ from evodb.pages.blocks import Block, Field, Form, Link, Table, Text, action
 from evodb.pages.charts import axis, bars, chart, label, opening, series
 from evodb.pages.place import Place
 from evodb.pages.runs import PAGE_ROWS, paging
-from evodb.pages.style import BLUE, GREY, scale, spread
+from evodb.pages.style import BLUE, GREY, scale
 from evodb.text import brief
 
 _COLUMNS, _LAST_PAGE = 30, 200

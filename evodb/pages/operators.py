@@ -5,6 +5,7 @@ from itertools import pairwise
 
 import numpy as np
 
+from evodb.arrays import spread
 from evodb.audit.credit import RULE, credit_by_period
 from evodb.audit.mutations import fate_counts, wakings
 from evodb.pages.blocks import Block, Table, Text
@@ -24,7 +25,7 @@ def palette(reader: Reader) -> dict[str, str]:
 
 def credit(place: Place) -> list[Block]:
     reader, last = place.reader, place.reader.record.generation
-    edges = np.unique(np.linspace(0, last, _PERIODS + 1).round().astype(np.int64))
+    edges = spread(last + 1, _PERIODS + 1)
     totals, by_period = credit_by_period(reader, edges[1:])
     if not any(each.applied for each in totals):
         return [Text("No operator has acted yet.")]

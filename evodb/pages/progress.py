@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from evodb.arrays import Floats
+from evodb.arrays import Floats, spread
 from evodb.audit.convergence import convergence
 from evodb.audit.families import families
 from evodb.audit.fronts import volume_of
@@ -13,7 +13,7 @@ from evodb.pages import words
 from evodb.pages.blocks import Block, Text
 from evodb.pages.charts import Options, axis, chart, opening, series, upright
 from evodb.pages.place import Place
-from evodb.pages.style import BLUE, GREEN, GREY, ORANGE, PALETTE, scale, spread
+from evodb.pages.style import BLUE, GREEN, GREY, ORANGE, PALETTE, scale
 from evodb.store import summaries
 from evodb.store.reader import Reader
 

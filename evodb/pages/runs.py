@@ -4,13 +4,14 @@ from itertools import cycle
 
 import numpy as np
 
+from evodb.arrays import spread
 from evodb.audit.compare import compare
 from evodb.errors import require
 from evodb.pages import words
 from evodb.pages.blocks import Block, Field, Form, Link, Share, Table, Text, Tick, action
 from evodb.pages.charts import axis, chart, opening, series
 from evodb.pages.place import Place
-from evodb.pages.style import PALETTE, scale, spread
+from evodb.pages.style import PALETTE, scale
 from evodb.store import summaries
 from evodb.store.reader import Reader
 from evodb.store.runs import RunRecord, RunStatus, list_runs

@@ -6,8 +6,6 @@ from itertools import cycle
 import numpy as np
 from numpy.typing import ArrayLike
 
-from evodb.arrays import Ints
-
 BLUE, ORANGE, GREEN, RED = "#2f6fdb", "#e8842c", "#1f9e74", "#d9534f"
 GREY, INK = "#a3adba", "#1d2733"
 PALETTE = [BLUE, ORANGE, GREEN, "#9061d6", RED, "#1aa7c4", "#d45fa8", "#a98b12", "#8a5a44"]
@@ -22,8 +20,3 @@ def scale(values: ArrayLike) -> str:
     """Logarithmic for positive values that span orders of magnitude, or else linear."""
     finite = np.ma.masked_invalid(np.asarray(values, float)).compressed()
     return "log" if len(finite) and 0 < finite.min() < finite.max() / 30 else "linear"
-
-
-def spread(count: int, most: int) -> Ints:
-    """At most `most` of `count` places, evenly apart, with the first and the last."""
-    return np.linspace(0, count - 1, min(count, most)).round().astype(np.int64)

@@ -5,8 +5,8 @@ from typing import Any
 
 from evodb.audit.answers import as_json
 from evodb.audit.individuals import Individual
-from evodb.gep.formula import Formula
-from evodb.gep.weights import class_scores
+from evodb.audit.models import rule_lines
+from evodb.settings import split_named
 from evodb.store.reader import Reader
 from evodb.store.runs import RunRecord, RunStatus
 from evodb.text import brief
@@ -14,9 +14,8 @@ from evodb.text import brief
 
 def fitness_name(reader: Reader) -> str:
     problem = reader.settings.problem
-    name = problem.fitness.get("name") if isinstance(problem.fitness, dict) else problem.fitness
     if problem.data:
-        return f"training {name}"
+        return f"training {split_named(problem.fitness or '')[0]}"
     return (
         objective_titles(reader)[0]
         if problem.objectives or len(problem.directions) > 1
@@ -65,19 +64,8 @@ def solution(reader: Reader, individual: Individual, digits: int | None = None) 
         )
     if not (columns := rules.recipe):
         return formula.text(digits)
-    if not columns.labels:
-        return f"{columns.target} = {formula.text(digits)}"
-    if not (scores := class_scores(formula.expression)):
-        threshold = rules.ranking.settings.problem.threshold
-        return (
-            f"{columns.target} is {columns.labels[1]} where {formula.text(digits)} ≥ {threshold:g}"
-        )
-    digits = digits and formula.digits(digits)
-    lines = (
-        f"  {label}: {Formula(score, formula.names).text(digits)}"
-        for label, score in zip(columns.labels, scores, strict=True)
-    )
-    return "\n".join((f"{columns.target} is the class with the highest score:", *lines))
+    threshold = rules.ranking.settings.problem.threshold
+    return "\n".join(rule_lines(formula, columns, threshold, digits, "≥"))
 
 
 def causes(individual: Individual) -> list[str]:

@@ -7,13 +7,13 @@ from typing import Any
 
 from plotly.offline import get_plotlyjs
 
+from evodb.arrays import spread
 from evodb.errors import require
 from evodb.pages import catalogue
 from evodb.pages.blocks import Block, Link
 from evodb.pages.catalogue import Panel
 from evodb.pages.place import Address, Place
 from evodb.pages.rendering import rendered, templates
-from evodb.pages.style import spread
 from evodb.report.files import MARK, Destination, writable
 from evodb.store.reader import Reader
 

@@ -19,7 +19,7 @@ const site = {
 function isInUse(block) {
   const selection = getSelection();
   if (!selection.isCollapsed && selection.containsNode(block, true)) return true;
-  return [...block.querySelectorAll("textarea, input:not([type=checkbox], [type=hidden])")].some(
+  return [...block.querySelectorAll("textarea, input:not([type=checkbox])")].some(
     (field) => field.value !== field.defaultValue || field === document.activeElement,
   );
 }

@@ -5,11 +5,14 @@ from dataclasses import dataclass
 import numpy as np
 
 from evodb.arrays import Flags, Floats, Ints
+from evodb.gep import opcodes as op
 from evodb.gep.graph import Graph
 from evodb.problems.table.cases import Cases
 from evodb.problems.table.least_squares import regress
+from evodb.problems.table.metrics import TableMetric
 from evodb.problems.table.snapping import Snapping, snap
 from evodb.problems.table.terms import Terms
+from evodb.problems.table.units import Units
 from evodb.settings import Settings
 
 GROWTH = 20  # a term that grows this many times within the margin is priced as a pole
@@ -34,8 +37,15 @@ class Form:
 
     is_product = False
 
-    def __init__(self, cases: Cases, graph: Graph, settings: Settings) -> None:
-        self.cases, self.graph = cases, graph
+    def __init__(
+        self,
+        cases: Cases,
+        graph: Graph,
+        settings: Settings,
+        metric: TableMetric,
+        units: Units | None,
+    ) -> None:
+        self.cases, self.graph, self.metric, self.units = cases, graph, metric, units
         self.problem, self.evolution = settings.problem, settings.evolution
 
     def regressors(self, roots: Ints) -> Ints:
@@ -48,6 +58,12 @@ class Form:
     def outputs(self, roots: Ints, weights: Floats) -> Ints:
         """The node of each whole formula, as `GEP.expression` builds it."""
         raise NotImplementedError
+
+    def _added(self, total: Ints, scaled: Ints, weights: Floats) -> Ints:
+        """The node of each `total` plus those of its `scaled` terms whose weight is not 0."""
+        for term, weight in zip(scaled.T, weights.T, strict=False):
+            total = np.where(weight != 0, self.graph.add(op.ADD, total, term), total)
+        return total
 
     def _regressed(
         self, terms: Terms, moments: tuple[Floats, Floats], risky: Flags, whole: Flags | None
@@ -98,8 +114,6 @@ class Form:
         used = weights[:, 1:] != 0
         total = np.maximum((terms.nodes + 1).sum(axis=1, where=used) + added - 1, 1)
         digits *= (terms.measured.sum(axis=1, where=used) + measured) * self.problem.snap
-        unflagged = np.zeros((2, count), bool)
-        fits = Fits(
-            weights, total, total + digits, unflagged[0], np.full(count, np.nan), unflagged[1]
-        )
+        poles, barred = np.zeros(count, bool), np.zeros(count, bool)
+        fits = Fits(weights, total, total + digits, poles, np.full(count, np.nan), barred)
         return fits, errors

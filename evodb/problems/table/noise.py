@@ -7,7 +7,7 @@ likelihoods of the best are compared, as in Box and Cox (1964).
 import numpy as np
 from scipy.special import xlogy
 
-from evodb.arrays import Floats
+from evodb.arrays import Floats, standardised
 from evodb.tables.dataset import Dataset
 
 _ROWS, _INPUTS = 600, 10  # that are looked at
@@ -46,8 +46,8 @@ def _sample(table: Dataset) -> Dataset:
 
 def _design(inputs: Floats, target: Floats) -> tuple[Floats, Floats]:
     """The inputs and their logarithms, with the products of each two; and the logarithms alone."""
-    powers = _standardised(np.log(np.abs(inputs[:, inputs.all(axis=0)])))
-    powers, plain = (_most_telling(it, target) for it in (powers, _standardised(inputs)))
+    powers = standardised(np.log(np.abs(inputs[:, inputs.all(axis=0)])))
+    powers, plain = (_most_telling(it, target) for it in (powers, standardised(inputs)))
     return np.column_stack((powers, plain, _products(powers), _products(plain))), powers
 
 
@@ -62,8 +62,7 @@ def evidence(table: Dataset) -> tuple[float, float]:
     # A polynomial in the inputs as they are is the simplest model where the target nears 0.
     raw = inputs[:, inputs.any(axis=0)]
     raw = _most_telling(raw / np.abs(raw).max(axis=0), sample.target)
-    left, right = np.triu_indices(raw.shape[1])
-    polynomial = np.column_stack((raw, raw[:, left] * raw[:, right]))
+    polynomial = np.column_stack((raw, _products(raw)))
     target, sizes = sample.target / sizes.max(), np.exp(logarithms)
     share = np.mean(target < 0)
     signs = -(xlogy(share, share) + xlogy(1 - share, 1 - share))  # which a logarithm leaves unsaid
@@ -81,11 +80,6 @@ def evidence(table: Dataset) -> tuple[float, float]:
 
     additive, multiplicative = surprise(np.ones(len(sizes))), surprise(1 / sizes.clip(1e-100))
     return additive - multiplicative, float(np.exp(multiplicative - logarithms.mean()))
-
-
-def _standardised(columns: Floats) -> Floats:
-    columns = columns[:, np.ptp(columns, axis=0) > 0]
-    return np.asarray((columns - columns.mean(axis=0)) / columns.std(axis=0))
 
 
 def _most_telling(columns: Floats, target: Floats) -> Floats:

@@ -4,15 +4,11 @@ import numpy as np
 
 from evodb.arrays import Flags, Floats, Ints
 from evodb.gep import opcodes as op
-from evodb.gep.graph import Graph
-from evodb.gep.intervals import UNSAFE
 from evodb.problems.table.cases import Cases
 from evodb.problems.table.forms import GROWTH, Fits, Form
 from evodb.problems.table.least_squares import covariances
-from evodb.problems.table.metrics import WRONG_SIGN, LogarithmicError, TableMetric
+from evodb.problems.table.metrics import WRONG_SIGN, LogarithmicError
 from evodb.problems.table.terms import Terms, ranges
-from evodb.problems.table.units import Units
-from evodb.settings import Settings
 
 _STEEPEST = 12  # a higher power is an exponential in disguise
 _LARGEST_LOGARITHM = 600  # of any part of the product, which must not overflow
@@ -38,16 +34,9 @@ class Product(Form):
 
     is_product = True
 
-    def __init__(
-        self,
-        cases: Cases,
-        graph: Graph,
-        settings: Settings,
-        metric: TableMetric,
-        units: Units | None,
-    ) -> None:
-        super().__init__(cases, graph, settings)
-        self.is_logarithmic, self.units = isinstance(metric, LogarithmicError), units
+    @property
+    def is_logarithmic(self) -> bool:
+        return isinstance(self.metric, LogarithmicError)
 
     def regressors(self, roots: Ints) -> Ints:
         if self.is_logarithmic:
@@ -105,7 +94,7 @@ class Product(Form):
         largest, far_largest = np.maximum(-low, high), np.maximum(-far_low, far_high)
         least, far_least = np.maximum(low, -high), np.maximum(far_low, -far_high)
         explodes = (far_largest > GROWTH * largest) | ((least > 0) & (far_least < least / GROWTH))
-        return np.asarray(terms.unsafe | (terms.outside[:, :, UNSAFE] > 0) | explodes)
+        return np.asarray(terms.unsafe_nearby | explodes)
 
     def _signs(self, roots: Ints, odd: Flags) -> Ints:
         """The node of the sign of each product of the `odd` terms."""
@@ -120,9 +109,7 @@ class Product(Form):
     def outputs(self, roots: Ints, weights: Floats) -> Ints:
         graph, exponents = self.graph, weights[:, 1:-1]
         scaled = graph.add(op.MULTIPLY, graph.constants(exponents.copy()), self._logarithms(roots))
-        total = graph.constants(np.log(abs(weights[:, 0])))
-        for term, exponent in zip(scaled.T, exponents.T, strict=True):
-            total = np.where(exponent != 0, graph.add(op.ADD, total, term), total)
+        total = self._added(graph.constants(np.log(abs(weights[:, 0]))), scaled, exponents)
         signs = self._signs(roots, exponents % 2 == 1)
         signs = graph.add(op.MULTIPLY, signs, graph.constants(np.sign(weights[:, 0])))
         return graph.add(op.MULTIPLY, signs, graph.add(op.EXP, total))

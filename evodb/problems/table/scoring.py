@@ -62,7 +62,7 @@ class TableScorer:
         self.row_weights = table.shares[self.cases.order]
         self.surveyor = Surveyor(gep, self.cases, settings, units)
 
-        self.forms: list[Form] = [Unweighted(self.cases, self.graph, settings)]
+        self.forms: list[Form] = [Unweighted(self.cases, self.graph, settings, metric, units)]
         self.width = FITNESS + 1
         if self.scaling:
             kind = Classes if self.classes > 2 else Sum

@@ -10,7 +10,7 @@ from evodb.arrays import Array, Floats, Ints
 from evodb.events import ROW, Effect, Operations
 from evodb.genomes.base import Genome
 from evodb.operators.base import Parents
-from evodb.operators.grafting import FRESH, grafted
+from evodb.operators.grafting import FRESH, draw_constants, grafted
 from evodb.problems.table.scoring import TableScorer
 from evodb.problems.table.variation import TableVariation
 
@@ -118,11 +118,7 @@ class ShapeInsertion(TableVariation):
         donors = np.zeros((len(shapes), layout.gene_length))
         picks = (rng.random(letters.shape) * self.counts[letters]).astype(np.int64)
         donors[:, : letters.shape[1]] = self.codes[self.firsts[letters] + picks]
-        if gep.constants:
-            dc = donors[:, layout.dc_start : layout.constants_start]
-            dc[:] = np.arange(dc.shape[1]) % gep.constants
-            constants = rng.uniform(*gep.constant_range, (len(shapes), gep.constants))
-            donors[:, layout.constants_start :] = constants
+        draw_constants(rng, gep, donors)
         return donors
 
 

@@ -7,7 +7,6 @@ import numpy as np
 from evodb.arrays import Flags, Floats, Ints
 from evodb.gep import opcodes as op
 from evodb.gep.graph import Graph
-from evodb.gep.intervals import UNSAFE
 from evodb.problems.table.cases import Cases
 from evodb.problems.table.forms import GROWTH, Fits, Form
 from evodb.problems.table.least_absolute import reweigh
@@ -36,9 +35,8 @@ class Sum(Form):
         row_weights: Floats,
         absolute: bool,
     ) -> None:
-        super().__init__(cases, graph, settings)
-        self.metric, self.units, self.absolute = metric, units, absolute
-        self.row_weights = row_weights
+        super().__init__(cases, graph, settings, metric, units)
+        self.row_weights, self.absolute = row_weights, absolute
         self.refits = absolute or isinstance(metric, BalancedLogLoss)
 
     def fit(self, terms: Terms) -> Fits:
@@ -78,7 +76,7 @@ class Sum(Form):
         """Whether each term may be undefined, or far larger, in the data or just outside it."""
         (low, high), (far_low, far_high) = ranges(terms.inside), ranges(terms.outside)
         explodes = far_high - far_low > GROWTH * (high - low)
-        return np.asarray(terms.unsafe | (terms.outside[:, :, UNSAFE] > 0) | explodes)
+        return np.asarray(terms.unsafe_nearby | explodes)
 
     def _has_pole(self, terms: Terms, slopes: Floats, span: float | None = None) -> Flags:
         low, high = ranges(terms.inside)
@@ -111,7 +109,4 @@ class Sum(Form):
         graph = self.graph
         constants = graph.constants(weights[:, : roots.shape[1] + 1].copy())
         scaled = graph.add(op.MULTIPLY, constants[:, 1:], roots)
-        total = constants[:, 0]
-        for term, weight in zip(scaled.T, weights.T[1:], strict=False):
-            total = np.where(weight != 0, graph.add(op.ADD, total, term), total)
-        return total
+        return self._added(constants[:, 0], scaled, weights[:, 1:])

@@ -41,6 +41,11 @@ class Terms:
     def unsafe(self) -> Flags:
         return self.inside[:, :, UNSAFE] > 0
 
+    @property
+    def unsafe_nearby(self) -> Flags:
+        """Within the inputs' box, or just outside it."""
+        return self.unsafe | (self.outside[:, :, UNSAFE] > 0)
+
 
 def ranges(surveyed: Floats) -> tuple[Floats, Floats]:
     return surveyed[:, :, LOW], surveyed[:, :, HIGH]
