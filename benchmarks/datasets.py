@@ -20,7 +20,7 @@ class Split:
     test_target: Floats
 
     @classmethod
-    def of(cls, inputs: Floats, target: Floats) -> "Split":
+    def of(cls, inputs: Floats, target: Floats) -> Split:
         """Every fourth row is held out."""
         held = np.arange(len(target)) % 4 == 3
         return cls(inputs[~held], target[~held], inputs[held], target[held])

@@ -4,17 +4,18 @@ import math
 import shutil
 import sys
 from textwrap import wrap
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import click
 
+lazy from evodb.audit.changes import MOST_LISTED
+lazy from evodb.audit.credit import RULE, Credit
+lazy from evodb.audit.lineage import Descent
+lazy from evodb.audit.origin import Act, Milestone, Origin
+lazy from evodb.run import Run
+
 from . import options
 from .output import counted, document, infeasibility, say, scored, shown, spans, table
-
-if TYPE_CHECKING:
-    from evodb.audit.lineage import Descent
-    from evodb.audit.origin import Act, Milestone, Origin
-    from evodb.run import Run
 
 _MOST_CHANGES = 12  # that a step lists
 
@@ -30,7 +31,7 @@ def _width() -> int:
 @options.limit(30)
 @options.json_flag
 @options.reads_run
-def lineage(run: "Run", individual: Any, everyone: bool, limit: int, as_json: bool) -> None:
+def lineage(run: Run, individual: Any, everyone: bool, limit: int, as_json: bool) -> None:
     """Trace an individual's main line of descent.
 
     Copies whose phenotype did not change are folded together. A line of more steps than --limit
@@ -51,7 +52,7 @@ def lineage(run: "Run", individual: Any, everyone: bool, limit: int, as_json: bo
         _main_line(id, run.lineage(id), 1 if run.directions[0] == "minimize" else -1, limit)
 
 
-def _milestones(steps: "list[Descent]", sign: float, count: int) -> list[int]:
+def _milestones(steps: list[Descent], sign: float, count: int) -> list[int]:
     """The places of up to `count` steps, evenly spread, that were fitter than all before them."""
     places, best = [], (math.inf, math.inf)
     for place, step in enumerate(steps):
@@ -62,7 +63,7 @@ def _milestones(steps: "list[Descent]", sign: float, count: int) -> list[int]:
     return [places[(k + 1) * len(places) // count - 1] for k in range(count) if places]
 
 
-def _main_line(id: int, steps: "list[Descent]", sign: float, limit: int) -> None:
+def _main_line(id: int, steps: list[Descent], sign: float, limit: int) -> None:
     changes, first = counted(len(steps) - 1, "change"), steps[0]
     say(f"Individual {id} descends from founder {first.id} by {changes} of phenotype.")
     if first.restart:
@@ -81,14 +82,14 @@ def _main_line(id: int, steps: "list[Descent]", sign: float, limit: int) -> None
         say("", "--limit 0 shows every change.")
 
 
-def _moved(step: "Descent | Act") -> str:
+def _moved(step: Descent | Act) -> str:
     if step.edges:
         return str(step.edges)
     more = ", …" if len(step.changes) > _MOST_CHANGES else ""
     return ", ".join(map(str, step.changes[:_MOST_CHANGES])) + more
 
 
-def _step(step: "Descent") -> None:
+def _step(step: Descent) -> None:
     how = " + ".join(step.operators) or f"founder ({'restart' if step.restart else step.origin})"
     if step.other_parents:
         how += f", with {shown(step.other_parents[:3])}"
@@ -123,7 +124,7 @@ def _step(step: "Descent") -> None:
 @options.json_flag
 @options.reads_run
 def origin(
-    run: "Run", individual: Any, ablate: bool, history: bool, file: str | None, as_json: bool
+    run: Run, individual: Any, ablate: bool, history: bool, file: str | None, as_json: bool
 ) -> None:
     """Name the operation that produced the elite, or another individual."""
     found = run.origins(None if history else [individual], ablate, experiment=file)
@@ -147,13 +148,13 @@ def origin(
             say("The recorded optimiser chose this point, and named no parents for it.")
 
 
-def _causes(found: "Origin") -> str:
+def _causes(found: Origin) -> str:
     acts = (act for act in found.acts if act.mattered)
     names = (act.operator + ("" if act.share is None else f" ({act.share:.0%})") for act in acts)
     return " + ".join(names) or f"founder ({found.birth.origin})"
 
 
-def _origin(found: "Origin", ablated: bool) -> None:
+def _origin(found: Origin, ablated: bool) -> None:
     birth, parent, width = found.birth, found.parent, _width() - 6
     births = counted(found.copies, "neutral birth")
     since = f", {births} before individual {found.individual.id}" if found.copies else ""
@@ -182,9 +183,7 @@ def _origin(found: "Origin", ablated: bool) -> None:
         say("", "That step brought little.", *lines)
 
 
-def _act(act: "Act", score: str, width: int) -> None:
-    from evodb.audit.changes import MOST_LISTED
-
+def _act(act: Act, score: str, width: int) -> None:
     if not act.expressed:
         say("", f"{act.operator} changed nothing that is expressed")
     elif not act.mattered:
@@ -203,7 +202,7 @@ def _act(act: "Act", score: str, width: int) -> None:
         say("", f"{act.operator} {shown(_moved(act), width) or loci}{score}")
 
 
-def _milestone(title: str, birth: "Milestone") -> str:
+def _milestone(title: str, birth: Milestone) -> str:
     where = f"individual {birth.id}, generation {birth.generation}"
     if not birth.operators:
         return f"{title} is a founder's: {where}."
@@ -214,10 +213,8 @@ def _milestone(title: str, birth: "Milestone") -> str:
 @click.command()
 @options.json_flag
 @options.reads_run
-def operators(run: "Run", as_json: bool) -> None:
+def operators(run: Run, as_json: bool) -> None:
     """Count what each operator did for the run."""
-    from evodb.audit.credit import RULE, Credit
-
     if as_json:
         document({"run": run.name, "operators": run.operators(), "rule": RULE})
     else:

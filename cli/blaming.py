@@ -3,16 +3,15 @@
 from collections import Counter
 from collections.abc import Iterator
 from itertools import groupby
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import click
 
+lazy from evodb.audit.blame import Blame
+lazy from evodb.run import Run
+
 from . import options
 from .output import document, entry, shown, spans, table
-
-if TYPE_CHECKING:
-    from evodb.audit.blame import Blame
-    from evodb.run import Run
 
 
 @click.command()
@@ -20,7 +19,7 @@ if TYPE_CHECKING:
 @click.option("--positions", "by_position", is_flag=True, help="For a permutation: not edges.")
 @options.json_flag
 @options.reads_run
-def blame(run: "Run", individual: Any, by_position: bool, as_json: bool) -> None:
+def blame(run: Run, individual: Any, by_position: bool, as_json: bool) -> None:
     """Say who wrote each locus, what carried it here, and when a silent mutation woke.
 
     For a permutation, say who joined each pair of neighbours.
@@ -47,7 +46,7 @@ def blame(run: "Run", individual: Any, by_position: bool, as_json: bool) -> None
     table([names[place] for place in kept], ([row[k] for k in kept] for row in _blamed(loci)))
 
 
-def _blame_genes(loci: "list[Blame]", names: list[str]) -> None:
+def _blame_genes(loci: list[Blame], names: list[str]) -> None:
     rows = (
         (
             names[each.locus],
@@ -62,12 +61,12 @@ def _blame_genes(loci: "list[Blame]", names: list[str]) -> None:
     table(("gene", "value", "written by", "in id", "gen", "carried by"), rows)
 
 
-def _carriers(locus: "Blame") -> str:
+def _carriers(locus: Blame) -> str:
     carriers = Counter(carrier.operator for carrier in locus.carriers).most_common()
     return shown([f"{name} ×{count}" if count > 1 else name for name, count in carriers], 60)
 
 
-def _blamed(loci: "list[Blame]") -> Iterator[tuple[Any, ...]]:
+def _blamed(loci: list[Blame]) -> Iterator[tuple[Any, ...]]:
     """A row for each short run of neighbours that have the same story."""
     for story, alike in groupby(loci, _story):
         rows: list[dict[int, str]] = [{}]
@@ -78,7 +77,7 @@ def _blamed(loci: "list[Blame]") -> Iterator[tuple[Any, ...]]:
         yield from ((spans(row), " ".join(row.values()), *story) for row in rows)
 
 
-def _story(locus: "Blame") -> tuple[Any, ...]:
+def _story(locus: Blame) -> tuple[Any, ...]:
     woke = f"gen {locus.woke_generation}, id {locus.woke_id}, by {locus.woke_operator}"
     if not locus.woke_id:
         woke = "not yet"

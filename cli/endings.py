@@ -3,20 +3,19 @@
 import json
 import math
 import shlex
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from evodb.text import brief
+lazy from evodb import Individual, Run
+lazy from evodb.audit.models import rule_lines
+lazy from evodb.launch import RunOutcome
 
 from .output import notice, say, shown
-
-if TYPE_CHECKING:
-    from evodb import Individual, Run
-    from evodb.launch import RunOutcome
 
 _OUTLYING = 0.75  # of the error
 
 
-def conclude(outcome: "RunOutcome", file: str | None, quiet: bool) -> int:
+def conclude(outcome: RunOutcome, file: str | None, quiet: bool) -> int:
     """Returns the exit code."""
     run, ending = outcome.run, outcome.ending
     if run.failures:
@@ -39,13 +38,13 @@ def conclude(outcome: "RunOutcome", file: str | None, quiet: bool) -> int:
     return 0
 
 
-def summary(outcome: "RunOutcome") -> dict[str, Any]:
+def summary(outcome: RunOutcome) -> dict[str, Any]:
     found = outcome.run.summary(with_best=outcome.reachable)
     outcome.run.release()
     return found
 
 
-def _best(run: "Run") -> None:
+def _best(run: Run) -> None:
     best, columns = run.best, run.columns()
     say("", f"Best: individual {best.id}, born in generation {best.generation}")
     if columns and best.formula:
@@ -61,14 +60,12 @@ def _best(run: "Run") -> None:
     say("", f"Next: {_command('front' if several else 'lineage best', run)}")
 
 
-def _rule(run: "Run") -> list[str]:
-    from evodb.audit.models import rule_lines
-
+def _rule(run: Run) -> list[str]:
     model = run.model()
     return rule_lines(model.formula, model.columns, model.problem.threshold, 6, ">=")
 
 
-def _figures(run: "Run") -> list[str]:
+def _figures(run: Run) -> list[str]:
     model, scores, lines = run.model(), run.scores(), []
     if not model.columns.labels:
         if constants := run.constants():
@@ -105,19 +102,19 @@ def _noise(model: Any, scores: dict[str, float]) -> str:
     return f"taken as {kind}"
 
 
-def _command(name: str, run: "Run", *arguments: str) -> str:
+def _command(name: str, run: Run, *arguments: str) -> str:
     """A command about this run, ready to paste."""
     words = [*arguments, *(["--db", run.db] if run.db != "evodb.sqlite" else [])]
     return f"evodb {name} {shlex.join([*words, '--run', run.name])}"
 
 
-def _resume_command(outcome: "RunOutcome", file: str | None) -> str:
+def _resume_command(outcome: RunOutcome, file: str | None) -> str:
     words = [file] if file else []
     for key, value in outcome.request.unstored_overrides().items():
         words += ["--set", f"{key}={json.dumps(value, ensure_ascii=False)}"]
     return _command("resume", outcome.run, *words)
 
 
-def described(individual: "Individual") -> Any:
+def described(individual: Individual) -> Any:
     phenotype = individual.phenotype
     return phenotype.tolist() if hasattr(phenotype, "tolist") else phenotype

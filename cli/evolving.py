@@ -1,23 +1,20 @@
 """Commands that evolve: fit, run, resume, fork and stop."""
 
 import sys
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import click
+
+lazy import evodb
+lazy from evodb import launch
+lazy from evodb.launch import Request, RunOutcome
 
 from . import options
 from .endings import conclude, summary
 from .output import document, say, table
 
-if TYPE_CHECKING:
-    from evodb.launch import Request, RunOutcome
 
-
-def _start(
-    request: "Request", db: str, as_json: bool, file: str | None, repeat: int | None
-) -> None:
-    from evodb import launch
-
+def _start(request: Request, db: str, as_json: bool, file: str | None, repeat: int | None) -> None:
     summaries, code = [], 0
     for outcome in launch.start(request, db, repeat):
         code = conclude(outcome, file, quiet=as_json or bool(repeat)) or code
@@ -92,8 +89,6 @@ def fit(
     **columns: Any,
 ) -> None:
     """Evolve a formula for a table."""
-    from evodb.launch import Request
-
     held_out = float(test) if test and test.replace(".", "", 1).isdecimal() else test
     problem = {"data": data, "test": held_out, **columns}
     given = {
@@ -108,12 +103,10 @@ def fit(
 @options.settings(new_run=True)
 def run(file: str, repeat: int | None, db: str, as_json: bool, overrides: dict[str, Any]) -> None:
     """Run the experiment in a file."""
-    from evodb.launch import Request
-
     _start(Request.read(file, overrides), db, as_json, file, repeat)
 
 
-def _end(outcome: "RunOutcome", file: str | None, as_json: bool) -> None:
+def _end(outcome: RunOutcome, file: str | None, as_json: bool) -> None:
     code = conclude(outcome, file, quiet=as_json)
     if as_json:
         document(summary(outcome))
@@ -140,8 +133,6 @@ def resume(
     --generations is the new total; --max-seconds counts from now. A run that has code of yours
     needs its experiment file.
     """
-    from evodb import launch
-
     request = launch.Request.read(file, overrides)
     _end(launch.resume(request, db, run_name, accept_changes), file, as_json)
 
@@ -166,8 +157,6 @@ def fork(
     overrides: dict[str, Any],
 ) -> None:
     """Start a new run from a generation of another, with changed settings or fitness."""
-    from evodb import launch
-
     request = launch.Request.read(file, overrides)
     _end(launch.fork(request, db, run_name, at), file, as_json)
 
@@ -179,8 +168,6 @@ def fork(
 @options.json_flag
 def stop(now: bool, run_name: str | None, db: str, as_json: bool) -> None:
     """Ask a live run to commit and stop, once its evaluations in progress have ended."""
-    import evodb
-
     name = evodb.stop(db=db, run=run_name, now=now)
     if as_json:
         document({"run": name, "asked_to_stop": True})

@@ -6,6 +6,8 @@ from tempfile import TemporaryDirectory
 
 import click
 
+lazy from evodb import launch
+
 from . import options
 from .output import document, notice, say
 from .streams import reserve_stdout
@@ -24,8 +26,6 @@ def ask(file: str | None, form: str, as_json: bool, run_name: str | None, db: st
 
     The run is one whose experiment has no data, function or command. Asking again changes nothing.
     """
-    from evodb import launch
-
     stdout = reserve_stdout()
     outcome = launch.ask(launch.Request.read(file, {}), db, run_name)
     run, task = outcome.run, outcome.waiting
@@ -50,8 +50,6 @@ def tell(scores: str, file: str | None, as_json: bool, run_name: str | None, db:
 
     They may come in parts and in any order. If one is refused, none is recorded.
     """
-    from evodb import launch
-
     with TemporaryDirectory() as folder:
         path = Path(scores)
         if scores == "-" or path.is_fifo():  # it is read twice

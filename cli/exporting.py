@@ -1,14 +1,13 @@
 """The command that hands a run to other programs."""
 
 import sys
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import click
 
-from . import options
+lazy from evodb.run import Run
 
-if TYPE_CHECKING:
-    from evodb.run import Run
+from . import options
 
 
 @click.command()
@@ -22,7 +21,7 @@ if TYPE_CHECKING:
 )
 @click.option("--first-parent", is_flag=True, help="Keep only each individual's first parent.")
 @options.reads_run
-def export(run: "Run", individual: Any, form: str, first_parent: bool) -> None:
+def export(run: Run, individual: Any, form: str, first_parent: bool) -> None:
     """Print a run as JSON Lines, CSV, an ALife phylogeny or a Graphviz drawing.
 
     jsonl, csv and alife list every individual or, given an ID, that one and its ancestors.

@@ -1,15 +1,15 @@
 """Commands about how individuals are related."""
 
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import click
 
+lazy from evodb.audit.changes import rewiring
+lazy from evodb.audit.migrations import Migrant
+lazy from evodb.run import Run
+
 from . import options
 from .output import counted, document, entry, limited, records, say, scored, shown, table
-
-if TYPE_CHECKING:
-    from evodb.audit.migrations import Migrant
-    from evodb.run import Run
 
 which_generation = click.option(
     "--generation", type=int, help="The generation.  [default: the last]"
@@ -21,7 +21,7 @@ which_generation = click.option(
 @options.limit(30)
 @options.json_flag
 @options.reads_run
-def descendants(run: "Run", individual: str, limit: int, as_json: bool) -> None:
+def descendants(run: Run, individual: str, limit: int, as_json: bool) -> None:
     """List an individual's descendants."""
     id = run.identify(individual)
     ids = run.descendant_ids(id)
@@ -40,9 +40,7 @@ def descendants(run: "Run", individual: str, limit: int, as_json: bool) -> None:
 @which_generation
 @options.json_flag
 @options.reads_run
-def ancestor(
-    run: "Run", individuals: tuple[Any, ...], generation: int | None, as_json: bool
-) -> None:
+def ancestor(run: Run, individuals: tuple[Any, ...], generation: int | None, as_json: bool) -> None:
     """Find the most recent common ancestor of some individuals, or of a generation."""
     if individuals and generation is not None:
         raise click.UsageError("give some ids or --generation, not both")
@@ -67,7 +65,7 @@ def ancestor(
 @options.limit(30)
 @options.json_flag
 @options.reads_run
-def founders(run: "Run", generation: int | None, limit: int, as_json: bool) -> None:
+def founders(run: Run, generation: int | None, limit: int, as_json: bool) -> None:
     """Give each founder's share of a generation.
 
     `share` splits each individual evenly among its parents; `main_line` follows first parents.
@@ -84,7 +82,7 @@ def founders(run: "Run", generation: int | None, limit: int, as_json: bool) -> N
         _restarts(run, run.generations if generation is None else generation)
 
 
-def _restarts(run: "Run", generation: int) -> None:
+def _restarts(run: Run, generation: int) -> None:
     if not (restarts := [each for each in run.restarts() if each <= generation]):
         return
     times = counted(len(restarts), "time")
@@ -98,7 +96,7 @@ def _restarts(run: "Run", generation: int) -> None:
 @options.limit(30)
 @options.json_flag
 @options.reads_run
-def migrations(run: "Run", individual: Any, limit: int, as_json: bool) -> None:
+def migrations(run: Run, individual: Any, limit: int, as_json: bool) -> None:
     """List the moves between islands, and say which led to the best, or to another individual.
 
     A move mattered if the individual is the migrant, or descends from a child that it had
@@ -124,7 +122,7 @@ def migrations(run: "Run", individual: Any, limit: int, as_json: bool) -> None:
     limited(names, map(_migration, moves), limit)
 
 
-def _migration(move: "Migrant") -> tuple[Any, ...]:
+def _migration(move: Migrant) -> tuple[Any, ...]:
     mattered = "main line" if move.main_line else "yes"
     return (
         move.generation,
@@ -144,10 +142,8 @@ def _migration(move: "Migrant") -> tuple[Any, ...]:
 @click.option("--all", "everything", is_flag=True, help="Also list loci that code in neither.")
 @options.json_flag
 @options.reads_run
-def diff(run: "Run", first: Any, second: Any, everything: bool, as_json: bool) -> None:
+def diff(run: Run, first: Any, second: Any, everything: bool, as_json: bool) -> None:
     """Show where two individuals differ."""
-    from evodb.audit.changes import rewiring
-
     pair, loci = (run.individual(first), run.individual(second)), run.diff(first, second)
     if as_json:
         document({"run": run.name, "first": pair[0], "second": pair[1], "loci": loci})

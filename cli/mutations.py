@@ -2,17 +2,16 @@
 
 from collections.abc import Iterator
 from itertools import chain
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import click
 
+lazy from evodb.audit.mutations import Mutation, Waker
+lazy from evodb.audit.story import Effect, Story
+lazy from evodb.run import Run
+
 from . import options
 from .output import counted, document, limited, say, shown, table
-
-if TYPE_CHECKING:
-    from evodb.audit.mutations import Mutation, Waker
-    from evodb.audit.story import Effect, Story
-    from evodb.run import Run
 
 
 @click.command()
@@ -23,7 +22,7 @@ if TYPE_CHECKING:
 @options.limit(20)
 @options.json_flag
 @options.reads_run
-def mutations(run: "Run", individual: Any, fate: str | None, limit: int, as_json: bool) -> None:
+def mutations(run: Run, individual: Any, fate: str | None, limit: int, as_json: bool) -> None:
     """Say what became of non-coding mutations, and when they were expressed.
 
     With no option, this sums up what woke them, and lists those that woke in the fittest children.
@@ -61,12 +60,12 @@ def mutations(run: "Run", individual: Any, fate: str | None, limit: int, as_json
         say("", "`evodb mutation ID LOCUS` tells the story of one. See also --in best, and --fate.")
 
 
-def _waker(each: "Waker") -> tuple[Any, ...]:
+def _waker(each: Waker) -> tuple[Any, ...]:
     counts = (each.effective, each.improved, each.woken)
     return each.operator, *counts, round(each.mean_sleep, 1), each.longest_sleep
 
 
-def _mutations(found: "Iterator[Mutation]", limit: int, none: str = "") -> bool:
+def _mutations(found: Iterator[Mutation], limit: int, none: str = "") -> bool:
     """A table of mutations that were all expressed, or of which none was. False if it is empty."""
     if (first := next(found, None)) is None:
         say(none or "There are none.")
@@ -94,7 +93,7 @@ def _mutations(found: "Iterator[Mutation]", limit: int, none: str = "") -> bool:
     return True
 
 
-def _change(mutation: "Mutation") -> str:
+def _change(mutation: Mutation) -> str:
     return f"{shown(mutation.old_value)} → {shown(mutation.new_value)}"
 
 
@@ -103,7 +102,7 @@ def _change(mutation: "Mutation") -> str:
 @click.argument("locus", type=click.IntRange(0))
 @options.json_flag
 @options.reads_run
-def mutation(run: "Run", individual: Any, locus: int, as_json: bool) -> None:
+def mutation(run: Run, individual: Any, locus: int, as_json: bool) -> None:
     """Tell the story of one non-coding mutation, by the id and locus that `mutations` lists."""
     story = run.mutation(individual, locus)
     if as_json:
@@ -135,12 +134,12 @@ def mutation(run: "Run", individual: Any, locus: int, as_json: bool) -> None:
         say("", "The best does not have it.")
 
 
-def _line(story: "Story") -> str:
+def _line(story: Story) -> str:
     ids = list(map(str, story.line))
     return " → ".join(ids if len(ids) <= 12 else [*ids[:5], f"({len(ids) - 10:,} more)", *ids[-5:]])
 
 
-def _effect(effect: "Effect", is_later: bool) -> None:
+def _effect(effect: Effect, is_later: bool) -> None:
     if is_later:
         cause = f"through {effect.operator}" if effect.operator else "when its gene got a weight"
         say(f"It first counted in individual {effect.id}, generation {effect.generation}, {cause}.")

@@ -79,7 +79,7 @@ def _assignments(
             raise click.BadParameter(f"{assignment!r} should look like section.key=VALUE")
         try:
             settings[key.strip()] = tomllib.loads(f"value = {text}")["value"]
-        except (tomllib.TOMLDecodeError, RecursionError):
+        except tomllib.TOMLDecodeError, RecursionError:
             settings[key.strip()] = text  # the shell has eaten the quotes of a string
     return settings
 

@@ -9,6 +9,7 @@ from typing import Any
 
 from evodb.bar import clear_bars
 from evodb.text import clean
+lazy from evodb.audit.answers import as_json
 
 from .streams import reserve_stdout
 
@@ -110,8 +111,6 @@ def records(rows: Iterable[Any], names: Sequence[str], limit: int = 0) -> None:
 
 def document(fields: Mapping[str, Any] | Iterable[Any]) -> None:
     """One JSON document. Iterators are written as they come."""
-    from evodb.audit.answers import as_json
-
     stdout = reserve_stdout()
 
     def write(value: Any) -> None:

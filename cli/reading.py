@@ -1,20 +1,20 @@
 """Commands that show what is stored."""
 
 import sys
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import click
+lazy from sympy import srepr
 
 import evodb
+lazy from evodb.audit.individuals import Individual, Operation
+lazy from evodb.run import Run
+lazy from evodb.tables.spreadsheets import write_csv
 
 from . import options
 from .endings import described
 from .output import document, say, shown, table
 from .streams import reserve_stdout
-
-if TYPE_CHECKING:
-    from evodb.audit.individuals import Individual, Operation
-    from evodb.run import Run
 
 _LISTED = (
     "id",
@@ -30,7 +30,7 @@ _LISTED = (
 _ONLY_IN_JSON = ("generations", "best_id", "failures", "forked_from", "created")
 
 
-def individuals(members: "list[Individual]") -> None:
+def individuals(members: list[Individual]) -> None:
     rows = (
         (
             each.id,
@@ -69,7 +69,7 @@ def runs(db: str, as_json: bool) -> None:
 @options.individual_id
 @options.json_flag
 @options.reads_run
-def show(run: "Run", individual: Any, as_json: bool) -> None:
+def show(run: Run, individual: Any, as_json: bool) -> None:
     """Show one individual: its genome, its parents and its score."""
     each = run.individual(individual)
     moves = [move for move in run.migrations(each.id) if move.main_line]
@@ -112,7 +112,7 @@ def show(run: "Run", individual: Any, as_json: bool) -> None:
         say(*each.message.splitlines())
 
 
-def _operation(operation: "Operation") -> str:
+def _operation(operation: Operation) -> str:
     text = f"{operation.operator} {operation.site}".strip()
     return text if operation.expressed else f"{text} (silent)"
 
@@ -122,7 +122,7 @@ def _operation(operation: "Operation") -> str:
 @click.option("--reference", metavar="A,B", help="Also give the hypervolume up to this point.")
 @options.json_flag
 @options.reads_run
-def front(run: "Run", generation: int | None, reference: str | None, as_json: bool) -> None:
+def front(run: Run, generation: int | None, reference: str | None, as_json: bool) -> None:
     """List the whole run's non-dominated solutions, or formulas by size and error."""
     if generation is not None:
         members = list(run.front_at(generation))
@@ -165,7 +165,7 @@ def front(run: "Run", generation: int | None, reference: str | None, as_json: bo
     "--format", "form", type=click.Choice(["text", "sympy", "latex", "python"]), default="text"
 )
 @options.reads_run
-def formula(run: "Run", individual: Any, form: str) -> None:
+def formula(run: Run, individual: Any, form: str) -> None:
     """Print a formula at full precision, or as a stand-alone Python module."""
     found = run.individual(individual).formula
     if found is None:
@@ -173,8 +173,6 @@ def formula(run: "Run", individual: Any, form: str) -> None:
     if form == "python":
         print((run.model(individual) if run.columns() else found).python(), end="")
     elif form == "sympy":
-        from sympy import srepr
-
         say(srepr(found.sympy()))
     else:
         say(found.latex() if form == "latex" else found.text())
@@ -188,11 +186,9 @@ def formula(run: "Run", individual: Any, form: str) -> None:
 @options.json_flag
 @options.reads_run
 def predict(
-    run: "Run", data: str, individual: Any, probabilities: bool, file: str | None, as_json: bool
+    run: Run, data: str, individual: Any, probabilities: bool, file: str | None, as_json: bool
 ) -> None:
     """Apply a stored formula to a table, and print CSV."""
-    from evodb.tables.spreadsheets import write_csv
-
     stdout, model = reserve_stdout(), run.model(individual, file)
     inputs = model.inputs(data)
     columns = {"prediction": model.predict(inputs).tolist()}
@@ -215,8 +211,6 @@ def predict(
 @options.database
 def sql(query: str, form: str, as_csv: bool, as_json: bool, db: str) -> None:
     """Run a query, which cannot write."""
-    from evodb.tables.spreadsheets import write_csv
-
     with evodb.open(db) as store:
         names, rows = store.stream_sql(query)
         if as_json or form == "json":
@@ -238,7 +232,7 @@ def sql(query: str, form: str, as_csv: bool, as_json: bool, db: str) -> None:
 @click.option("--recompute", is_flag=True, help="Also score everything again.")
 @options.json_flag
 @options.reads_run
-def replay(run: "Run", file: str | None, to: int | None, recompute: bool, as_json: bool) -> None:
+def replay(run: Run, file: str | None, to: int | None, recompute: bool, as_json: bool) -> None:
     """Rebuild a run from its events, and check every stored row against it."""
     try:
         done = run.replay(to, recompute, experiment=file)

@@ -1,18 +1,15 @@
 """Commands that sum up: runs in a browser, a run as a page, and runs side by side."""
 
 import os
-from typing import TYPE_CHECKING
 
 import click
 
 import evodb
+lazy from evodb.audit.compare import Comparison, Group
+lazy from evodb.run import Run
 
 from . import options
 from .output import document, notice, say, shown, table
-
-if TYPE_CHECKING:
-    from evodb.audit.compare import Comparison, Group
-    from evodb.run import Run
 
 _TITLES = (
     "group",
@@ -37,7 +34,7 @@ _TITLES = (
 )
 @options.json_flag
 @options.reads_run
-def report(run: "Run", output: str, as_json: bool) -> None:
+def report(run: Run, output: str, as_json: bool) -> None:
     """Write a run up as one HTML page, which works offline."""
     path = run.report(output)
     if as_json:
@@ -76,7 +73,7 @@ def compare(
         notice(f"Wrote {plot}")
 
 
-def _figures(group: "Group") -> dict[str, object]:
+def _figures(group: Group) -> dict[str, object]:
     figures: dict[str, object] = {"group": group.name, "runs": group.runs}
     if group.success_rate is not None:
         interval = f"[{group.success_low:.0%}, {group.success_high:.0%}]"
@@ -91,7 +88,7 @@ def _figures(group: "Group") -> dict[str, object]:
     return figures | {"diversity": group.diversity and round(group.diversity, 3)}
 
 
-def _comparison(comparison: "Comparison") -> None:
+def _comparison(comparison: Comparison) -> None:
     groups = comparison.groups
     rows = list(map(_figures, groups))
     titles = [title for title in _TITLES if any(title in row for row in rows)]

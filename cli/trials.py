@@ -1,15 +1,14 @@
 """Commands about all that was tried, in the user's own names."""
 
 from itertools import chain
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import click
 
+lazy from evodb.run import Run
+
 from . import options
 from .output import document, limited, say, scored, shown
-
-if TYPE_CHECKING:
-    from evodb.run import Run
 
 _MOST_COLUMNS = 30
 
@@ -19,7 +18,7 @@ _MOST_COLUMNS = 30
 @options.limit(30)
 @options.json_flag
 @options.reads_run
-def trials(run: "Run", top: int | None, limit: int, as_json: bool) -> None:
+def trials(run: Run, top: int | None, limit: int, as_json: bool) -> None:
     """List each individual with its score, parameters, constraints and measurements.
 
     The best are the feasible ones first, and then by the first objective.
@@ -56,7 +55,7 @@ def _cell(value: Any) -> Any:
 @options.json_flag
 @options.reads_run
 def importance(
-    run: "Run",
+    run: Run,
     individual: Any,
     objective: str,
     ablate: bool,

@@ -19,7 +19,7 @@ _NOTEBOOK_WIDTH = 130
 _SHORT_WORDS = {" evaluations": " evals", "generation ": "gen "}
 
 _drawing = threading.RLock()
-_open: list["Bar"] = []
+_open: list[Bar] = []
 
 
 class Forecast:
@@ -166,7 +166,7 @@ def _in_notebook() -> bool:
 def _is_terminal(stream: Any) -> bool:
     try:
         return bool(stream.isatty()) and os.environ.get("TERM") != "dumb"
-    except (AttributeError, ValueError):  # there is no stderr, or it is closed
+    except AttributeError, ValueError:  # there is no stderr, or it is closed
         return False
 
 

@@ -28,5 +28,5 @@ def parse_genome(table: Tree, primitives: Sequence[Primitive] = ()) -> Genome:
         names = [
             entry["name"] if isinstance(entry, dict) else entry for entry in table["functions"]
         ]
-        table["functions"] = list(map(own.get, names, table["functions"]))
+        table["functions"] = list(map(own.get, names, table["functions"], strict=False))
     return parse_named(table, KINDS, "genome")

@@ -27,7 +27,7 @@ class DamageError(EvodbError):
         super().__init__(f"generation {generation}{who}: {problem}")
         self.generation, self.individual, self.problem = generation, individual, problem
 
-    def __reduce__(self) -> tuple[type["DamageError"], tuple[int, int | None, str]]:
+    def __reduce__(self) -> tuple[type[DamageError], tuple[int, int | None, str]]:
         return type(self), (self.generation, self.individual, self.problem)
 
 

@@ -100,7 +100,7 @@ class Operations:
     masks: Array = field(default_factory=lambda: NO_BYTES)
     step: int = 0
 
-    def __getitem__(self, part: slice) -> "Operations":
+    def __getitem__(self, part: slice) -> Operations:
         """Some consecutive operations."""
         start, stop, _ = part.indices(len(self.sites))
         some = Operations(self.effect, self.sites[part], masks=self.masks[part], step=self.step)
@@ -111,7 +111,7 @@ class Operations:
             some.sources = self.sources[entries]
         return some
 
-    def shifted(self, rows: int) -> "Operations":
+    def shifted(self, rows: int) -> Operations:
         """The same operations, for copies that lie so many rows further on."""
         sites = self.sites.copy()
         sites[:, ROW] += rows
@@ -119,7 +119,7 @@ class Operations:
         return replace(self, sites=sites)
 
     @classmethod
-    def joined(cls, parts: Sequence["Operations"]) -> "Operations":
+    def joined(cls, parts: Sequence[Operations]) -> Operations:
         """One operator's operations on successive parts of a brood."""
         arrays: dict[str, Any] = {
             name: np.concatenate([getattr(part, name) for part in parts])
@@ -130,7 +130,7 @@ class Operations:
             whole.offsets = starts(np.concatenate([np.diff(part.offsets) for part in parts]))
         return whole
 
-    def where(self, kept: Flags) -> "Operations":
+    def where(self, kept: Flags) -> Operations:
         """The operations whose flag is set."""
         if np.count_nonzero(kept) == len(kept):
             return self
@@ -196,7 +196,7 @@ class Task:
     def __len__(self) -> int:
         return len(self.ids)
 
-    def __getitem__(self, rows: slice | Array) -> "Task":
+    def __getitem__(self, rows: slice | Array) -> Task:
         first_due = None if self.first_due is None else self.first_due[rows]
         given = None if self.given is None else self.given[rows]
         return Task(self.generation, self.ids[rows], self.genomes[rows], first_due, given)
@@ -238,7 +238,7 @@ class Results:
     measurements: list[tuple[int, str, float]] = field(default_factory=list)
     details: list[Detail] = field(default_factory=list)
 
-    def __getitem__(self, rows: Array) -> "Results":
+    def __getitem__(self, rows: Array) -> Results:
         some = Results(self.ids[rows], self.statuses[rows], self.scores[rows], self.seconds[rows])
         ids = set(some.ids.tolist())
         some.messages = {id: message for id, message in self.messages.items() if id in ids}
@@ -249,7 +249,7 @@ class Results:
         return some
 
     @classmethod
-    def joined(cls, parts: Sequence["Results"]) -> "Results":
+    def joined(cls, parts: Sequence[Results]) -> Results:
         whole = cls(
             ids=np.concatenate([part.ids for part in parts]),
             statuses=np.concatenate([part.statuses for part in parts]),
@@ -263,7 +263,7 @@ class Results:
         return whole
 
     @classmethod
-    def of(cls, ids: Ints, scores: Floats) -> "Results":
+    def of(cls, ids: Ints, scores: Floats) -> Results:
         """Results for a score matrix, which is changed: what is not finite is invalid."""
         scores += 0.0  # SQLite has no negative zero
         statuses = np.zeros(len(ids), np.int64)
@@ -275,7 +275,7 @@ class Results:
         return cls(ids, statuses, scores, np.zeros(len(ids)))
 
     @classmethod
-    def failed(cls, ids: Ints, objectives: int, status: Status, message: str) -> "Results":
+    def failed(cls, ids: Ints, objectives: int, status: Status, message: str) -> Results:
         """The same failure for each of `ids`."""
         results = cls.of(ids, np.full((len(ids), FITNESS + objectives), np.nan))
         results.statuses[:] = status

@@ -1,11 +1,9 @@
 """How every Numba kernel is compiled."""
 
 from collections.abc import Callable
-from typing import Any, TypeVar, cast
+from typing import Any, cast
 
 import numba
-
-Function = TypeVar("Function", bound=Callable[..., Any])
 
 # `no_cfunc_wrapper`, `no_cpython_wrapper` and `_nrt` are not in Numba's public interface, so
 # tests/gep/test_jit.py checks that each still works. The first two each save about a tenth of the
@@ -16,7 +14,7 @@ _OPTIONS = {"nogil": True, "no_cfunc_wrapper": True, "error_model": "numpy"}
 uncached_kernels: list[str] = []  # the names of those for which Numba found no writable folder
 
 
-def _cached(function: Function, **options: Any) -> Function:
+def _cached[Function: Callable[..., Any]](function: Function, **options: Any) -> Function:
     try:
         return cast(Function, numba.njit(cache=True, **options)(function))
     except RuntimeError:
@@ -26,23 +24,23 @@ def _cached(function: Function, **options: Any) -> Function:
         return cast(Function, numba.njit(**options)(function))
 
 
-def kernel(function: Function) -> Function:
+def kernel[Function: Callable[..., Any]](function: Function) -> Function:
     """Compile on first use, with IEEE arithmetic, and keep the machine code between runs."""
     return _cached(function, **_OPTIONS)
 
 
-def lean_kernel(function: Function) -> Function:
+def lean_kernel[Function: Callable[..., Any]](function: Function) -> Function:
     """A kernel that allocates nothing, and so counts no references to its array views."""
     return _cached(function, _nrt=False, **_OPTIONS)
 
 
-def reduction(function: Function) -> Function:
+def reduction[Function: Callable[..., Any]](function: Function) -> Function:
     """A kernel's helper whose sums may be reordered, so that they vectorise."""
     options = {"fastmath": {"reassoc", "contract"}, "no_cpython_wrapper": True, **_OPTIONS}
     return cast(Function, numba.njit(**options)(function))
 
 
-def helper(function: Function) -> Function:
+def helper[Function: Callable[..., Any]](function: Function) -> Function:
     """A function that only kernels call. It is cached as part of them."""
     options = {"forceinline": True, "no_cpython_wrapper": True, **_OPTIONS}
     return cast(Function, numba.njit(**options)(function))

@@ -3,7 +3,7 @@
 import inspect
 from collections.abc import Callable, Mapping, Sequence
 from os import PathLike
-from typing import Any, Literal, TypedDict, TypeVar
+from typing import Any, Literal, TypedDict
 
 from evodb.engine.progress import Progress
 from evodb.genomes.base import Genome
@@ -15,7 +15,6 @@ from evodb.settings import Direction, Named, Survivors
 from evodb.strategies.base import Strategy
 
 File = str | PathLike[str]
-Function = TypeVar("Function", bound=Callable[..., Any])
 
 
 class SearchKeywords(TypedDict, total=False):
@@ -126,7 +125,7 @@ class AnyKeywords(EvolveKeywords, FitKeywords, total=False):
     direction: Direction | Sequence[Direction] | None
 
 
-def spelled_out(keywords: type) -> Callable[[Function], Function]:
+def spelled_out[Function: Callable[..., Any]](keywords: type) -> Callable[[Function], Function]:
     """Show a function's `**settings` one by one, as `help` and notebooks need them."""
 
     def decorate(function: Function) -> Function:

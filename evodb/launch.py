@@ -22,6 +22,8 @@ from evodb.store.connecting import connect
 from evodb.store.database import Location
 from evodb.store.reader import Reader
 from evodb.store.runs import RunStatus, check_name
+lazy from evodb.tables import sheets
+lazy from evodb.tables.sheets import read_scores
 
 __all__ = ["Request", "RunOutcome", "ask", "fork", "resume", "start", "tell"]
 
@@ -52,14 +54,10 @@ class RunOutcome:
 
     def candidates(self) -> list[dict[str, Any]]:
         """Those who wait, as JSON."""
-        from evodb.tables import sheets
-
         return sheets.candidates(self.run.encoding, self.waiting)
 
     def write_sheet(self, stream: TextIO) -> None:
         """Those who wait, as CSV with empty columns for their scores."""
-        from evodb.tables import sheets
-
         run = self.run
         count, names = len(run.directions), run.reader.settings.problem.objectives
         sheets.write_sheet(stream, run.name, run.encoding, self.candidates(), count, names)
@@ -130,8 +128,6 @@ def tell(
     with connect(db, "write") as database:
         driver = external.resume_waiting(database, run, request)
         if isinstance(scores, Path):
-            from evodb.tables.sheets import read_scores  # its readers are slow to import
-
             run_name, problem = driver.record.name, driver.experiment.problem
             names = driver.experiment.settings.problem.objectives
             scores = read_scores(scores, run_name, problem.genome, problem.objectives, names)

@@ -51,7 +51,7 @@ class Call:
     _genome: Array
     failed: bool = False  # by a time-out or a crash; `answer` is then the worst possible score
 
-    def __deepcopy__(self, memo: object) -> "Call":
+    def __deepcopy__(self, memo: object) -> Call:
         return self
 
 
@@ -115,7 +115,7 @@ class Objective:
         """
         *function, many = arguments
         if function and not self._is_behind(function[0]):
-            return list(map(*arguments))
+            return list(map(*arguments, strict=False))
         return [each.answer for each in self.calls(many)]
 
     def calls(
@@ -184,7 +184,7 @@ class Objective:
         )
         return worst if len(worst) > 1 else worst[0]
 
-    def __deepcopy__(self, memo: object) -> "Objective":
+    def __deepcopy__(self, memo: object) -> Objective:
         return self
 
     def __reduce__(self) -> tuple[Any, ...]:

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from functools import cached_property, partial
 from os import PathLike
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Literal, TextIO
+from typing import Any, Literal, TextIO
 
 import numpy as np
 
@@ -30,15 +30,17 @@ from evodb.store.files import RunFiles
 from evodb.store.reader import OnProgress, Reader
 from evodb.store.runs import RunRecord, RunStatus
 from evodb.tables.dataset import Columns, Dataset
-
-# These need Numba, which the quick questions should not have to import.
-if TYPE_CHECKING:
-    from evodb.audit.blame import Blame
-    from evodb.audit.edges import Edge
-    from evodb.audit.origin import Origin
-    from evodb.audit.story import Story
-    from evodb.config.request import Request
-    from evodb.recording.replay import Replayed
+lazy from evodb.audit import importance, origin, shares
+lazy from evodb.audit.blame import Blame, blame
+lazy from evodb.audit.edges import Edge, edges
+lazy from evodb.audit.origin import Origin, origins
+lazy from evodb.audit.story import Story, story
+lazy from evodb.config.changes import continued
+lazy from evodb.config.keywords import request
+lazy from evodb.recording import recompute as rescoring
+lazy from evodb.recording.replay import Replayed, replay
+lazy from evodb.report.page import write_report
+lazy from evodb.report.summary import notebook_summary
 
 Id = int | Literal["best"]
 File = str | PathLike[str]
@@ -81,13 +83,13 @@ class Run:
         reader = self.reader
         return _unpickled, (self.location, reader.record, reader.primitives, reader.checkpoint)
 
-    def __copy__(self) -> "Run":
+    def __copy__(self) -> Run:
         return Run(self.reader)
 
-    def __deepcopy__(self, memo: object) -> "Run":
+    def __deepcopy__(self, memo: object) -> Run:
         return Run(self.reader)
 
-    def refreshed(self) -> "Run":
+    def refreshed(self) -> Run:
         """The same run as it stands now."""
         return Run(Reader.of(self.reader.database, self.id, self.reader.primitives))
 
@@ -209,8 +211,6 @@ class Run:
         For an individual, each changed parameter's share of what it gained where it arose. That is
         an estimate, unless `ablate` scores the changes apart; see `origin`.
         """
-        from evodb.audit import importance, origin, shares
-
         if individual is None:
             require(not ablate, "ablation is for the gain of one individual; name it")
             return importance.importance(self.reader, objective)
@@ -220,7 +220,7 @@ class Run:
             raise EvodbError(f"individual {found.birth.id} is a founder, so nothing was changed")
         if not ablate:
             return shares.shares(self.reader, found.birth, found.parent, None)
-        with origin.rescorer(self.reader, _request(code)) as rescore:
+        with origin.rescorer(self.reader, request(code)) as rescore:
             score = partial(rescore, found.birth)
             return shares.shares(self.reader, found.birth, found.parent, score)
 
@@ -275,33 +275,27 @@ class Run:
         )
         return Rows(found, Difference)
 
-    def origin(self, individual: Id = "best", ablate: bool = False, **code: Any) -> "Origin":
+    def origin(self, individual: Id = "best", ablate: bool = False, **code: Any) -> Origin:
         """Where an individual's phenotype arose. `ablate` rescores the genome after each
         operation, and needs the run's own code, if it has any: `score=` or `experiment=`."""
         return self.origins([individual], ablate, **code)[0]
 
     def origins(
         self, ids: Sequence[Id] | None = None, ablate: bool = False, **code: Any
-    ) -> "Rows[Origin]":
+    ) -> Rows[Origin]:
         """The origin of each new best under the latest fitness, or of each of `ids`."""
-        from evodb.audit.origin import origins
-
         if ids is None:
             found = summaries.champion_ids(self.reader, self.reader.scored_from())
         else:
             found = list(map(self.identify, ids))
-        return origins(self.reader, found, _request(code) if ablate else None)
+        return origins(self.reader, found, request(code) if ablate else None)
 
-    def blame(self, individual: Id = "best") -> "Rows[Blame]":
+    def blame(self, individual: Id = "best") -> Rows[Blame]:
         """For each locus: who wrote it, what carried it here, and when it woke."""
-        from evodb.audit.blame import blame
-
         return blame(self.reader, self.identify(individual))
 
-    def edges(self, individual: Id = "best") -> "Rows[Edge]":
+    def edges(self, individual: Id = "best") -> Rows[Edge]:
         """For a permutation that is a tour: who joined each pair of neighbours."""
-        from evodb.audit.edges import edges
-
         return edges(self.reader, self.identify(individual))
 
     def mutations(self, expressed_in: Id | None = None, fate: str | None = None) -> Rows[Mutation]:
@@ -318,10 +312,8 @@ class Run:
         places = {(each.written_id, each.written_locus) for each in woken}
         return mutations.mutations(self.reader, places, fate)
 
-    def mutation(self, individual: Id, locus: int) -> "Story":
+    def mutation(self, individual: Id, locus: int) -> Story:
         """The story of the non-coding mutation that an individual was born with at a locus."""
-        from evodb.audit.story import story
-
         return story(self.reader, self.identify(individual), int(locus))
 
     def mutation_fates(self) -> dict[str, int]:
@@ -358,7 +350,7 @@ class Run:
         """If its formula calls primitives of your own, `experiment` may be the file of them."""
         if not experiment:
             return Model(self.reader, self.individual(individual))
-        primitives = _request({"experiment": experiment}).primitives()
+        primitives = request({"experiment": experiment}).primitives()
         return Run(Reader(self.reader.database, self.reader.record, primitives)).model(individual)
 
     def predict(self, data: Any, individual: Id = "best", experiment: File | None = None) -> Array:
@@ -411,32 +403,23 @@ class Run:
         assert table
         return table
 
-    def replay(self, to: int | None = None, recompute: bool = False, **code: Any) -> "Replayed":
+    def replay(self, to: int | None = None, recompute: bool = False, **code: Any) -> Replayed:
         """Rebuild the run, as it now stands, from its events. Raises `DamageError` at the first
         that disagrees. `recompute` also scores everyone again, and needs the run's own code."""
-        from evodb.recording import recompute as rescoring
-        from evodb.recording.replay import replay
-
         database = self.reader.database
         with database.snapshot():  # a live run must stand still
             reader = Reader.of(database, self.id)
             reader.progress = self.reader.progress
             if not recompute:
                 return replay(reader, to)
-            from evodb.config.changes import continued
-
-            with continued(reader, _request(code)).problem.scorer() as score:
+            with continued(reader, request(code)).problem.scorer() as score:
                 return rescoring.recompute(reader, to, score)
 
     def report(self, path: str | PathLike[str] = "report.html") -> Path:
         """Write one HTML page that works offline. Only an earlier report is ever replaced."""
-        from evodb.report.page import write_report
-
         return write_report(self.reader, path)
 
     def _repr_html_(self) -> str:
-        from evodb.report.summary import notebook_summary
-
         return notebook_summary(self.reader)
 
     def summary(self, with_best: bool = True) -> dict[str, Any]:
@@ -462,12 +445,6 @@ class Run:
                 noise = "multiplicative" if model.is_relative else "additive"
                 summary |= {"noise": noise, "constants": self.constants()}
         return dict(as_json(summary))
-
-
-def _request(code: dict[str, Any]) -> "Request":
-    from evodb.config.keywords import request
-
-    return request(code)
 
 
 def _unpickled(

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from os import PathLike
-from typing import TYPE_CHECKING, Any, Self
+from typing import Any, Self
 
 from evodb.audit.answers import Rows
 from evodb.gep.primitives import Primitive
@@ -12,16 +12,15 @@ from evodb.store.connecting import connect
 from evodb.store.database import Location
 from evodb.store.reader import Reader
 from evodb.store.runs import list_runs
-
-if TYPE_CHECKING:
-    from evodb.audit.compare import Comparison
+lazy from evodb.audit.compare import Comparison, compare
+lazy from evodb.report.convergence import write_plot
 
 
 class Store:
     def __init__(self, db: Location | None = None) -> None:
         self.database = connect(db)
 
-    def __reduce__(self) -> tuple[type["Store"], tuple[str]]:
+    def __reduce__(self) -> tuple[type[Store], tuple[str]]:
         return Store, (self.database.location,)
 
     def runs(self) -> list[Run]:
@@ -43,15 +42,11 @@ class Store:
 
     def compare(
         self, *runs: str | int, target: float | None = None, plot: str | PathLike[str] | None = None
-    ) -> "Comparison":
+    ) -> Comparison:
         """Runs or groups of repeats side by side; by default all, grouped by their settings.
         `target` is the fitness that is a success, and `plot` a PNG or SVG file to draw."""
-        from evodb.audit.compare import compare  # SciPy is slow to import
-
         comparison = compare(self.database, runs, target)
         if plot:
-            from evodb.report.convergence import write_plot
-
             write_plot(comparison, plot)
         return comparison
 

@@ -3,7 +3,7 @@
 import json
 import re
 from collections.abc import Mapping
-from typing import Annotated, Any, Literal, TypeVar, get_args
+from typing import Annotated, Any, Literal, get_args
 
 import msgspec
 from msgspec import Meta, Struct, field
@@ -24,8 +24,6 @@ Duration = Annotated[float, Meta(gt=0, le=1e12)]
 Number = Annotated[float, Meta(ge=-1e308, le=1e308)]
 Tree = dict[str, Any]
 Named = str | Tree  # "mse", or { name = "hits", precision = 0.01 }
-
-Parsed = TypeVar("Parsed", bound=Struct)
 
 
 class ProblemSettings(Struct):
@@ -152,7 +150,7 @@ KEYS = {
 } | {name: name for name in ("seed", "name", "operators")}
 
 
-def parse(tree: Mapping[str, Any], kind: type[Parsed], where: str) -> Parsed:
+def parse[Parsed: Struct](tree: Mapping[str, Any], kind: type[Parsed], where: str) -> Parsed:
     """Check `tree` against `kind`. An error names the key, under the prefix `where`."""
     for name in tree:
         if name not in kind.__struct_fields__:
@@ -182,7 +180,9 @@ def split_named(named: Named) -> tuple[str, Tree]:
     return str(parameters.pop("name", "")), parameters
 
 
-def parse_named(named: Named, kinds: Mapping[str, type[Parsed]], key: str) -> Parsed:
+def parse_named[Parsed: Struct](
+    named: Named, kinds: Mapping[str, type[Parsed]], key: str
+) -> Parsed:
     """One of `kinds`, chosen by name, with its parameters."""
     name, parameters = split_named(named)
     if name not in kinds:

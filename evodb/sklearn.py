@@ -80,7 +80,7 @@ class _TemporaryRecord:
         with tempfile.TemporaryDirectory(prefix="evodb-") as folder:
             return self._named(folder).lineage()
 
-    def __reduce__(self) -> tuple[type["_Summary"], tuple[Rows[Descent]]]:
+    def __reduce__(self) -> tuple[type[_Summary], tuple[Rows[Descent]]]:
         # The whole history can take hundreds of megabytes, for a model of one line.
         return _Summary, (self.lineage(),)
 

@@ -31,18 +31,18 @@ class Cohort:
     def __len__(self) -> int:
         return len(self.ids)
 
-    def __getitem__(self, rows: Array | slice) -> "Cohort":
+    def __getitem__(self, rows: Array | slice) -> Cohort:
         if isinstance(rows, slice) or rows.dtype == bool:
             rows = np.arange(len(self))[rows]
         return self.take(rows)
 
-    def take(self, rows: Ints) -> "Cohort":
+    def take(self, rows: Ints) -> Cohort:
         return Cohort(*[array.take(rows, 0) for array in _arrays(self)])
 
-    def in_order(self) -> "Cohort":
+    def in_order(self) -> Cohort:
         return self.take(self.ids.argsort())
 
-    def __add__(self, other: "Cohort") -> "Cohort":
+    def __add__(self, other: Cohort) -> Cohort:
         if not len(self.ids):
             return other
         if not len(other.ids):
@@ -74,7 +74,7 @@ class State:
     front: Floats = field(default_factory=lambda: np.empty((0, 2)))  # by size: best loss and id
     memory: Memory = field(default_factory=dict)  # the strategy's
 
-    def copy(self) -> "State":
+    def copy(self) -> State:
         return State(*_values(self))
 
     def folded_arrays(self) -> dict[str, Array]:
@@ -97,7 +97,7 @@ class State:
         return stream.getvalue()
 
     @classmethod
-    def load(cls, dumped: bytes, genomes: Callable[[Ints], Array]) -> "State":
+    def load(cls, dumped: bytes, genomes: Callable[[Ints], Array]) -> State:
         """A field that an older version did not store keeps its default."""
         arrays, state = np.load(io.BytesIO(dumped), allow_pickle=False), cls()
         for name in _FOLDED:

@@ -10,6 +10,7 @@ import numpy as np
 import pytest
 from click.testing import CliRunner
 from evodb.cli.main import main
+from hypothesis.internal.entropy import deterministic_PRNG
 
 from benchmarks.postgres_server import PostgresServer, empty_schema, installed_binaries
 
@@ -22,7 +23,8 @@ def pytest_collection_finish():
 
     Workers then overlook random generators that were made on import: make those in the test.
     """
-    gc.collect()
+    with deterministic_PRNG():  # Hypothesis warns if it first meets its generator after a freeze
+        gc.collect()
     gc.freeze()
 
 

@@ -41,7 +41,7 @@ class Record:
     history: History
 
     @classmethod
-    def read(cls, db: str, name: str) -> "Record":
+    def read(cls, db: str, name: str) -> Record:
         with evodb.open(db) as store:
             run = store.run(name)
             return cls(run.failures, history(db, name))

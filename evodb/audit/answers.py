@@ -4,13 +4,12 @@ from collections.abc import Iterable
 from dataclasses import fields, is_dataclass
 from decimal import Decimal
 from html import escape
-from typing import Any, Generic, TypeVar
+from typing import Any
 
 import numpy as np
+lazy import pandas
 
 from evodb.text import brief
-
-Row = TypeVar("Row")
 
 _SHOWN_ROWS = 60
 _BLANKS: tuple[Any, ...] = (None, [], (), "")
@@ -40,7 +39,7 @@ def as_json(value: Any) -> Any:
     return str(value)
 
 
-class Rows(list[Row], Generic[Row]):
+class Rows[Row](list[Row]):
     """A list of rows. Their dataclass, `kind`, names the columns even when there is no row."""
 
     def __init__(self, rows: Iterable[Row] = (), kind: Any = None) -> None:
@@ -49,8 +48,6 @@ class Rows(list[Row], Generic[Row]):
 
     def to_pandas(self) -> Any:
         """A DataFrame, in which the parts of a nested answer are columns such as `birth.id`."""
-        import pandas
-
         if not self and self.kind:
             return pandas.DataFrame(columns=[field.name for field in fields(self.kind)])
         return pandas.json_normalize(as_json(self), max_level=1)

@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from itertools import product
 
 import numpy as np
+lazy from scipy.optimize import minimize
 
 from evodb.arrays import Floats
 from evodb.problems.table.metrics import class_shares
@@ -26,10 +27,8 @@ class Calibration:
     @classmethod
     def fitted(
         cls, scores: Floats, target: Floats, weights: Floats, steepest: float
-    ) -> "Calibration":
+    ) -> Calibration:
         """`scores` has a column for each class."""
-        from scipy.optimize import minimize  # which is slow to import
-
         classes, shares = target.astype(np.int64), weights / weights.sum()
         rates = np.log(np.bincount(classes, shares, scores.shape[1]) + 1e-12)
         rates -= rates.mean()
@@ -70,8 +69,6 @@ def left_out_scores(design: Floats, table: Dataset, classes: int) -> Floats:
 
 
 def _logistic(design: Floats, truth: Floats, shares: Floats, ridge: float) -> Floats:
-    from scipy.optimize import minimize
-
     def loss(flat: Floats) -> tuple[float, Floats]:
         logarithms = _log_softmax(design @ flat.reshape(design.shape[1], -1))
         gradient = design.T @ (shares[:, None] * (np.exp(logarithms) - truth))

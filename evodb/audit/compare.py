@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
+lazy from scipy.special import stdtrit
 
 from evodb.arrays import Floats, Ints
 from evodb.audit import groups as grouping
@@ -89,8 +90,6 @@ def _mean(values: list[float]) -> Estimate:
     """A mean, with Student's interval."""
     if len(values) < 2:
         return next(iter(values), None), None, None
-    from scipy.special import stdtrit
-
     with np.errstate(all="ignore"):
         mean, error = np.mean(values), np.std(values, ddof=1) / math.sqrt(len(values))
         reach = stdtrit(len(values) - 1, 0.975) * error

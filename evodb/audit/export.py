@@ -71,7 +71,16 @@ class _Individuals:
             parents = compress(self._parents(low, high), wanted.tolist())
             statuses = found.statuses[wanted].tolist()
             yield from map(
-                Row, ids, generations, parents, objectives, listed, statuses, violations, fields
+                Row,
+                ids,
+                generations,
+                parents,
+                objectives,
+                listed,
+                statuses,
+                violations,
+                fields,
+                strict=False,
             )
 
     def _parents(self, low: int, high: int) -> list[list[int]]:

@@ -24,7 +24,7 @@ class Family:
     id: int
     first: int  # the sample in which it was picked
     shares: Floats
-    branches: list["Family"] = field(default_factory=list)
+    branches: list[Family] = field(default_factory=list)
     low: Floats = field(init=False)
 
     @property

@@ -21,6 +21,7 @@ from evodb.store import summaries
 from evodb.store.fronts import whole_front
 from evodb.store.reader import Reader
 from evodb.tables.dataset import Dataset
+lazy from evodb.audit import volumes
 
 _MOST_FORMULAS = 12
 _CLEAR = 0.02  # the share of its error by which a formula must beat a shorter one
@@ -136,8 +137,6 @@ def hypervolume(reader: Reader, reference: Sequence[float], generation: int | No
 def volume_of(sides: Floats, quick: bool = False) -> float:
     """Of boxes with these sides and a common corner. If it is to be `quick`, as for a chart, an
     estimate is taken sooner, and without a warning."""
-    from evodb.audit import volumes  # moocore is slow to import
-
     sides = np.unique(sides[(sides > 0).all(axis=1)], axis=0)
     if len(sides) <= 1:
         return float(sides.prod(axis=1).sum())

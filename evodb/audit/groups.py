@@ -13,6 +13,7 @@ from evodb.errors import EvodbError, spelled
 from evodb.settings import Tree, parse_settings, plain
 from evodb.store.database import Database
 from evodb.store.runs import RunRecord, RunStatus, find_run, list_runs
+lazy from evodb.usercode.fingerprint import SEARCH_CODE
 
 Groups = dict[str, list[RunRecord]]
 
@@ -99,11 +100,8 @@ def _fitness_differences(records: list[RunRecord]) -> Iterator[str]:
     genomes = (record.settings["genome"] for record in records)
     if _vary(genome["kind"] == "gep" or genome for genome in genomes):
         yield "the genome"
-    if _vary(map(_digest, records)):
-        from evodb.usercode.fingerprint import SEARCH_CODE  # slow to import
-
-        if _vary(_digest(record, SEARCH_CODE) for record in records):
-            yield "the fitness's code or data"
+    if _vary(map(_digest, records)) and _vary(_digest(each, SEARCH_CODE) for each in records):
+        yield "the fitness's code or data"
 
 
 def doubts(groups: Groups) -> Iterator[str]:

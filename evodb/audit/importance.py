@@ -35,7 +35,7 @@ def importance(reader: Reader, objective: int | str = 0) -> dict[str, float]:
     bins = np.column_stack([_binned(column) for column in numbers.T])
     gains = (curves**2).sum(axis=0) + explained(bins, targets - curves.sum(axis=1))
     if not gains.any():  # nothing made a difference, so all that varied mattered alike
-        gains = (np.ptp(bins, axis=0) > 0) + 1e-300
+        gains = np.where(np.ptp(bins, axis=0) > 0, 1.0, 1e-300)
     ranked = sorted(
         zip(columns, (gains / gains.sum()).tolist(), strict=True), key=lambda it: -it[1]
     )

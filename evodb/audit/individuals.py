@@ -162,7 +162,7 @@ class Individual:
         """Those that changed what is expressed at its birth, or else those that did not."""
         return [each.operator for each in self.operations if each.expressed == expressed]
 
-    def repeats(self, parent: "Individual") -> bool:
+    def repeats(self, parent: Individual) -> bool:
         """Whether it has a parent's phenotype. Weights alone may differ among equal genes."""
         copied = parent.id == self.parents[0] and not self.operators()
         return copied or self.identity == parent.identity

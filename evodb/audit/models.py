@@ -18,6 +18,7 @@ from evodb.problems.table.metrics import METRICS, BalancedLogLoss, TableMetric, 
 from evodb.settings import parse_named, split_named
 from evodb.store.reader import Reader
 from evodb.tables.dataset import Columns, Dataset, fill_missing
+lazy from evodb.tables.prepare import inputs_like
 
 
 def rule_lines(
@@ -78,8 +79,6 @@ class Model:
         if isinstance(data, np.ndarray | list | tuple):
             inputs, notes = fill_missing(self._matrix(data), self.columns, used)
         else:
-            from evodb.tables.prepare import inputs_like  # its readers are slow to import
-
             inputs, notes = inputs_like(data, self.columns, used)
         for note in notes:
             logging.getLogger("evodb").info("%s", note)

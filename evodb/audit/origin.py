@@ -23,6 +23,8 @@ from evodb.events import FITNESS, Task
 from evodb.genomes.base import Genome
 from evodb.store import lookups
 from evodb.store.reader import Reader
+lazy from evodb.config.changes import continued
+lazy from evodb.engine.registration import changed_code
 
 Rescorer = Callable[[Individual, Array], Floats]  # the fitness of genomes, in this one's place
 
@@ -249,9 +251,6 @@ def origins(reader: Reader, ids: Sequence[int], ablate: Request | None = None) -
 @contextmanager
 def rescorer(reader: Reader, request: Request) -> Iterator[Rescorer]:
     # Without ablation, the engine need not load.
-    from evodb.config.changes import continued
-    from evodb.engine.registration import changed_code
-
     experiment = continued(reader, request)
     if edited := changed_code(reader.record, experiment):
         raise EvodbError(f"ablation needs the run's own fitness, but {listing(edited)} changed")

@@ -13,6 +13,7 @@ from evodb.errors import require
 from evodb.genomes.base import Genome
 from evodb.store import history
 from evodb.store.reader import Reader
+lazy from evodb.strategies.cube import UnitCube
 
 Scorer = Callable[[Array], Floats]  # the fitness of genomes
 
@@ -84,8 +85,6 @@ def _ablated(loci: list[slice], parent: Individual, child: Individual, score: Sc
 
 def _estimated(reader: Reader, loci: list[slice], parent: Individual, child: Individual) -> Floats:
     """By a sum of one term for each locus, fitted to the nearest individuals."""
-    from evodb.strategies.cube import UnitCube
-
     low, high = max(1, child.id - _WINDOW), min(child.id + _WINDOW // 4, reader.last_born)
     found = outcomes(reader, low, high, [])
     genomes = np.concatenate([rows for _, rows in history.genomes_between(reader, low, high)])

@@ -2,6 +2,7 @@
 
 from evodb.state import State
 from evodb.store.reader import Reader
+lazy from evodb.recording.replay import replay
 
 
 def state_as_opened(reader: Reader) -> State:
@@ -10,8 +11,6 @@ def state_as_opened(reader: Reader) -> State:
         return state
     if reader.record.generation < 0:
         return State()
-    from evodb.recording.replay import replay  # Numba is slow to import, and this is seldom needed
-
     state = replay(reader, reader.record.generation).state
     reader.checkpoint = state.dump()
     return state

@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
+lazy import pandas
 
 from evodb.arrays import Array, Flags, Ints
 from evodb.audit import pedigree
@@ -110,8 +111,6 @@ class Trials:
         return [row | {"formula": each.formula} for row, each in zip(rows, found, strict=True)]
 
     def frame(self) -> Any:
-        import pandas
-
         parts = list(self.stretches())
         columns = {
             name: np.concatenate([part[name] for part in parts] or [np.empty(0)])

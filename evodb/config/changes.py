@@ -67,7 +67,7 @@ class Changes:
     values: Tree  # the new ones, by key
 
     @classmethod
-    def between(cls, old: Tree, new: Tree) -> "Changes":
+    def between(cls, old: Tree, new: Tree) -> Changes:
         found = differences(_placeless(old), _placeless(new))
         return cls({key: value for key, value in found.items() if not key.startswith(_FREE)})
 

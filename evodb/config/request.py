@@ -47,7 +47,7 @@ class Request:
     typed_in: Path = field(default_factory=Path.cwd)  # users' code may change folder later
 
     @classmethod
-    def read(cls, path: str | PathLike[str] | None, overrides: Tree) -> "Request":
+    def read(cls, path: str | PathLike[str] | None, overrides: Tree) -> Request:
         if path is None:
             return cls(overrides=overrides)
         try:

@@ -25,6 +25,7 @@ from evodb.store.reader import Reader
 from evodb.store.results import stored_results
 from evodb.store.runs import has_run
 from evodb.strategies.founders import Imported
+lazy from evodb.tables.evaluations import read_evaluations
 
 _KEY = "evolution.reuse"
 _OTHER_VALUE = "a gene that was dropped had another value"
@@ -163,8 +164,6 @@ def _announced(found: Imported, misfits: Counter[str], may_be_empty: bool) -> Im
 
 
 def _from_table(source: Any, experiment: Experiment, translation: Translation) -> Imported:
-    from evodb.tables.evaluations import read_evaluations  # its readers are slow to import
-
     problem, genome = experiment.settings.problem, experiment.genome
     objectives = len(problem.directions)
     rows = read_evaluations(source, genome, objectives, problem.objectives, translation.assumed)

@@ -132,7 +132,7 @@ class Driver:
                     yield
             except Ending as ending:
                 self.ending = ending
-            except (KeyboardInterrupt, CommitAbandoned):
+            except KeyboardInterrupt, CommitAbandoned:
                 self.ending = self._interrupted()
             except BaseException as error:
                 if not signals.caused(error):

@@ -50,7 +50,7 @@ class OpenGeneration:
     def _stopped_for_outage(self, reader: Reader) -> bool:
         return self.outage(reader.settings.evaluation.pause_above, out_of_calls=True)
 
-    def follow(self, previous: "OpenGeneration") -> None:
+    def follow(self, previous: OpenGeneration) -> None:
         """Take over what the generation before it has left unfinished."""
 
     @property

@@ -161,6 +161,8 @@ def _carry_on(reader: Reader, experiment: Experiment, accept_changes: bool) -> D
         # Until something has a score, a mended function spoils nothing.
         if not accept_changes and summaries.has_any_score(reader):
             remedy = f", or {spelled('accept_changes=True')} if it is harmless"
+            if (python := platform.last_python(reader)) not in (None, platform.python()):
+                remedy += f" (on Python {python} its code had other bytecode, even if unedited)"
             raise _refusal(record, "code or data", edited, remedy)
         notes.append(Note(EDIT_ACCEPTED, ", ".join(edited)))
     steps = summaries.step_names(reader, reader.rules().generation)

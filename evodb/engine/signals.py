@@ -23,7 +23,7 @@ class Signals:
         self._is_listening = False
         self.is_own = False  # whether the signal came from `interrupt`
 
-    def __enter__(self) -> "Signals":
+    def __enter__(self) -> Signals:
         if threading.current_thread() is threading.main_thread():
             self._watch.start(filter(_may_take, STOP_SIGNALS), self._handle)
             self._is_listening = _may_take(signal.SIGINT)

@@ -19,7 +19,7 @@ class _Standing(NamedTuple):
     violation: float
     losses: list[float]
 
-    def beats(self, other: "_Standing", epsilon: float) -> bool:
+    def beats(self, other: _Standing, epsilon: float) -> bool:
         if self.violation != other.violation:
             return self.violation < other.violation
         pairs = zip(self.losses, other.losses, strict=False)

@@ -6,6 +6,7 @@ A finite float is its own score. Anything else is also kept as JSON that tells a
 import inspect
 import json
 import math
+from annotationlib import Format
 from collections.abc import Callable, Iterable, Mapping
 from contextlib import suppress
 from functools import partial
@@ -24,7 +25,9 @@ class RecordedFitness(FunctionFitness):
     def __init__(self, *arguments: Any, **named: Any) -> None:
         super().__init__(*arguments, **named)
         if "rng" in self._extras:
-            rng = inspect.signature(self.function).parameters["rng"]
+            rng = inspect.signature(self.function, annotation_format=Format.STRING).parameters[
+                "rng"
+            ]
             if rng.default is not rng.empty:  # the unwrapped script would have used that
                 self._extras.remove("rng")
 

@@ -122,7 +122,7 @@ def _outcome(exit_code: int, stdout: str, stderr: str) -> Any:
     line = lines[-1].strip() if lines else ""
     try:
         returned = json.loads(line)
-    except (ValueError, RecursionError):
+    except ValueError, RecursionError:
         try:
             returned = float(line)  # C and Fortran print nan, inf and .5, which are not JSON
         except ValueError:

@@ -21,7 +21,7 @@ from evodb.events import Results, Task
 
 _WATCH_SECONDS = 0.5
 _lock = threading.Lock()
-_pools_by_driver: dict[tuple[str, str], "_DriverPools"] = {}
+_pools_by_driver: dict[tuple[str, str], _DriverPools] = {}
 
 
 def score_chunk(

@@ -1,6 +1,7 @@
 """A user's Python function as the fitness."""
 
 import inspect
+from annotationlib import Format
 from collections.abc import Callable, Iterable, Sequence
 from contextlib import ExitStack
 from pathlib import Path
@@ -70,8 +71,10 @@ def extras_wanted(function: Callable[..., Any]) -> list[str]:
     A parameter `id` or `folder` that has a default is the function's own.
     """
     try:
-        parameters = list(inspect.signature(function).parameters.values())
-    except (TypeError, ValueError):  # some built-in functions have no signature
+        # As text, since an annotation may name what only a type checker imports.
+        signature = inspect.signature(function, annotation_format=Format.STRING)
+        parameters = list(signature.parameters.values())
+    except TypeError, ValueError:  # some built-in functions have no signature
         return []
     required = [each.name for each in parameters[1:] if each.default is each.empty]
     wanted = [name for name in ("id", "folder") if name in required]

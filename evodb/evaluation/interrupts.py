@@ -24,8 +24,8 @@ from evodb.evaluation.children import end_child
 STOP_SIGNALS = (signal.SIGTERM, signal.SIGINT, signal.SIGHUP)
 Handler = Callable[[int, FrameType | None], None] | signal.Handlers
 
-_watches: WeakSet["SignalWatch"] = WeakSet()
-_started: list["SignalWatch"] = []  # more than one if a fitness function has a run of its own
+_watches: WeakSet[SignalWatch] = WeakSet()
+_started: list[SignalWatch] = []  # more than one if a fitness function has a run of its own
 _masks: dict[int, set[Any]] = {}  # of the threads that are forking
 
 

@@ -5,6 +5,8 @@ import sys
 from dataclasses import dataclass
 from types import ModuleType
 
+lazy import cloudpickle
+
 from evodb.errors import EvodbError
 from evodb.evaluation.scorer import Fitness
 from evodb.usercode.loading import is_users_module
@@ -19,11 +21,9 @@ class PickledFitness:
     pickled: bytes
 
     @classmethod
-    def of(cls, fitness: Fitness) -> "PickledFitness":
+    def of(cls, fitness: Fitness) -> PickledFitness:
         """The user's modules go by value, so that a later edit cannot reach a new worker. If they
         hold something that cannot be pickled, such as a lock, the worker has to import them."""
-        import cloudpickle  # a forked pool does without it
-
         registered = cloudpickle.list_registry_pickle_by_value()
         modules = [
             module

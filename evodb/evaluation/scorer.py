@@ -103,7 +103,7 @@ class Scorer(Executor):
     def close(self) -> None:
         self._closed.set()
 
-    def _score_each(self, task: Task, outbox: "_Outbox", watch: SignalWatch) -> None:
+    def _score_each(self, task: Task, outbox: _Outbox, watch: SignalWatch) -> None:
         call, arguments = self._fitness.calls(task)
         returned, seconds = outbox.returned, outbox.seconds
         progress, clock = self._progress, time.monotonic
@@ -134,7 +134,7 @@ class Scorer(Executor):
                 due = started + _REPORT_SECONDS
         progress[STARTED] = inf
 
-    def _score_batch(self, task: Task, outbox: "_Outbox", watch: SignalWatch) -> None:
+    def _score_batch(self, task: Task, outbox: _Outbox, watch: SignalWatch) -> None:
         call, (argument,) = self._fitness.calls(task)
         progress, count = self._progress, len(task.ids)
         progress[STARTED] = started = time.monotonic()

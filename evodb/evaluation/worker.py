@@ -224,7 +224,7 @@ def _serve(setup: Setup | None, connection: Any, progress: Any, stderr: Any) -> 
             except (Exception, SystemExit) as error:
                 _send(connection, Broken(" ".join(f"{type(error).__name__}: {error}".split())))
             flush_streams()  # a worker is killed, not asked to leave
-    except (EOFError, OSError):  # the driver is gone
+    except EOFError, OSError:  # the driver is gone
         pass
     except KeyboardInterrupt:
         if number := watch.received:  # the user's handler took it; die of it all the same

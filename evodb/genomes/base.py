@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Hashable, Mapping, Sequence
 from functools import cached_property
-from typing import TYPE_CHECKING, Any, ClassVar, Literal
+from typing import Any, ClassVar, Literal
 
 import numpy as np
 from msgspec import Struct
@@ -12,9 +12,8 @@ from evodb.arrays import NO_FLOATS, Array, Flags, Floats, Ints, first_true
 from evodb.errors import EvodbError
 from evodb.floats import as_floats
 from evodb.settings import Tree, plain
-
-if TYPE_CHECKING:
-    from evodb.genomes.tracer import Tracer
+lazy from evodb.genomes.hashing import row_hashes
+lazy from evodb.genomes.tracer import Tracer
 
 MAX_LENGTH = 100_000
 
@@ -170,10 +169,8 @@ class Genome(Struct, tag_field="kind", dict=True, forbid_unknown_fields=True):
         return np.asarray(one != other)
 
     @cached_property
-    def tracer(self) -> "Callable[[Array], Tracer]":
+    def tracer(self) -> Callable[[Array], Tracer]:
         """Given copies, makes what carries out operations on them and follows each locus."""
-        from evodb.genomes.tracer import Tracer  # Numba is slow to import
-
         return Tracer
 
     @property
@@ -302,7 +299,7 @@ class Genome(Struct, tag_field="kind", dict=True, forbid_unknown_fields=True):
         """A starting solution. `scaled`: least squares will fit weights to it."""
         return self.parse(given)
 
-    def seed_from(self, source: "Genome", genome: Array, weights: Sequence[float]) -> Any:
+    def seed_from(self, source: Genome, genome: Array, weights: Sequence[float]) -> Any:
         """What `parse_seed` takes for a solution of another encoding, with its meaning kept."""
         values = source.described(genome)
         if isinstance(values, dict):
@@ -318,8 +315,6 @@ class Genome(Struct, tag_field="kind", dict=True, forbid_unknown_fields=True):
 
     def fingerprints(self, genomes: Array) -> Array:
         """A 64-bit key for each row, which is the same for the same phenotype."""
-        from evodb.genomes.hashing import row_hashes  # Numba is slow to import
-
         return row_hashes(genomes)
 
     def pack(self, genomes: Array) -> Array:

@@ -4,7 +4,7 @@ import math
 from collections.abc import Callable, Hashable, Mapping, Sequence
 from functools import cached_property, partial
 from itertools import accumulate, compress, pairwise
-from typing import TYPE_CHECKING, Any, ClassVar
+from typing import Any, ClassVar
 
 import numpy as np
 from numpy.random import Generator
@@ -17,9 +17,7 @@ from evodb.genomes.genes import Choice, Gene, Integer, Order, Pinned, Real
 from evodb.genomes.options import Option, as_python, is_collection
 from evodb.genomes.vectors import Permutation
 from evodb.settings import Tree, parse, plain
-
-if TYPE_CHECKING:
-    from evodb.genomes.tracer import Tracer
+lazy from evodb.genomes.tracer import CanonicalTracer, Tracer
 
 _TYPES = {str(kind.__struct_config__.tag): kind for kind in (Real, Integer, Choice, Order)}
 
@@ -146,9 +144,7 @@ class Mixed(Genome, tag="mixed"):
         return self._canonical(genome[None]).tobytes()
 
     @cached_property
-    def tracer(self) -> "Callable[[Array], Tracer]":
-        from evodb.genomes.tracer import CanonicalTracer, Tracer  # Numba is slow to import
-
+    def tracer(self) -> Callable[[Array], Tracer]:
         if self.conditions or self._orders:
             return partial(CanonicalTracer, canonical=self._canonical)
         return Tracer

@@ -3,7 +3,7 @@
 from collections import Counter
 from collections.abc import Callable, Hashable, Sequence
 from functools import cached_property, partial, reduce
-from typing import TYPE_CHECKING, Any, ClassVar
+from typing import Any, ClassVar
 
 import numpy as np
 from msgspec.structs import replace
@@ -21,9 +21,8 @@ from evodb.gep.primitives import COMMUTATIVE, PRIMITIVES, PROTECTED, Primitive
 from evodb.gep.weights import is_product, weighted
 from evodb.randomness import below
 from evodb.settings import Tree, plain
-
-if TYPE_CHECKING:
-    from evodb.gep.tracer import ChromosomeTracer
+lazy from evodb.gep import karva
+lazy from evodb.gep.tracer import ChromosomeTracer
 
 MAX_HEAD, MAX_GENES, MAX_ARITY = 200, 64, 3
 
@@ -278,9 +277,7 @@ class GEP(Genome, tag="gep"):
         return genes, is_product(weights, self.genes)
 
     @cached_property
-    def tracer(self) -> "Callable[[Array], ChromosomeTracer]":
-        from evodb.gep.tracer import ChromosomeTracer  # Numba is slow to import
-
+    def tracer(self) -> Callable[[Array], ChromosomeTracer]:
         return partial(ChromosomeTracer, self)
 
     @property
@@ -341,14 +338,10 @@ class GEP(Genome, tag="gep"):
         return text(formula.expression)
 
     def fingerprints(self, genomes: Array, ordered: bool = True) -> Array:
-        from evodb.gep import karva  # Numba is slow to import
-
         return karva.read(genomes, self.layout, self.arities, ordered, False)[0]
 
     def coding(self, genomes: Array) -> Array:
         """Whether each locus is in an ORF or, past the tail, is read by a `?`."""
-        from evodb.gep import karva
-
         return karva.read(genomes, self.layout, self.arities, True, True)[1]
 
     def listed(self, genome: Array) -> list[Any]:

@@ -13,18 +13,18 @@ class Part(NamedTuple):
     """A subtree. One that is new has no locus, and a new constant no locus for its value."""
 
     code: int
-    children: tuple["Part", ...] = ()
+    children: tuple[Part, ...] = ()
     value: float = 0.0
     locus: int = -1
     value_locus: int = -1
 
-    def paths(self) -> Iterator[tuple[tuple[int, ...], "Part"]]:
+    def paths(self) -> Iterator[tuple[tuple[int, ...], Part]]:
         """Itself and all beneath it, each with the children's places that lead there."""
         yield (), self
         for place, child in enumerate(self.children):
             yield from (((place, *path), part) for path, part in child.paths())
 
-    def replaced(self, path: tuple[int, ...], new: "Part") -> "Part":
+    def replaced(self, path: tuple[int, ...], new: Part) -> Part:
         if not path:
             return new
         children = list(self.children)

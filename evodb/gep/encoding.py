@@ -15,7 +15,7 @@ if TYPE_CHECKING:
     from evodb.gep.chromosome import GEP
 
 
-def encode(text: str, gep: "GEP", rng: Generator, scaled: bool = False) -> Array:
+def encode(text: str, gep: GEP, rng: Generator, scaled: bool = False) -> Array:
     """A chromosome that expresses the formula. What does not code is random.
 
     If `scaled`, the intercept and the weight of each added gene are left to least squares.
@@ -34,7 +34,7 @@ def encode(text: str, gep: "GEP", rng: Generator, scaled: bool = False) -> Array
     return _chromosome(_terms(_as_sum(expression, gep), gep), blank, gep)
 
 
-def _chromosome(terms: list[Expression], blank: Array, gep: "GEP") -> Array:
+def _chromosome(terms: list[Expression], blank: Array, gep: GEP) -> Array:
     genome = blank.copy()
     for gene, term in zip(genome.reshape(gep.genes, -1), terms, strict=True):
         _write(term, gene, gep)
@@ -60,7 +60,7 @@ def _unweighted(term: Expression) -> Expression:
     return term
 
 
-def _as_sum(expression: Expression, gep: "GEP") -> Expression:
+def _as_sum(expression: Expression, gep: GEP) -> Expression:
     """`x - y` as `x + (0 - y)`, so that `y` can have a gene of its own."""
     match expression:
         case Call(Primitive("+"), (left, right)):
@@ -70,7 +70,7 @@ def _as_sum(expression: Expression, gep: "GEP") -> Expression:
     return expression
 
 
-def _terms(expression: Expression, gep: "GEP") -> list[Expression]:
+def _terms(expression: Expression, gep: GEP) -> list[Expression]:
     """One expression for each gene, which the linker joins into `expression`."""
     terms = [expression]
     while len(terms) < gep.genes:
@@ -87,7 +87,7 @@ def _terms(expression: Expression, gep: "GEP") -> list[Expression]:
     return terms
 
 
-def _neutral(last: Expression, gep: "GEP") -> Expression:
+def _neutral(last: Expression, gep: GEP) -> Expression:
     """A gene that changes nothing when it is linked on."""
     if gep.link.name in ("min", "max", "and", "or"):
         return last
@@ -101,7 +101,7 @@ def _neutral(last: Expression, gep: "GEP") -> Expression:
     raise EvodbError(f"it does not split into {gep.genes} genes linked by {gep.linker}")
 
 
-def _write(term: Expression, gene: Array, gep: "GEP") -> None:
+def _write(term: Expression, gene: Array, gep: GEP) -> None:
     layout = gep.layout
     queue, values, constants_read = [term], [], 0
     for position, node in enumerate(queue):

@@ -27,7 +27,7 @@ class Constant:
 @dataclass(frozen=True, slots=True)
 class Call:
     primitive: Primitive
-    arguments: tuple["Expression", ...]
+    arguments: tuple[Expression, ...]
 
 
 Expression = Variable | Constant | Call

@@ -13,13 +13,14 @@ from evodb.gep import notation
 from evodb.gep.expression import Expression, evaluate, nodes
 from evodb.gep.simplify import simplify
 from evodb.gep.source import python_source
+lazy from evodb.gep.symbolic import latex, to_sympy
 
 
 class Formula:
     """A function of the inputs in `names`: `formula(a, b)` or `formula(a=1, b=[2, 3])`."""
 
     # For a formula of a table: the fewest significant digits with which it scores as it did.
-    least_digits: "Callable[[], int] | int" = 0
+    least_digits: Callable[[], int] | int = 0
 
     def __init__(self, expression: Expression, names: Sequence[str]) -> None:
         self.expression = expression
@@ -33,7 +34,7 @@ class Formula:
         return evaluate(self.expression, arrays)[()]
 
     @cached_property
-    def simplified(self) -> "Formula":
+    def simplified(self) -> Formula:
         """The same function with fewer nodes: undefined just where this one is."""
         return Formula(simplify(self.expression), self.names)
 
@@ -57,13 +58,9 @@ class Formula:
         return notation.text(self.expression, None if digits is None else self.digits(digits))
 
     def sympy(self) -> Any:
-        from evodb.gep.symbolic import to_sympy  # SymPy is slow to import
-
         return to_sympy(self.expression)
 
     def latex(self, digits: int = 6) -> str:
-        from evodb.gep.symbolic import latex
-
         return latex(self.expression, self.digits(digits))
 
     def python(

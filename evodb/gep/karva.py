@@ -1,14 +1,10 @@
 """Compiled reading of Karva genes: which loci code, and what identifies a phenotype."""
 
-from typing import TYPE_CHECKING
-
 import numpy as np
 
 from evodb.arrays import Array, Flags, Floats, Ints
+from evodb.gep.layout import Layout
 from evodb.jit import helper, kernel
-
-if TYPE_CHECKING:  # chromosome.py imports this module
-    from evodb.gep.layout import Layout
 
 
 @helper
@@ -20,7 +16,7 @@ def mix(state: np.uint64, word: np.uint64) -> np.uint64:
 
 @helper
 def read_frame(
-    row: Floats, start: int, layout: "Layout", arities: Ints
+    row: Floats, start: int, layout: Layout, arities: Ints
 ) -> tuple[int, int, np.uint64]:
     """The length of the ORF at `start`, how many constants it reads, and a hash of its content."""
     position, end, constants, key = 0, 1, 0, np.uint64(0xD6E8FEB86659FD93)
@@ -36,14 +32,14 @@ def read_frame(
 
 
 @helper
-def constant_locus(row: Floats, start: int, layout: "Layout", index: int) -> int:
+def constant_locus(row: Floats, start: int, layout: Layout, index: int) -> int:
     """Where the value of a gene's `index`th `?` lies."""
     return start + layout.constants_start + int(row[start + layout.dc_start + index])
 
 
 @helper
 def read_chromosome(
-    row: Floats, layout: "Layout", arities: Ints, ordered: bool, flags: Flags
+    row: Floats, layout: Layout, arities: Ints, ordered: bool, flags: Flags
 ) -> np.uint64:
     """A hash of the genes, in their order or as a multiset. Unless `flags` is empty, it gets
     whether each locus codes."""
@@ -62,7 +58,7 @@ def read_chromosome(
 
 @kernel
 def read(
-    genomes: Floats, layout: "Layout", arities: Ints, ordered: bool, coding: bool
+    genomes: Floats, layout: Layout, arities: Ints, ordered: bool, coding: bool
 ) -> tuple[Array, Flags]:
     """Each chromosome's hash and, if `coding` is asked for, its flags."""
     keys = np.empty(len(genomes), np.uint64)

@@ -38,7 +38,7 @@ def parse(text: str, names: Sequence[str], primitives: Mapping[str, Primitive]) 
         tree = ast.parse(source.replace("^", "**"), mode="eval")
     except SyntaxError as error:
         raise EvodbError(_TOO_DEEP if "too many" in error.msg else _UNREADABLE) from None
-    except (MemoryError, RecursionError):
+    except MemoryError, RecursionError:
         raise EvodbError(_TOO_DEEP) from None
     return _Reader(tokens, names, primitives).read(tree.body, 0)
 

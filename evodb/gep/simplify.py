@@ -50,7 +50,7 @@ class _Node:
     bound: float  # the largest magnitude of its value; not finite if that may not be
     value: float | None = None
     operation: str | None = None
-    arguments: Sequence["_Node"] = ()
+    arguments: Sequence[_Node] = ()
     size: int = 1
     steep: bool = False  # it overflows at ordinary inputs, so its place in a product matters
 

@@ -19,7 +19,7 @@ _NO_WRITES = np.empty((0, labels.WRITE_COLUMNS))
 class ChromosomeTracer(Tracer):
     """Follows each locus to its exact place, and notes when it begins to code."""
 
-    def __init__(self, gep: "GEP", genomes: Array) -> None:
+    def __init__(self, gep: GEP, genomes: Array) -> None:
         self.gep, self.genomes = gep, genomes
         self.labels = labels.fresh(*genomes.shape)
         self._keys = gep.fingerprints(genomes, ordered=not gep.commutes)

@@ -55,7 +55,7 @@ class _Tag:
     def __init__(self, block: str, trail: Trail) -> None:
         self.block, self.trail = block, trail
 
-    def __deepcopy__(self, memo: object) -> "_Tag":
+    def __deepcopy__(self, memo: object) -> _Tag:
         return self
 
     def __reduce__(self) -> tuple[Any, ...]:
@@ -64,7 +64,7 @@ class _Tag:
         return tuple, ((self.block, values, *plain),)
 
     @classmethod
-    def unpickled(cls, block: str, values: Any, parents: Any, changes: Any) -> "_Tag":
+    def unpickled(cls, block: str, values: Any, parents: Any, changes: Any) -> _Tag:
         calls = tuple(Call(id, None, genome) for id, genome in parents)
         return cls(block, Trail(values, calls, tuple(Change(*each) for each in changes)))
 

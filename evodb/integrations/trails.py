@@ -25,7 +25,7 @@ class Trail(NamedTuple):
     parents: tuple[Call, ...] = ()
     changes: tuple[Change, ...] = ()
 
-    def changed(self, operator: str, values: Values, mutates: bool = True) -> "Trail":
+    def changed(self, operator: str, values: Values, mutates: bool = True) -> Trail:
         if values == self.values:
             return self
         changes = (*self.changes, Change(operator, values, mutates)) if self.parents else ()
@@ -62,7 +62,7 @@ def bred(sources: Sequence[Trail], operator: str, values: Values, mutates: bool)
     parents = {each.id: each for each in first.parents}
     changed = _differences(first.values, values) if partners else []
     for partner in partners:
-        if any(map(min, changed, _differences(first.values, partner.values))):
+        if any(map(min, changed, _differences(first.values, partner.values), strict=False)):
             parents |= {each.id: each for each in partner.parents}
     return first.changed(operator, values, mutates)._replace(parents=tuple(parents.values()))
 
@@ -70,4 +70,4 @@ def bred(sources: Sequence[Trail], operator: str, values: Values, mutates: bool)
 def _differences(one: Any, other: Any) -> list[bool]:
     if isinstance(one, dict):
         return [value != other.get(name) for name, value in one.items()]
-    return list(map(ne, one, other))
+    return list(map(ne, one, other, strict=False))

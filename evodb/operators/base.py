@@ -13,7 +13,7 @@ from evodb.operators import draws
 from evodb.settings import Share
 from evodb.state import Cohort
 
-OPERATORS: dict[str, type["Variation"]] = {}
+OPERATORS: dict[str, type[Variation]] = {}
 
 
 class Parents(NamedTuple):

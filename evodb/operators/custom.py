@@ -123,7 +123,7 @@ class Repair(Variation):
             try:
                 result = list(result)
                 require(len(result) == len(genomes), "it must return all that it is given")
-                result = list(map(genome.revised, genomes, result))
+                result = list(map(genome.revised, genomes, result, strict=False))
             except EvodbError as error:
                 raise EvodbError(f"repair made a genome that is not valid: {error}") from None
         new = _checked(genome, result, genomes, "repair")

@@ -8,6 +8,7 @@ import numpy as np
 from evodb.arrays import Floats, Ints
 from evodb.events import FITNESS, POLE, SIZE, VIOLATION
 from evodb.settings import Settings
+lazy from evodb.operators import crowding
 
 
 @dataclass(frozen=True)
@@ -63,8 +64,6 @@ class Ranking:
 
     def front(self, scores: Floats) -> Ints:
         """The feasible rows that no other dominates."""
-        from evodb.operators import crowding  # readers do without its imports
-
         rows = (~np.isnan(scores[:, FITNESS]) & (scores[:, VIOLATION] == 0)).nonzero()[0]
         return np.asarray(rows[crowding.non_dominated(self.objectives(scores)[rows])])
 
@@ -80,8 +79,6 @@ class Ranking:
         scored = costs < np.inf
         feasible, infeasible = scored & (violations == 0), scored & (violations > 0)
         if len(self.signs) > 1:
-            from evodb.operators import crowding
-
             costs[feasible] = crowding.crowded_fronts(self.objectives(scores)[feasible])
         else:
             costs[feasible] = _ranks(costs[feasible])

@@ -58,7 +58,7 @@ def objectives(place: Place) -> list[Block]:
     blocks.append(Text(said, f" {len(shown):,} are shown." if len(shown) < len(members) else ""))
     values = np.reshape([each.fitness for each in shown], (-1, len(names))).T
     links = opening([place.target(it.id) for it in shown], map(words.caption, shown))
-    titles = list(map(words.with_direction, names, directions))
+    titles = list(map(words.with_direction, names, directions, strict=False))
     pairs = list(combinations(range(len(names)), 2))
     if len(pairs) > _PAIRS:  # each objective is still drawn
         pairs = [(k, (k + 1) % len(names)) for k in range(0, len(names), 2)]

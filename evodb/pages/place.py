@@ -4,7 +4,7 @@ import re
 from collections.abc import Callable, Hashable, MutableMapping
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import Any, TypeVar
+from typing import Any
 from urllib.parse import parse_qs, urlencode, urlsplit
 
 from evodb.audit.individuals import Individual, load
@@ -12,8 +12,6 @@ from evodb.errors import EvodbError, require
 from evodb.pages.blocks import Link
 from evodb.store.database import Database
 from evodb.store.reader import OnProgress, Reader, unwatched
-
-Answer = TypeVar("Answer")
 
 _PATH = re.compile(
     r"/(?P<top>compare|sql|)"
@@ -35,7 +33,7 @@ class Address:
     query: dict[str, list[str]]
 
     @classmethod
-    def parse(cls, text: str) -> "Address":
+    def parse(cls, text: str) -> Address:
         parts = urlsplit(text)
         if not (found := _PATH.fullmatch(parts.path)):
             raise NoSuchPage("there is no such page")
@@ -91,7 +89,7 @@ class Place:
             raise NoSuchPage(f"run {record.name!r} has no individual {id}")
         return load(self.reader, [id])[0]
 
-    def remembered(self, question: Callable[[Reader, int], Answer]) -> Answer:
+    def remembered[Answer](self, question: Callable[[Reader, int], Answer]) -> Answer:
         """The answer to a slow question about the individual's past."""
         record, each = self.reader.record, self.individual
         key = question, record.id, record.created, each.id, each.scored_in

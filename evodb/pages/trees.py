@@ -15,7 +15,7 @@ _SIGNS = {"*": "×", "/": "÷", "-": "−"}
 class Node(NamedTuple):
     kind: str  # "call", "input" or "constant"
     text: str
-    children: list["Node"]
+    children: list[Node]
     address: str = ""
     is_picked: bool = False
 

@@ -30,7 +30,7 @@ class PendingBroods:
         self._broods: list[Brood] = []
 
     @classmethod
-    def stored(cls, reader: Reader, state: State) -> "PendingBroods":
+    def stored(cls, reader: Reader, state: State) -> PendingBroods:
         found = cls()
         for generation in np.unique(state.pending.entered).tolist():
             closed = reader.rounds(generation, generation)[-1]

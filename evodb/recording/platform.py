@@ -1,6 +1,7 @@
 """What a run was computed on. Replay is exact anywhere; scoring and breeding, on a like machine."""
 
 import platform
+import re
 from functools import cache
 from importlib.metadata import version
 
@@ -40,6 +41,17 @@ def last_cpu(reader: Reader) -> str | None:
     """The processor on which the run last went on, if that was recorded."""
     details = summaries.note_details(reader, (STARTED, RESUMED, FORKED))
     return details[-1].rpartition(_CPU)[2] if details and _CPU in details[-1] else None
+
+
+def python() -> str:
+    return ".".join(platform.python_version_tuple()[:2])
+
+
+def last_python(reader: Reader) -> str | None:
+    """The minor version on which the run last went on."""
+    details = summaries.note_details(reader, (STARTED, RESUMED, FORKED))
+    found = re.findall(r"Python (\d+\.\d+)", " ".join(details))
+    return found[-1] if found else None
 
 
 def made_only_here(reader: Reader) -> bool:

@@ -28,12 +28,12 @@ class LatestAttempts:
     statuses: Ints
     scores: Floats
 
-    def __getitem__(self, rows: Array | slice) -> "LatestAttempts":
+    def __getitem__(self, rows: Array | slice) -> LatestAttempts:
         return LatestAttempts(
             self.ids[rows], self.numbers[rows], self.statuses[rows], self.scores[rows]
         )
 
-    def __add__(self, other: "LatestAttempts") -> "LatestAttempts":
+    def __add__(self, other: LatestAttempts) -> LatestAttempts:
         pairs = ((getattr(self, name), getattr(other, name)) for name in self.__slots__)
         return LatestAttempts(*map(np.concatenate, pairs))
 

@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from evodb.arrays import Array, Ints, starts
+lazy from evodb.store.gathering import gathered
 
 ColumnValues = Mapping[str, Any]  # of arrays, Blobs, lists, or one whole number for every row
 Tables = dict[str, dict[str, Any]]  # column values, by the name of their table
@@ -20,15 +21,15 @@ class Blobs(NamedTuple):
     lengths: Ints
 
     @classmethod
-    def joined(cls, data: Array, lengths: Ints) -> "Blobs":
+    def joined(cls, data: Array, lengths: Ints) -> Blobs:
         return cls(data, starts(lengths)[:-1], lengths)
 
     @classmethod
-    def of_rows(cls, matrix: Array) -> "Blobs":
+    def of_rows(cls, matrix: Array) -> Blobs:
         width = matrix.shape[1] * matrix.itemsize
         return cls.joined(matrix.ravel().view(np.uint8), np.full(len(matrix), width))
 
-    def take(self, rows: Array | slice) -> "Blobs":
+    def take(self, rows: Array | slice) -> Blobs:
         return Blobs(self.data, self.first[rows], self.lengths[rows])
 
     def flat(self) -> Array:
@@ -36,8 +37,6 @@ class Blobs(NamedTuple):
         total = int(self.lengths.sum())
         if not total or (self.first[1:] == (self.first + self.lengths)[:-1]).all():
             return self.data[self.first[0] if total else 0 :][:total]
-        from evodb.store.gathering import gathered  # Numba is slow to import
-
         readable = self.data.view()
         readable.flags.writeable = False  # so that one compiled version serves
         return gathered(readable, np.array(self.first), np.array(self.lengths), total)

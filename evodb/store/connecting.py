@@ -6,6 +6,8 @@ import re
 from evodb.errors import EvodbError
 from evodb.store import schema
 from evodb.store.database import Database, Location, Mode
+lazy from evodb.store.sqlite.database import SQLite
+lazy from evodb.store.upgrade import upgrade
 
 
 def default_location() -> str:
@@ -25,8 +27,6 @@ def connect(location: Location | None, mode: Mode = "read") -> Database:
         if mode != "read":
             database.prepare()
             if database.revision != schema.REVISIONS[-1]:
-                from evodb.store.upgrade import upgrade
-
                 upgrade(database)
     except BaseException:
         database.close()
@@ -41,8 +41,6 @@ def located(text: str, mode: Mode) -> Database:
     if not scheme:
         if re.search(r"^postgres\S*:|(^|\s)(password|dbname)\s*=", text):
             raise EvodbError("give Postgres as a URL, in a string: postgresql://user@host/database")
-        from evodb.store.sqlite.database import SQLite
-
         return SQLite(text, mode)
     if scheme[1].partition("+")[0] not in ("postgresql", "postgres"):
         raise EvodbError(f"a database is a file's path or a postgresql:// URL, not {scheme[0]}")

@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterator, Mapping
 from contextlib import AbstractContextManager, contextmanager, suppress
 from contextvars import ContextVar
 from functools import cache
-from typing import Any, ClassVar, Literal, Self, TypeVar
+from typing import Any, ClassVar, Literal, Self
 
 import numpy as np
 from sqlalchemy import (
@@ -31,7 +31,6 @@ PAGE_ROWS = 5000  # of a query whose rows are streamed
 
 Location = str | os.PathLike[str]
 Mode = Literal["read", "write", "create"]
-Result = TypeVar("Result")
 
 _REOPENINGS = 5  # in a row, before a lost connection is an error
 
@@ -87,7 +86,7 @@ class Database:
         """Make a call that another thread is in fail soon."""
         raise NotImplementedError
 
-    def another_reader(self) -> "Database":
+    def another_reader(self) -> Database:
         """The same database, on a connection of its own."""
         raise NotImplementedError
 
@@ -147,7 +146,7 @@ class Database:
         """Whether an open query is now costing writers much room."""
         return False
 
-    def snapshot_blocks(self, writer: "Database") -> bool:
+    def snapshot_blocks(self, writer: Database) -> bool:
         """Whether `writer` cannot commit for as long as this one's snapshot is open."""
         return False
 
@@ -230,7 +229,7 @@ class Database:
         except self.driver_error as error:
             raise self.explained(error) from None
 
-    def patiently(self, work: Callable[[], Result]) -> Result:
+    def patiently[Result](self, work: Callable[[], Result]) -> Result:
         """Do `work` again while the database is busy or away, or its connection was lost."""
         if self._in_transaction:  # only the whole of it can be done again
             return work()
@@ -302,7 +301,7 @@ class Database:
 
     # Transactions.
 
-    def transact(self, work: Callable[[], Result]) -> Result:
+    def transact[Result](self, work: Callable[[], Result]) -> Result:
         """Do `work` in one transaction, again and again while the database is merely away."""
 
         def once() -> Result:

@@ -89,7 +89,7 @@ class RunFiles:
         folders = (path for path, id, _ in self._attempts() if id == individual)
         return sorted(path for folder in folders for path in folder.rglob("*") if not path.is_dir())
 
-    def copy_to(self, other: "RunFiles", parent: Path | None, until: int | None) -> list[Note]:
+    def copy_to(self, other: RunFiles, parent: Path | None, until: int | None) -> list[Note]:
         """Give another run the files so far, or those `until` a generation. Returns its note."""
         wanted = [path for path, _, born in self._attempts() if until is None or born <= until]
         if not self.folder:

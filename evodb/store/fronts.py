@@ -1,6 +1,7 @@
 """The front of a whole run, from all its stored scores."""
 
 import numpy as np
+lazy import moocore
 
 from evodb.arrays import NO_INTS, Ints
 from evodb.store import scores
@@ -12,8 +13,6 @@ _STRETCH = 100_000
 def whole_front(reader: Reader) -> Ints:
     """The feasible individuals that no other dominates by its latest score under the latest
     fitness. Of those with one phenotype, only the first is given."""
-    import moocore  # which is slow to import
-
     signs = reader.rules().ranking.signs
     ids, points = NO_INTS, np.empty((0, len(signs)))
     for low in range(1, reader.last_born + 1, _STRETCH):

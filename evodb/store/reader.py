@@ -102,13 +102,13 @@ class Reader:
     @classmethod
     def of(
         cls, database: Database, run: str | int | None, primitives: Sequence[Primitive] = ()
-    ) -> "Reader":
+    ) -> Reader:
         """A run as it stands, with the state that goes with it."""
 
         return cls._opened(database, lambda: find_run(database, run), primitives)
 
     @classmethod
-    def by_id(cls, database: Database, run_id: int) -> "Reader":
+    def by_id(cls, database: Database, run_id: int) -> Reader:
         """The same, whatever other run may have that number for its name."""
 
         def find() -> RunRecord:
@@ -121,7 +121,7 @@ class Reader:
     @classmethod
     def _opened(
         cls, database: Database, find: Callable[[], RunRecord], primitives: Sequence[Primitive]
-    ) -> "Reader":
+    ) -> Reader:
         def read() -> Reader:
             with database.snapshot():
                 reader = cls(database, find(), primitives)

@@ -196,7 +196,7 @@ def _records(database: Database, which: ColumnElement[bool]) -> list[RunRecord]:
         values = row._asdict()
         try:
             record = RunRecord(**values | {name: json.loads(values[name]) for name in _JSON})
-        except (ValueError, TypeError):
+        except ValueError, TypeError:
             raise EvodbError(f"the stored settings of run {row.name!r} are not JSON") from None
         died = record.status == RunStatus.RUNNING and not database.locked(record.id)
         if died and stored_commits(database, record.id) == record.commits:  # or it has just ended

@@ -57,7 +57,7 @@ class Seal:
     digests: dict[str, int] = field(default_factory=dict)
 
     @classmethod
-    def load(cls, database: Database, run_id: int) -> "Seal | None":
+    def load(cls, database: Database, run_id: int) -> Seal | None:
         """None if the run's seal has been deleted."""
         if not database.has(seals):
             return cls(first_generation=None)
@@ -90,7 +90,7 @@ class Seal:
         if self.first_generation is not None:
             self._count(_RECORD, _record_hash(new) - (_record_hash(old) if old else 0))
 
-    def agrees(self, other: "Seal", table: Table) -> bool:
+    def agrees(self, other: Seal, table: Table) -> bool:
         return self.digests.get(table.name, 0) == other.digests.get(table.name, 0)
 
     def _count(self, name: str, amount: int) -> None:

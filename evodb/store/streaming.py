@@ -62,7 +62,7 @@ def limited_query(
         reader.release()
 
 
-def _stream(ahead: "_ReadAhead", sql: str) -> Iterator[Any]:
+def _stream(ahead: _ReadAhead, sql: str) -> Iterator[Any]:
     try:
         threading.Thread(target=ahead.fill, args=[sql], daemon=True).start()
         yield ahead.take()

@@ -11,6 +11,7 @@ from evodb.events import FAILURES, Founding, Status
 from evodb.store import schema, streaming, views
 from evodb.store.reader import IDS, Reader
 from evodb.store.schema import attempts, births, mutated_loci, of_run, rounds, woken_loci
+lazy from evodb.store import decoding
 
 
 def generation_rows(reader: Reader) -> list[dict[str, Any]]:
@@ -192,8 +193,6 @@ def seconds_at(reader: Reader, generation: int) -> float:
 
 def sleep_counts(reader: Reader) -> list[Any]:
     """Rows of step, generations asleep, and how many effective mutations woke after that long."""
-    from evodb.store import decoding  # quick questions do without the encodings that it imports
-
     woken = woken_loci.alias("w")
     woke, written = (
         select(births.c.generation).where(of_run(births), births.c.id == id).scalar_subquery()

@@ -3,23 +3,21 @@
 import json
 import threading
 from contextlib import suppress
-from typing import TYPE_CHECKING
 
 from sqlalchemy import insert, select
+lazy from alembic import command
+lazy from alembic.config import Config
 
 from evodb.errors import EvodbError
 from evodb.store import schema, views
 from evodb.store.database import Database
-
-if TYPE_CHECKING:
-    from alembic.config import Config
+lazy from evodb.encodings import parse_genome
+lazy from evodb.store.layouts import layout_rows
 
 _alembic = threading.Lock()  # Alembic keeps the migration under way in globals
 
 
-def configuration() -> "Config":
-    from alembic.config import Config  # a new database does without this slow import
-
+def configuration() -> Config:
     config = Config()
     config.set_main_option("script_location", "evodb.migrations:")
     return config
@@ -80,8 +78,6 @@ def _refuse_taken_names(names: list[str], revision: str) -> None:
 
 
 def _migrate(database: Database) -> None:
-    from alembic import command
-
     config = configuration()
     with _alembic, database.using_driver():
         config.attributes["connection"] = database.connection
@@ -89,9 +85,6 @@ def _migrate(database: Database) -> None:
 
 
 def _lay_out_genomes(database: Database) -> None:
-    from evodb.encodings import parse_genome
-    from evodb.store.layouts import layout_rows
-
     records = schema.run_records
     for run in database.rows(select(records.c.id, records.c.settings)):
         with suppress(ValueError, KeyError):  # a damaged run must not hold up the others

@@ -10,6 +10,7 @@ from enum import IntEnum
 from sqlalchemy import column, table
 
 from evodb.events import SPANNING_EFFECTS, DetailKind, Effect, Founding, Status
+lazy from evodb.store import decoding
 
 # The revision that added each view, if not the first.
 SINCE = dict.fromkeys(
@@ -211,8 +212,6 @@ def _listed(members: Iterable[IntEnum]) -> str:
 
 def statements(dialect: str) -> list[str]:
     """What makes the views, or replaces older ones."""
-    from evodb.store import decoding  # readers do without the encodings that it imports
-
     parts = {
         "shown": _SHOWN,
         "effective": decoding.effective(dialect),

@@ -16,7 +16,7 @@ from evodb.settings import Settings, Tree
 from evodb.state import Memory
 from evodb.strategies.generation import Children, Generation
 
-STRATEGIES: dict[str, type["BuiltIn"]] = {}
+STRATEGIES: dict[str, type[BuiltIn]] = {}
 
 _DEAR = 20_000  # evaluations
 

@@ -16,6 +16,7 @@ from evodb.strategies.base import Ingredients
 from evodb.strategies.generation import Generation
 from evodb.strategies.genetic import Genetic
 from evodb.strategies.survival import Survival, not_culled
+lazy from evodb.operators import niching
 
 _MANY = 4  # objectives, from which on a front needs more points
 _FEWEST, _MOST = 8, 500  # members, by default
@@ -43,8 +44,6 @@ class Nsga3(Genetic):
         return min(max(round(breadth * math.sqrt(budget)), _FEWEST), _MOST)
 
     def _costs(self, generation: Generation) -> Floats:
-        from evodb.operators import niching  # moocore is slow to import
-
         scores, ranking = generation.state.population.scores, generation.ranking
         feasible, costs = _feasible(scores), np.empty(len(scores))
         if feasible.any():
@@ -56,8 +55,6 @@ class Nsga3(Genetic):
 
 class _Niches(Survival):
     def stay(self, scores: Floats, elders: int, protected: Ints, ranking: Ranking) -> Flags:
-        from evodb.operators import niching
-
         stay, count = _feasible(scores) & not_culled(scores, ranking), self.evolution.population
         if np.count_nonzero(stay) <= count:  # they all stay, with the least infeasible
             return super().stay(scores, elders, protected, ranking)

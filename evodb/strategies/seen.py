@@ -24,7 +24,7 @@ class Seen:
         self._counts = [0, 0]
 
     @classmethod
-    def in_run(cls, reader: Reader, next_id: int) -> "Seen":
+    def in_run(cls, reader: Reader, next_id: int) -> Seen:
         seen = cls(reader.genome)
         first = max(1, (next_id - 1) // BLOCK * BLOCK - BLOCK)
         for first_id, genomes in history.genomes_between(reader, first, next_id - 1):

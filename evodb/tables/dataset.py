@@ -86,7 +86,7 @@ class Dataset:
             return np.ones(len(self.target))
         return np.asarray(self.weights / self.weights.mean())
 
-    def only(self, rows: Array | slice) -> "Dataset":
+    def only(self, rows: Array | slice) -> Dataset:
         weights = None if self.weights is None else self.weights[rows]
         return replace(self, inputs=self.inputs[rows], target=self.target[rows], weights=weights)
 

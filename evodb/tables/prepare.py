@@ -157,7 +157,7 @@ def _by_position(table: Table, columns: Columns) -> Table:
 
 
 def from_frame(
-    frame: "DataFrame", target: ArrayLike, classify: bool, weights: ArrayLike | None
+    frame: DataFrame, target: ArrayLike, classify: bool, weights: ArrayLike | None
 ) -> Dataset:
     """A DataFrame of inputs, which may hold text and dates, with its target apart."""
     name, rows = "y", np.arange(len(frame), dtype=float)

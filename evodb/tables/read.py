@@ -4,9 +4,18 @@ import io
 import os
 from collections.abc import Collection
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, TypeAlias
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
+lazy import pyarrow as pa
+lazy from pyarrow import parquet
+lazy from python_calamine import (
+    CalamineError,
+    CalamineSheet,
+    CalamineWorkbook,
+    SheetTypeEnum,
+    SheetVisibleEnum,
+)
 
 from evodb.arrays import Array
 from evodb.errors import EvodbError
@@ -18,9 +27,8 @@ from evodb.tables.table import TEXT, Table
 
 if TYPE_CHECKING:
     from pandas import DataFrame
-    from python_calamine import CalamineSheet
 
-Source: TypeAlias = "str | os.PathLike[str] | DataFrame"
+type Source = "str | os.PathLike[str] | DataFrame"
 
 WORKBOOK_SIGNATURES = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")
 PARQUET_SIGNATURE = b"PAR1"
@@ -53,8 +61,6 @@ def _content(name: str) -> bytes:
 
 
 def _from_workbook(name: str, content: bytes, expected: Collection[str]) -> Table:
-    from python_calamine import CalamineError
-
     try:
         sheet = _data_sheet(name, content)
     except CalamineError as error:
@@ -65,10 +71,8 @@ def _from_workbook(name: str, content: bytes, expected: Collection[str]) -> Tabl
     return arrange(name, enumerate(rows, top + 1), expected, "row", [f"read sheet {sheet.name!r}"])
 
 
-def _data_sheet(name: str, content: bytes) -> "CalamineSheet":
+def _data_sheet(name: str, content: bytes) -> CalamineSheet:
     """The first visible worksheet that holds a table, or else the first that holds anything."""
-    from python_calamine import CalamineWorkbook, SheetTypeEnum, SheetVisibleEnum
-
     workbook = CalamineWorkbook.from_filelike(io.BytesIO(content))
     narrow = []
     for each in workbook.sheets_metadata:
@@ -93,9 +97,6 @@ def _sheet_text(cell: Any) -> str:
 
 
 def _from_parquet(name: str, content: bytes) -> Table:
-    import pyarrow as pa
-    from pyarrow import parquet
-
     def convert(column: Any) -> Array:
         kind = column.type
         if pa.types.is_integer(kind) or pa.types.is_floating(kind):
@@ -133,7 +134,7 @@ def _from_parquet(name: str, content: bytes) -> Table:
     return _typed(name, arrow.column_names, columns)
 
 
-def _from_frame(frame: "DataFrame") -> Table:
+def _from_frame(frame: DataFrame) -> Table:
     def convert(series: Any) -> Array:
         if series.dtype.kind in "iuf":
             return np.asarray(series.to_numpy(np.float64, na_value=np.nan))

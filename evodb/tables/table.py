@@ -49,7 +49,7 @@ class Table:
             raise EvodbError(f"{self.source} has no column {position}: they are 1 to {len(names)}")
         return names[position - 1 if position > 0 else position]
 
-    def only(self, rows: Flags) -> "Table":
+    def only(self, rows: Flags) -> Table:
         """These rows, with the same list of notes."""
         columns = {name: cells[rows] for name, cells in self.columns.items()}
         return replace(self, columns=columns, lines=self.lines[rows])

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from xxhash import xxh3_128
+lazy import psutil
 
 from evodb.errors import EvodbError
 from evodb.usercode.objects import digest
@@ -26,9 +27,9 @@ class Entry:
     path: Path
     digest: str
     modified: float  # for a folder, the latest time of it or anything in it
-    children: list["Entry"] | None = None  # None for a file
+    children: list[Entry] | None = None  # None for a file
 
-    def listed(self, prefix: str = "") -> dict[str, "Entry"]:
+    def listed(self, prefix: str = "") -> dict[str, Entry]:
         """The files in this folder, by their paths within it."""
         entries = {}
         for child in self.children or ():
@@ -148,8 +149,6 @@ def _may_be_output(entry: Entry, run_ended: float) -> bool:
 
 def _files_being_written() -> set[Path]:
     """The files that this process has open for writing, such as its redirected output."""
-    import psutil
-
     opened = psutil.Process().open_files()
     return {
         Path(each.path)

@@ -22,7 +22,7 @@ from collections import defaultdict
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 from evodb.errors import listing
 from evodb.usercode import files
@@ -41,7 +41,6 @@ _UNRECORDED_SECONDS = 2  # how long a killed run may have lived after its last c
 
 # By label. The first of each list is the same for the same code and data; runs are grouped by it.
 Stored = dict[str, list[str]]
-T = TypeVar("T")
 
 # For a label and a reading that a run in this process left behind, what that run began with.
 # A cache that one run has filled is thus no change to the next.
@@ -98,7 +97,7 @@ class Fingerprint:
         with warnings.catch_warnings(action="ignore"):  # Python has warned of this source before
             self._sources = source_digests() if may_doubt else {}
 
-    def _read_code(self, read: Callable[[Any], dict[str, T]]) -> dict[str, T]:
+    def _read_code[T](self, read: Callable[[Any], dict[str, T]]) -> dict[str, T]:
         code = {}
         with warnings.catch_warnings(action="ignore"):  # some objects warn when they are pickled
             if self._fitness:

@@ -10,7 +10,7 @@ from functools import cache
 from importlib.machinery import ModuleSpec, PathFinder, SourceFileLoader
 from pathlib import Path
 from types import CodeType, ModuleType
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, cast
 
 from evodb.errors import EvodbError, unknown
 
@@ -75,7 +75,7 @@ def _import_file(path: Path) -> ModuleType:
             return sys.modules[name]
         name += "_"  # the name belongs to another module
     loader = _SourceLoader(name, str(path))
-    spec = importlib.util.spec_from_loader(name, loader)
+    spec = importlib.util.spec_from_loader(name, cast(Any, loader))  # typeshed rejects file loaders
     assert spec
     module = sys.modules[name] = importlib.util.module_from_spec(spec)
     try:

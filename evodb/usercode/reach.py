@@ -10,7 +10,7 @@ from collections import Counter, defaultdict, deque
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
-from types import CodeType, FunctionType, MappingProxyType, ModuleType
+from types import CodeType, FunctionType, LazyImportType, MappingProxyType, ModuleType
 from typing import Any
 
 from xxhash import xxh3_128
@@ -202,8 +202,8 @@ def _class(kind: type) -> list[Any]:
 
 
 def _resolved(value: Any) -> Any:
-    """The value, or what it stands for if it is one of Python 3.15's lazy imports."""
-    return value.resolve() if type(value).__name__ == "lazy_import" else value
+    """The value, or what it stands for if it is a lazy import."""
+    return value.resolve() if isinstance(value, LazyImportType) else value
 
 
 def _imported(name: str, level: Any, scope: dict[str, Any], used: list[str]) -> list[Any]:

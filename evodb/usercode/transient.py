@@ -20,6 +20,7 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+lazy import psutil
 
 from evodb.usercode.objects import RANDOM_GENERATORS, digest
 
@@ -160,6 +161,4 @@ def _is_recent(seconds: float) -> bool:
 
 @cache
 def _process_start() -> float:
-    import psutil
-
     return psutil.Process().create_time() - 2  # the system reports it only roughly

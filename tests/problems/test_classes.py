@@ -43,7 +43,7 @@ def test_the_weights_are_those_of_multinomial_logistic_regression():
     y = (x @ [[1, -1, 0.2], [0.5, 0.7, -1]] + rng.gumbel(size=(900, 3)) + [1, 0, 0]).argmax(axis=1)
     only = {"start": ["x0 + x1"], "genes": 2, "population": 2, "generations": 0, "size_pressure": 0}
     run = evodb.fit(x, y, classify=True, **only)
-    peer = LogisticRegression(C=1, class_weight="balanced").fit(x, y).predict_proba(x)
+    peer = LogisticRegression(alpha=1, class_weight="balanced").fit(x, y).predict_proba(x)
     odds = np.exp(run.model(1).class_scores(x))
     chances = odds / odds.sum(axis=1, keepdims=True)
     assert chances == pytest.approx(peer, abs=0.02)

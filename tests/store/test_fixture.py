@@ -4,7 +4,6 @@ import gzip
 import json
 import pickle
 import re
-import sys
 from pathlib import Path
 
 import pytest
@@ -16,7 +15,6 @@ from tests.support.small_runs import sql
 
 HISTORIES = json.loads((FOLDER / "histories.json").read_text())
 OF_EACH_REVISION = sorted(FOLDER.parent.glob("revision-*.sqlite.gz"))
-SAME_BYTECODE = sys.version_info[:2] == (3, 11)  # as when the functions were fingerprinted
 
 
 @pytest.fixture
@@ -96,7 +94,7 @@ def test_every_kind_is_upgraded_and_resumes_to_the_history_that_it_would_have_ha
             if kind.ending == "waiting":
                 tell_the_rest(old, name)
             else:
-                evodb.resume(db=old, run=name, accept_changes=not SAME_BYTECODE, **kind.code)
+                evodb.resume(db=old, run=name, accept_changes=True, **kind.code)
             run = store.run(name)
             assert (run.status, run.replay().state.generation) == ("finished", GENERATIONS), name
     found = digests(old)
@@ -108,7 +106,9 @@ def test_an_old_run_is_forked_and_once_resumed_is_sealed(old, cli):
     code = KINDS["fork"].code
     evodb.fork(db=old, run="bits", at=2, name="again", elites=3, seed=1, **code).replay()
     # A fork scores its first population again where it cannot tell that the fitness is the same.
-    assert (digests(old)["again"] == HISTORIES["finished"]["fork"]) == SAME_BYTECODE
+    assert digests(old)["again"] != HISTORIES["finished"]["fork"]
+    with pytest.raises(evodb.EvodbError, match=r"accept_changes=True.*on Python 3\.11"):
+        evodb.resume(db=old, run="bits", generations=99, **code)
     run = evodb.resume(db=old, run="textbook")
     sql(old, "update steps set operator = 'other' where run_id = ? and step = 1", run.id)
     assert "steps" in cli("replay", "--run", "textbook", "--db", old, code=1)

@@ -249,7 +249,7 @@ def test_the_cache_knows_a_formula_by_what_codes():
 )
 def test_workers_and_batches_make_no_difference_to_a_history(score, settings):
     def batch(genomes, rng):
-        return list(map(score, genomes, rng))
+        return list(map(score, genomes, rng, strict=False))
 
     evolve(score, name="serial", **settings)
     evolve(score, name="other seed", seed=2, **settings)

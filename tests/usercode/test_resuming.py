@@ -226,26 +226,24 @@ STORED_BY_0_1_0 = {
 }
 
 
-@pytest.mark.skipif(sys.version_info[:2] != (3, 11), reason="bytecode differs between versions")
-@pytest.mark.parametrize(
-    ("old", "new", "label"),
-    [
-        ("**", "*", "function score"),
-        ("1.5", "2.5", "value model"),
-        ("0.25", "0.5", "helper repair"),
-    ],
-)
-def test_a_run_of_0_1_0_resumes_untouched_and_is_refused_after_an_edit(caplog, old, new, label):
+def test_a_run_of_0_1_0_has_other_bytecode_but_its_values_are_still_compared():
     Path("model.py").write_text(MODEL)
     Path("data").mkdir()
     Path("data/a.txt").write_text("1\n")
     code = {"score": "model.py:score", "repair": "model.py:repair", "depends_on": ["data"]}
     evolve(None, genome=evodb.Reals(3, 0, 1), generations=1, **code)
-    caplog.clear()
     sql("evodb.sqlite", "update run_records set fingerprint = ?", json.dumps(STORED_BY_0_1_0))
-    edit("model.py", old, new)
-    with pytest.raises(evodb.EvodbError, match=label):
+    with pytest.raises(evodb.EvodbError, match="function score"):
         evodb.resume(generations=2, **code)
-    Path("model.py").write_text(MODEL)
-    assert evodb.resume(generations=2, **code).generations == 2
-    assert caplog.text == ""
+    edit("model.py", "arange(3.0)", "ones(3)")
+    evodb.resume(generations=2, accept_changes=True, **code)
+    [(changed,)] = sql("evodb.sqlite", "select detail from notes where detail like '%function%'")
+    assert "value TARGET" in changed and "value OPTIONS" not in changed
+    assert evodb.resume(generations=3, **code).generations == 3
+
+
+def test_an_annotation_may_name_what_only_a_type_checker_imports():
+    def score(x: Missing, rng: AlsoMissing):  # noqa: F821
+        return x.sum() + rng.random()
+
+    assert evolve(score, generations=1).generations == 1

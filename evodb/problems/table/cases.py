@@ -52,7 +52,7 @@ class Cases:
         """A row for each input."""
         return self.interpreter.columns[: self.input_count]
 
-    def sample(self, rows: int) -> "Cases":
+    def sample(self, rows: int) -> Cases:
         """At most this many rows, evenly spread."""
         kept = np.unique(np.linspace(0, len(self.target) - 1, rows).astype(np.int64))
         scales = self.scales[kept] if self.is_scaled else None

@@ -43,7 +43,7 @@ class Classes(Sum):
             refit_classes(*fitted, shares, ridge, weights[rows])
         return Fits(
             weights=np.column_stack((uses, weights.reshape(len(terms), -1))),
-            nodes=np.max([each.nodes for each in sums], axis=0),  # `max_nodes` is for each class
+            nodes=np.array([each.nodes for each in sums]).max(axis=0),  # `max_nodes` is per class
             sizes=np.sum([each.sizes for each in sums], axis=0) + 1,
             poles=np.any([each.poles for each in sums], axis=0),
             fitness=np.full(len(terms), np.nan),

@@ -9,6 +9,7 @@ from xxhash import xxh3_128
 from evodb.errors import EvodbError, require
 from evodb.settings import ProblemSettings
 from evodb.tables.dataset import Columns, Dataset, from_arrays, from_arrays_like
+lazy from evodb.tables import prepare
 
 
 @dataclass
@@ -41,8 +42,6 @@ def from_inputs(inputs: Any, target: Any, classify: bool, weights: Any) -> Datas
     """A training table from an array or a DataFrame, and a target apart from it."""
     require(not isinstance(weights, str), "with the target apart, sample_weight is an array too")
     if has_text(inputs):
-        from evodb.tables import prepare  # its readers are slow to import
-
         return prepare.from_frame(inputs, target, classify, weights)
     names = [str(name) for name in inputs.columns] if hasattr(inputs, "columns") else None
     return from_arrays(inputs, target, names, classify, weights)
@@ -52,8 +51,6 @@ def load_data(
     source: Any, held_out: Any, weights: Any, problem: ProblemSettings, classify: bool
 ) -> TrainingData:
     """`held_out` is None, a share of the rows, a table, or a pair of arrays."""
-    from evodb.tables import prepare  # its readers are slow to import
-
     if isinstance(source, Dataset):
         train = source
     elif problem.target is None:
@@ -82,8 +79,6 @@ def _arrays_like(arrays: tuple[Any, ...], columns: Columns) -> Dataset:
         raise EvodbError("test rows given as arrays are a pair: (inputs, target)")
     inputs, target = arrays
     if has_text(inputs):
-        from evodb.tables import prepare
-
         inputs, _ = prepare.inputs_like(inputs, columns)
     labels = {str(label): label for label in getattr(inputs, "columns", ())}
     if labels.keys() >= set(columns.names):  # a DataFrame's columns may be in another order

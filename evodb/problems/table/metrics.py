@@ -12,7 +12,7 @@ from evodb.errors import EvodbError
 from evodb.floats import as_floats
 from evodb.settings import Amount, Direction
 
-METRICS: dict[str, type["TableMetric"]] = {}
+METRICS: dict[str, type[TableMetric]] = {}
 
 
 WRONG_SIGN = np.pi**2  # the squared size of log(-1)

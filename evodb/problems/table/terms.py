@@ -30,7 +30,7 @@ class Terms:
     def __len__(self) -> int:
         return len(self.roots)
 
-    def __getitem__(self, rows: Array) -> "Terms":
+    def __getitem__(self, rows: Array) -> Terms:
         return Terms(*(getattr(self, each.name)[rows] for each in fields(self)))
 
     @property

@@ -32,7 +32,7 @@ from sqlalchemy import (
 from evodb.errors import EvodbError, spelled
 from evodb.store import schema, views
 from evodb.store.columns import ColumnValues
-from evodb.store.database import PAGE_ROWS, Database, DatabaseFailure, Mode, Result
+from evodb.store.database import PAGE_ROWS, Database, DatabaseFailure, Mode
 from evodb.store.postgres.escaping import encoded, unescaped, use_server_encoding
 from evodb.store.runs import RunStatus
 
@@ -105,7 +105,7 @@ def _drop_inherited() -> None:
                 os.dup2(nothing.fileno(), database.driver.fileno(), inheritable=False)
 
 
-_lockers: WeakSet["Postgres"] = WeakSet()
+_lockers: WeakSet[Postgres] = WeakSet()
 os.register_at_fork(after_in_child=_drop_inherited)
 
 
@@ -124,7 +124,7 @@ class Postgres(Database):
         self._held: set[int] = set()
         self._held_by: Any = None  # the connection on which those runs were locked
 
-    def another_reader(self) -> "Postgres":
+    def another_reader(self) -> Postgres:
         return Postgres(self._given, "read")
 
     def open_driver(self) -> Any:
@@ -192,7 +192,7 @@ class Postgres(Database):
             for role, privilege in grants:
                 self.command(f"grant {privilege} on {name} to {role}")
 
-    def transact(self, work: Callable[[], Result]) -> Result:
+    def transact[Result](self, work: Callable[[], Result]) -> Result:
         def locked_work() -> Result:
             self._lock_again()
             return work()

@@ -17,7 +17,7 @@ from sqlalchemy.dialects import sqlite
 
 from evodb.errors import EvodbError, spelled
 from evodb.store.columns import ColumnValues
-from evodb.store.database import PAGE_ROWS, Database, DatabaseFailure, Mode, Result
+from evodb.store.database import PAGE_ROWS, Database, DatabaseFailure, Mode
 from evodb.store.sqlite import files, packing
 from evodb.store.sqlite.bulk_reading import BulkReader
 from evodb.store.sqlite.link import Link, LinkLost, open_link
@@ -45,7 +45,7 @@ _NAMES = select(table("sqlite_master", column("name")).c.name)
 
 _CHANGED = "it was changed while it was being read; ask again"
 
-_readers: deque[ref["SQLite"]] = deque(maxlen=_OPEN_READERS)  # that were opened last
+_readers: deque[ref[SQLite]] = deque(maxlen=_OPEN_READERS)  # that were opened last
 
 
 class SQLite(Database):
@@ -76,7 +76,7 @@ class SQLite(Database):
         if mode != "read":
             self._make_way()
 
-    def another_reader(self) -> "SQLite":
+    def another_reader(self) -> SQLite:
         reader = SQLite(self.location, "read")
         reader.label = self.label
         return reader
@@ -229,7 +229,7 @@ class SQLite(Database):
     def snapshot_blocks(self, writer: Database) -> bool:
         return writer.location == self.location and not self.file.log.exists()
 
-    def transact(self, work: Callable[[], Result]) -> Result:
+    def transact[Result](self, work: Callable[[], Result]) -> Result:
         self._unsettled = True
         result = super().transact(work)
         self._identities = self.file.identities() | self._identities

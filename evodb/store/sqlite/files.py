@@ -17,6 +17,8 @@ from pathlib import Path
 from subprocess import DEVNULL, PIPE, Popen
 from typing import NamedTuple
 
+lazy import psutil
+
 _NETWORK = re.compile(
     r"nfs|cifs|smb|lustre|gpfs|beegfs|ceph|gluster|panfs|afs|9p|fuse\.|weka|vbox|virtiofs|dav"
     r"|gfs2|ocfs2|pvfs"
@@ -39,8 +41,6 @@ Stamp = tuple[int, int, int] | None
 
 def on_network(path: Path) -> bool:
     """Whether other hosts may open the file. WAL's shared memory does not reach them."""
-    import psutil
-
     mounts = [
         each for each in psutil.disk_partitions(all=True) if path.is_relative_to(each.mountpoint)
     ]

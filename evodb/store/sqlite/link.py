@@ -165,7 +165,7 @@ class Link:
             if self.closed:
                 raise EOFError
             return transfer(*arguments)
-        except (EOFError, OSError, pickle.UnpicklingError):
+        except EOFError, OSError, pickle.UnpicklingError:
             self.interrupt()
             raise LinkLost("the process that holds its connection has ended") from None
         except BaseException:
@@ -201,7 +201,7 @@ class Link:
         finally:
             self.forget()
 
-    def cursor(self) -> "Cursor":
+    def cursor(self) -> Cursor:
         return Cursor(self)
 
     # SQLAlchemy calls these, and they have nothing to do.

@@ -37,7 +37,7 @@ class RunLocks:
                 self.descriptors[run_id] = descriptor
                 _open.add(descriptor)
                 return True
-        except (BlockingIOError, FileNotFoundError):
+        except BlockingIOError, FileNotFoundError:
             pass
         except OSError as error:
             os.close(descriptor)

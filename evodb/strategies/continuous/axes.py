@@ -40,7 +40,7 @@ class Axes(Phase):
     finished: bool = False
 
     @classmethod
-    def starting(cls, base: Sample) -> "Axes":
+    def starting(cls, base: Sample) -> Axes:
         dimensions = base.points.shape[1]
         empty, counts = np.empty((dimensions, 0)), np.ones(dimensions, np.int64)
         return cls(base, base, empty, empty, counts, base.ids.repeat(dimensions), base[:0])

@@ -36,7 +36,7 @@ class Descent(Phase):
     finished: bool = False
 
     @classmethod
-    def starting(cls, base: Sample) -> "Descent":
+    def starting(cls, base: Sample) -> Descent:
         """Two probes on each axis, one on each side if there is room."""
         point = base.points[0]
         ahead = np.where(point + _WIDE <= 1, _WIDE, -2 * _WIDE)

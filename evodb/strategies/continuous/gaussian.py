@@ -82,7 +82,7 @@ class Gaussian(Remembered):
     degenerate: bool = False
 
     @classmethod
-    def around(cls, mean: Floats, size: float, least_deviations: Floats) -> "Gaussian":
+    def around(cls, mean: Floats, size: float, least_deviations: Floats) -> Gaussian:
         unit = np.eye(len(mean)) if len(mean) <= MAX_FULL else np.ones(len(mean))
         scales, still = np.maximum(size, least_deviations), np.zeros(len(mean))
         return cls(mean, scales, least_deviations, unit, unit, unit, still, still)

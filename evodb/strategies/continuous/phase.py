@@ -48,15 +48,15 @@ class Sample(Remembered):
     def __len__(self) -> int:
         return len(self.ids)
 
-    def __getitem__(self, rows: Array | slice) -> "Sample":
+    def __getitem__(self, rows: Array | slice) -> Sample:
         return Sample(self.ids[rows], self.points[rows], self.losses[rows], self.violations[rows])
 
-    def __add__(self, other: "Sample") -> "Sample":
+    def __add__(self, other: Sample) -> Sample:
         return Sample(
             *map(np.concatenate, zip(vars(self).values(), vars(other).values(), strict=True))
         )
 
-    def ranked(self) -> "Sample":
+    def ranked(self) -> Sample:
         """Best first: the feasible by loss, then the others by violation, then the unscored."""
         return self[np.lexsort((self.losses, self.violations, self.losses == np.inf))]
 

@@ -27,12 +27,12 @@ class Quadratic(Remembered):
     curvature: Floats
 
     @classmethod
-    def flat(cls) -> "Quadratic":
+    def flat(cls) -> Quadratic:
         """No model yet."""
         return cls(*np.zeros((4, 0)))
 
     @classmethod
-    def fitted(cls, gaussian: Gaussian, points: Floats, losses: Floats) -> "Quadratic":
+    def fitted(cls, gaussian: Gaussian, points: Floats, losses: Floats) -> Quadratic:
         """By kernel ridge regression, so that too few points give the simplest model that fits.
 
         Distances are those of the Gaussian, in whose terms the loss should be a round bowl.

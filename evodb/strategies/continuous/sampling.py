@@ -44,7 +44,7 @@ class Sampling(Phase):
     @classmethod
     def starting(
         cls, gaussian: Gaussian, parents: Ints, members: Sample, screening: bool, to_beat: float
-    ) -> "Sampling":
+    ) -> Sampling:
         return cls(
             gaussian=gaussian,
             heaviest=parents,

@@ -40,7 +40,7 @@ class TrustRegion(Phase):
     finished: bool = False
 
     @classmethod
-    def starting(cls, members: Sample) -> "TrustRegion":
+    def starting(cls, members: Sample) -> TrustRegion:
         """At least one member must be feasible."""
         dimensions = members.points.shape[1]
         usable = members[np.isfinite(members.losses) & (members.violations == 0)]

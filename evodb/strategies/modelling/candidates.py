@@ -51,10 +51,10 @@ class Candidates:
     parents: Ints  # two rows of the members for each, which are the same unless it was recombined
     steps: Array
 
-    def __getitem__(self, rows: Ints) -> "Candidates":
+    def __getitem__(self, rows: Ints) -> Candidates:
         return Candidates(self.genomes[rows], self.parents[rows], self.steps[rows])
 
-    def __add__(self, other: "Candidates") -> "Candidates":
+    def __add__(self, other: Candidates) -> Candidates:
         return Candidates(
             np.concatenate((self.genomes, other.genomes)),
             np.concatenate((self.parents, other.parents)),

@@ -79,7 +79,7 @@ class GaussianProcess:
         step = np.linalg.solve(information / 2 + np.diag(precisions + _DAMPING), gradient)
         return np.asarray((self._hyperparameters + step.clip(-1, 1)).clip(_LEAST, _MOST))
 
-    def predict(self, points: Floats) -> "Prediction":
+    def predict(self, points: Floats) -> Prediction:
         correlations = self.correlations(points, self.observed.points)
         means = self._far_mean + correlations @ self._coefficients
         return Prediction(self, points, means, _product(correlations, self._whitener.T))
