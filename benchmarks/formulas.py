@@ -4,7 +4,6 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-from pyoperon.sklearn import SymbolicRegressor
 from sklearn.linear_model import LogisticRegression
 from sklearn.metrics import balanced_accuracy_score
 from sklearn.pipeline import make_pipeline
@@ -15,6 +14,7 @@ import evodb
 from . import datasets
 from .datasets import Split
 from .harness import on_own_cores, scratch, table
+from .operon import fit_operon
 
 SEEDS = range(1, 6)
 _LARGEST = 130  # nodes
@@ -39,18 +39,19 @@ def ours(split: Split, seconds: int, seed: int) -> tuple[float, ...]:
 
 
 def operon(split: Split, seconds: int, seed: int) -> tuple[float, int]:
-    model = SymbolicRegressor(
+    fitted = fit_operon(
+        split.inputs,
+        split.target,
+        split.test_inputs,
         allowed_symbols="add,sub,mul,div,sin,cos,exp,log,sqrt,variable,constant",
         population_size=500,
         max_length=40,
         optimizer_iterations=5,
         generations=10**9,
-        max_evaluations=10**15,
         max_time=seconds,
         random_state=seed,
-    ).fit(split.inputs, split.target)
-    # Its "complexity" counts a weighted variable as three nodes, as evodb does.
-    return _unexplained(split, model.predict(split.test_inputs)), model.stats_["model_complexity"]
+    )
+    return _unexplained(split, fitted["predictions"]), fitted["nodes"]
 
 
 def _results(side: Any, splits: dict[str, Split], seconds: int, seeds: Any) -> Any:

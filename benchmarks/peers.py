@@ -19,8 +19,8 @@ from pymoo.operators.mutation.bitflip import BitflipMutation
 from pymoo.operators.mutation.inversion import InversionMutation
 from pymoo.operators.sampling.rnd import BinaryRandomSampling, PermutationRandomSampling
 from pymoo.optimize import minimize
-from pyoperon.sklearn import SymbolicRegressor
 
+from .operon import fit_operon
 from .workloads import Regression, Vectors
 
 creator.create("Loss", base.Fitness, weights=(-1,))
@@ -30,21 +30,20 @@ creator.create("Chromosome", geppy.Chromosome, fitness=creator.Loss)
 BOUND = 5.12
 
 
-def operon(work: Regression, table: Any, workers: int) -> tuple[int, float]:
-    """Also returns the mean length of the last generation's programs."""
-    model = SymbolicRegressor(
+def operon(work: Regression, table: Any, workers: int, seed: int) -> tuple[float, float]:
+    """Individuals a second, and the mean length of the last generation's programs."""
+    fitted = fit_operon(
+        *table,
         allowed_symbols="add,sub,mul,div,sin,cos,variable",
         population_size=work.population,
         generations=work.generations,
-        max_evaluations=10**15,
         max_length=30,
         tournament_size=3,
         objectives=["mse"],
         n_threads=workers,
-        random_state=1,
-    ).fit(*table)
-    length = np.mean([each.Genotype.Length for each in model.individuals_[: work.population]])
-    return work.population * (model.stats_["generations"] + 1), float(length)
+        random_state=seed,
+    )
+    return work.population * (fitted["generations"] + 1) / fitted["seconds"], fitted["length"]
 
 
 def gep(work: Regression, table: Any) -> int:

@@ -236,6 +236,8 @@ def _operators(
     if settings.problem.tune_constants:
         table.setdefault("tune_constants", defaults.TUNING_RATE)
     if settings.problem.polish:
+        if settings.problem.products:
+            table.setdefault("fit_offsets", defaults.OFFSETS_RATE)
         table.setdefault("polish", 1.0)
     own = {
         name: _instance(request.code(f"operators.{name}.use"))

@@ -25,9 +25,8 @@ class RecordedFitness(FunctionFitness):
     def __init__(self, *arguments: Any, **named: Any) -> None:
         super().__init__(*arguments, **named)
         if "rng" in self._extras:
-            rng = inspect.signature(self.function, annotation_format=Format.STRING).parameters[
-                "rng"
-            ]
+            signature = inspect.signature(self.function, annotation_format=Format.STRING)
+            rng = signature.parameters["rng"]
             if rng.default is not rng.empty:  # the unwrapped script would have used that
                 self._extras.remove("rng")
 

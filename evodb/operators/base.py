@@ -1,5 +1,6 @@
 """What a variation operator is."""
 
+from collections.abc import Sequence
 from typing import ClassVar, NamedTuple, cast
 
 from msgspec import Struct
@@ -39,7 +40,7 @@ class Variation(Struct):
     kinds: ClassVar[tuple[str, ...]]  # the genomes that it keeps valid
     mutates: ClassVar[bool] = True
     needs_table: ClassVar[bool] = False
-    is_for_best: ClassVar[bool] = False  # it acts by itself, on a copy of a new best member
+    is_for_best: ClassVar[bool] = False  # it has `refine`, which follows all other operators
 
     def __init_subclass__(cls) -> None:
         if "name" in cls.__dict__:
@@ -58,6 +59,13 @@ class Variation(Struct):
     ) -> Operations | None:
         """`draw`, for an operator that may look at the parents."""
         return self.draw(rng, genome, genomes)
+
+    def refine(
+        self, rng: Generator, genomes: Array, champion: Floats, copies: Sequence[int]
+    ) -> Operations | None:
+        """Improve the best of a brood if it beats the scores of the run's `champion`, and the
+        rows that are `copies` of members."""
+        raise NotImplementedError
 
     def chosen(self, rng: Generator, genomes: Array) -> Ints:
         """A site for each copy that the operator's rate picks."""

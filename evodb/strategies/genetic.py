@@ -1,6 +1,6 @@
 """The genetic algorithm: select parents, vary copies of them, and choose survivors."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -9,7 +9,7 @@ from numpy.random import Generator
 
 from evodb.arrays import NO_INTS, Flags, Floats, Ints
 from evodb.errors import require
-from evodb.events import SIZE, Effect
+from evodb.events import SIZE, Effect, Operations
 from evodb.operators.base import Parents
 from evodb.operators.selection import SELECTIONS, ByScore
 from evodb.recording.brood import BroodBuilder
@@ -63,35 +63,55 @@ class Genetic(BuiltIn):
         return self.survival.children(0) if self.survival.steady else None
 
     def propose(self, generation: Generation, rng: Generator) -> BroodBuilder:
-        plan, genome = self._plan(generation), generation.genome
+        plan = self._plan(generation)
         size = self.survival.children(len(plan.protected) + len(plan.returning))
         size = min(size, generation.room)
         # An only child needs a second copy, the donor, to recombine with.
         parent_ids = self._parents(plan, rng, max(size, 2))
-        members, spared = generation.state.population, int(size > 1 and self._refines(generation))
-        if spared:  # the last child is a copy of the best, which only those operators change
-            parent_ids[-1] = members.ids[generation.ranking.best(members.scores)]
-        builder = BroodBuilder(genome, generation.state, parent_ids, size)
-        cut = len(parent_ids) - spared
-        for name, operator in self.operators.items():
-            rows = slice(cut, None) if operator.is_for_best else slice(0, cut)
-            if len(genomes := builder.genomes[rows]):
-                parents = Parents(members, builder.parent_rows[rows])
-                if operations := operator.vary(rng, genome, genomes, parents):
-                    operations = operations.shifted(cut) if rows.start else operations
-                    builder.apply(operations, generation.steps[name])
+        copies = []
+        if size > 1 and (revisited := self._revisited(generation)) is not None:
+            parent_ids[-1], copies = revisited, [size - 1]
+        builder = BroodBuilder(generation.genome, generation.state, parent_ids, size)
+        self._vary(generation, builder, rng, [slice(0, len(parent_ids) - len(copies))], copies)
         return builder
 
-    def _refines(self, generation: Generation) -> bool:
-        """A new best of the whole run is refined at once, and any other new best now and then."""
+    def _vary(
+        self,
+        generation: Generation,
+        builder: BroodBuilder,
+        rng: Generator,
+        parts: Sequence[slice],
+        copies: Sequence[int],
+    ) -> None:
+        """An operator sees one of the brood's `parts` at a time. The `copies` are only refined."""
+        state, genomes = generation.state, builder.genomes
+        parents = [Parents(state.population, builder.parent_rows[part]) for part in parts]
+        for name, operator in self.operators.items():
+            if operator.is_for_best:
+                champion = state.archive.scores[:1]
+                found = [operator.refine(rng, genomes[: builder.size], champion, copies)]
+            else:
+                found = [
+                    operator.vary(rng, generation.genome, genomes[part], each)
+                    for part, each in zip(parts, parents, strict=True)
+                ]
+            pairs = zip(found, parts, strict=False)
+            if placed := [each.shifted(part.start) for each, part in pairs if each]:
+                builder.apply(Operations.joined(placed), generation.steps[name])
+
+    def _revisited(self, generation: Generation) -> int | None:
+        """The best member, if a copy of it is to be refined. A child that beats the whole run was
+        refined at birth. A founder was not; nor a new best since a restart, which is now and then.
+        """
         if not self._has_refiner:
-            return False
-        state = generation.state
-        best = generation.ranking.best(state.population.scores)
-        age = generation.number - state.population.entered[best]
-        if state.population.ids[best] in state.archive.ids[:1]:
-            return bool(age == 1)
-        return bool(generation.number % _REFINING == 0 and age <= _REFINING)
+            return None
+        state, members = generation.state, generation.state.population
+        best = generation.ranking.best(members.scores)
+        is_due = state.generation == state.epoch_start
+        if members.ids[best] not in state.archive.ids[:1]:
+            is_recent = generation.number - members.entered[best] <= _REFINING
+            is_due |= is_recent and generation.number % _REFINING == 0
+        return int(members.ids[best]) if is_due else None
 
     def survivors(self, generation: Generation, children: Children) -> Flags:
         elders, protected = len(generation.state.population), self._plan(generation).protected

@@ -17,9 +17,8 @@ from numpy.random import Generator
 
 from evodb.arrays import NO_INTS, Flags, Floats, Ints, ranges, starts
 from evodb.errors import EvodbError, require
-from evodb.events import ISLAND, MIGRANT, MIGRANT_FROM, Operations
+from evodb.events import ISLAND, MIGRANT, MIGRANT_FROM
 from evodb.genomes.base import Genome
-from evodb.operators.base import Parents
 from evodb.recording.brood import BroodBuilder
 from evodb.settings import Count, Positive, Settings, parse, split_named
 from evodb.state import Memory
@@ -112,20 +111,16 @@ class Islands(Genetic):
         genome, parent_ids = generation.genome, []
         for (_, genetic, _, local), count in zip(islands, counts.tolist(), strict=True):
             parent_ids.append(genetic._parents(genetic._plan(local), rng, count))
+        parts = [slice(*ends) for ends in pairwise(starts(counts[counts > 0]).tolist())]
+        revisited, copies = self._revisited(generation), []
+        for island, ids, stop in zip(islands, parent_ids, counts.cumsum().tolist(), strict=True):
+            if revisited and len(ids) > 1 and revisited in island.generation.ids:
+                ids[-1], copies = revisited, [stop - 1]
+                parts = [slice(it.start, stop - 1) if it.stop == stop else it for it in parts]
         builder = BroodBuilder(
             genome, generation.state, np.concatenate(parent_ids), int(counts.sum())
         )
-        firsts = starts(counts[counts > 0])
-        for name, operator in self.operators.items():
-            if operator.is_for_best:
-                continue
-            parts = []
-            for first, stop in pairwise(firsts.tolist()):
-                parents = Parents(generation.state.population, builder.parent_rows[first:stop])
-                if operations := operator.vary(rng, genome, builder.genomes[first:stop], parents):
-                    parts.append(operations.shifted(first))
-            if parts:
-                builder.apply(Operations.joined(parts), generation.steps[name])
+        self._vary(generation, builder, rng, parts, copies)
         return builder
 
     def survivors(self, generation: Generation, children: Children) -> Flags:

@@ -314,3 +314,33 @@ def test_a_dimension_that_the_inputs_cannot_make_is_refused():
     units = {"length": "K", "time": "s", "Far": "m"}
     with pytest.raises(evodb.EvodbError, match="no product of the inputs has the dimension"):
         evodb.fit(MOTION, "length", units=units, dimensionless_constants=True)
+
+
+@pytest.mark.parametrize("zero", [0, 273.15, 1e4, -5000])
+@pytest.mark.parametrize("error", [0, 0.01])
+def test_a_law_is_found_wherever_a_columns_zero_lies(zero, error):
+    kelvin, amount = decades((270, 670), (0.1, 5)).T
+    rate = 1e9 * amount * np.exp(-6000 / kelvin)
+    x = np.column_stack((kelvin - zero, amount))
+    run = evodb.fit(x, rate * (1 + noise(error)), generations=25, seed=1)
+    far = np.array([[900.0, 2.0]])
+    assert run.predict(far - [zero, 0]) == pytest.approx(2e9 * np.exp(-6000 / 900), rel=0.03)
+    assert run.best.formula.size <= 11
+
+
+@pytest.mark.parametrize("strategy", ["genetic", "islands"])
+def test_a_winner_of_the_last_generation_is_polished_and_so_is_a_founder(strategy):
+    x = decades((1, 3), (1, 3))
+    y = np.sin(2 * x[:, 0]) + noise(1e-3)
+    only = {"noise": "additive", "genes": 1, "generations": 1, "seed": 1, "strategy": strategy}
+    only |= {"tune_constants": False, "population": 20}
+    run = evodb.fit(x, y, start=["sin(1.98*x0 + 0.01*x1)"], operators={}, **only)
+    assert text(run.best.formula.expression, 3) == "sin(2*x0)"
+    run.replay(recompute=True)
+
+    # A child is bred and polished at one birth, so no later generation is needed.
+    only |= {"population": 200, "generations": 6, "genes": 4}
+    run = evodb.fit(x, np.exp(1.37 * x[:, 0] / x[:, 1]) + x[:, 1] + noise(1e-3), **only)
+    by_child = "select group_concat(operator) from operations group by individual_id"
+    births = [set(names.split(",")) for (names,) in sql(run.location, by_child)]
+    assert any("polish" in names and names - {"polish", "fit_offsets"} for names in births)

@@ -23,6 +23,7 @@ class _Linearised(NamedTuple):
     errors: Floats
     normal: Floats
     gradient: Floats
+    weights: Floats
 
 
 class ConstantDescent:
@@ -38,26 +39,29 @@ class ConstantDescent:
         free: Flags,
         iterations: int,
         held: Floats | None = None,
-    ) -> None:
+    ) -> Floats:
         """Change in place the constants that are `free`, which has a column for each constant.
 
         `held` has a row of weights for each genome, with NaN for those that are to be fitted.
+        Returns the terms' weights, which are NaN where no constant was free.
         """
         rows = np.flatnonzero(free.any(axis=1))
+        weights = np.full((len(genomes), self.scorer.terms), np.nan)
         if not len(rows):
-            return
+            return weights
         free, count = free[rows], min(_CONSTANTS, int(free.sum(axis=1).max()))
         # The free constants sort first, in random order.
         picks = np.sort((rng.random(free.shape) - free).argsort(axis=1)[:, :count], axis=1)
         loci, tunable = self.scorer.gep.loci["constants"][picks], np.take_along_axis(free, picks, 1)
         with np.errstate(all="ignore"):
-            genomes[rows[:, None], loci] = self._descend(
+            genomes[rows[:, None], loci], weights[rows] = self._descend(
                 genomes[rows], loci, tunable, iterations, None if held is None else held[rows]
             )
+        return weights
 
     def _descend(
         self, genomes: Floats, loci: Ints, tunable: Flags, iterations: int, held: Floats | None
-    ) -> Floats:
+    ) -> tuple[Floats, Floats]:
         each = np.arange(len(genomes))[:, None]
         best = genomes[each, loci]
         at_best = self._linearise(genomes, loci, tunable, held)
@@ -72,7 +76,7 @@ class ConstantDescent:
             for kept, new in zip(at_best, at_trial, strict=True):
                 kept[better] = new[better]
             damping = np.where(better, damping / 100, damping * 100)
-        return best
+        return best, at_best.weights
 
     def _linearise(
         self, genomes: Floats, loci: Ints, tunable: Flags, held: Floats | None
@@ -105,6 +109,7 @@ class ConstantDescent:
             errors=errors,
             normal=moments[:, :, :-1] * scale[:, None, :],
             gradient=moments[:, :, -1] - explained,
+            weights=weights,
         )
 
     def _regressed(self, columns: Ints, held: Floats | None) -> tuple[Floats, ...]:

@@ -14,7 +14,7 @@ class TableExecutor(Executor):
 
     def score(self, task: Task, report: Report, leave: int = 0) -> None:
         with current_watch().guard():  # a metric or primitive may be the user's
-            scores = self.problem.score(task.genomes)
+            scores = self.problem.score_brood(task.genomes)
         report(Results.of(task.ids, scores))
 
     def close(self) -> None:

@@ -11,6 +11,7 @@ from evodb.arrays import Floats, standardised
 from evodb.tables.dataset import Dataset
 
 _ROWS, _INPUTS = 600, 10  # that are looked at
+_DEGREE = 4
 _RIDGES = np.geomspace(1e-10, 1e2, 13)
 _EXACT = 1e-8  # a smaller share of the target's square tells nothing of the noise
 _CLEAR, _SIGNIFICANT = 0.5, 4.0  # nats for each row that always suffice, and the fewest in all
@@ -33,7 +34,7 @@ def outlier_ratio(table: Dataset, is_relative: bool) -> float:
         return 1.0
     target = sample.target / np.abs(sample.target).max()
     target = np.log(np.abs(target)) if is_relative else target
-    design, ones = _design(sample.inputs, target)[0], np.ones(len(target))
+    design, ones = _designs(sample.inputs, target)[0], np.ones(len(target))
     errors = _left_out_errors(design, target, ones)
     kept = errors.argsort()[: -min(3, len(target) // 20)]
     rest = _left_out_errors(design[kept], target[kept], ones[kept])
@@ -44,11 +45,13 @@ def _sample(table: Dataset) -> Dataset:
     return table.only(slice(None, None, (len(table.target) - 1) // _ROWS + 1))
 
 
-def _design(inputs: Floats, target: Floats) -> tuple[Floats, Floats]:
-    """The inputs and their logarithms, with the products of each two; and the logarithms alone."""
+def _designs(inputs: Floats, target: Floats) -> tuple[Floats, Floats, Floats]:
+    """The inputs and their logarithms, with the products of each two; the logarithms alone; and
+    curves in the inputs alone, which do not depend on where a column's zero lies."""
     powers = standardised(np.log(np.abs(inputs[:, inputs.all(axis=0)])))
     powers, plain = (_most_telling(it, target) for it in (powers, standardised(inputs)))
-    return np.column_stack((powers, plain, _products(powers), _products(plain))), powers
+    whole = np.column_stack((powers, plain, _products(powers), _products(plain)))
+    return whole, powers, np.column_stack([plain**degree for degree in range(1, _DEGREE + 1)])
 
 
 def evidence(table: Dataset) -> tuple[float, float]:
@@ -58,7 +61,7 @@ def evidence(table: Dataset) -> tuple[float, float]:
     logarithms = np.log(sizes / sizes.max())
     if len(sizes) < 4 or not np.ptp(logarithms):
         return 0.0, 0.0
-    design, powers = _design(inputs, logarithms)
+    design, *simpler = _designs(inputs, logarithms)
     # A polynomial in the inputs as they are is the simplest model where the target nears 0.
     raw = inputs[:, inputs.any(axis=0)]
     raw = _most_telling(raw / np.abs(raw).max(axis=0), sample.target)
@@ -73,7 +76,7 @@ def evidence(table: Dataset) -> tuple[float, float]:
         errors = [_left_out_errors(each, target, scales).mean() for each in (design, polynomial)]
         # Predicting 0 has a relative error of only 1, which is no sign of a fit.
         costs = [np.log(it + floor) / 2 for it in errors if it < 0.25 or not np.ptp(scales)]
-        for each in (design, powers):
+        for each in (design, *simpler):
             error = _left_out_errors(each, logarithms, scales * sizes).mean()
             costs.append(np.log(error + floor) / 2 + signs)
         return float(min(costs) - np.log(scales).mean())

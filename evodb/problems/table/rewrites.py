@@ -61,21 +61,25 @@ def split(gep: GEP, genes: Genes) -> Iterator[Genes]:
                 if part.code != gep.layout.constant_code
             }
             if 0 < len(parts) <= gep.genes:
-                yield _placed(gep, genes, list(parts.values()))
+                yield placed(gep, genes, list(parts.values()))
+
+
+def factors(gep: GEP, tree: Part) -> Iterator[Part]:
+    return _pieces(gep, tree, _PRODUCTS)
 
 
 def _pieces(gep: GEP, tree: Part, links: tuple[str, ...]) -> Iterator[Part]:
     name = gep.symbols[tree.code] if tree.children else None
-    factors = [each for each in tree.children if each.code != gep.layout.constant_code]
-    is_power = name == "pow" and factors == [tree.children[0]] and links == _PRODUCTS
-    if name in links or is_power or (name == "*" and len(factors) == 1):
-        for child in factors:
+    variable = [each for each in tree.children if each.code != gep.layout.constant_code]
+    is_power = name == "pow" and variable == [tree.children[0]] and links == _PRODUCTS
+    if name in links or is_power or (name == "*" and len(variable) == 1):
+        for child in variable:
             yield from _pieces(gep, child, links)
     else:
         yield tree
 
 
-def _placed(gep: GEP, genes: Genes, parts: list[Part]) -> Genes:
+def placed(gep: GEP, genes: Genes, parts: list[Part]) -> Genes:
     """A gene that is among the parts stays where it is."""
     kept = {gene: tree for gene, tree in genes.items() if tree in parts}
     places = [gene for gene in dict.fromkeys([*genes, *range(gep.genes)]) if gene not in kept]

@@ -78,6 +78,7 @@ class TableScorer:
         regressors = self.terms + max(2, self.classes)
         nodes = gep.genes * gep.layout.dc_start + len(self.forms) * regressors**2 // 2
         self.batch = max(1, _GRAPH_NODES // nodes)
+        self._ahead: tuple[Array, Floats] | None = None  # sorted fingerprints, and their scores
 
     def close(self) -> None:
         for form in self.forms:
@@ -91,6 +92,23 @@ class TableScorer:
         """What gets a weight of its own: each gene if they are added, or else the whole."""
         genes = self.graph.genes(genomes)
         return genes if self.additive else self.graph.linked(genes)[:, None]
+
+    def score_ahead(self, genomes: Array) -> Floats:
+        """Score a brood that is not yet born, and keep the scores for when it is."""
+        scores, keys = self.score_brood(genomes), self.gep.fingerprints(genomes)
+        order = keys.argsort()
+        self._ahead = keys[order], scores[order]
+        return scores
+
+    def score_brood(self, genomes: Array) -> Floats:
+        """As `score`, but without doing again what `score_ahead` last did."""
+        if self._ahead is None:
+            return self.score(genomes)
+        (known, scores), keys = self._ahead, self.gep.fingerprints(genomes)
+        places = known.searchsorted(keys).clip(max=len(known) - 1)
+        scores, is_new = scores[places], known[places] != keys
+        scores[is_new] = self.score(genomes[is_new])
+        return np.asarray(scores)
 
     def score(self, genomes: Array) -> Floats:
         with np.errstate(all="ignore"):
