@@ -6,9 +6,11 @@ from datetime import UTC, datetime, timedelta
 import numpy as np
 
 from evodb.arrays import Floats
+from evodb.tables.bulk import iso_days
 from evodb.tables.cells import MISSING_NUMBER, fold, tidy
-from evodb.tables.numeric import is_numeric, sample
-from evodb.tables.table import TEXT, Table
+from evodb.tables.numeric import is_numeric, only_missing_left, sample
+from evodb.tables.packed import PackedText
+from evodb.tables.table import TEXT, Table, distinct
 
 ISO = "ISO 8601"
 _DAYS = (
@@ -58,10 +60,17 @@ def _is_season(cell: str) -> bool:
 
 def read_dates(table: Table, name: str, usual: str | None = None) -> tuple[Floats, str]:
     """The days, with NaN for missing cells, and their format. `usual` settles an ambiguity."""
-    cells = table.texts(name)
-    present = [cell for cell in dict.fromkeys(cells) if fold(cell) not in MISSING_NUMBER]
+    column = table.columns[name]
+    if isinstance(column, PackedText) and all(
+        _formats(it) == [ISO] for it in sample(table, name)[:1]
+    ):
+        values = iso_days(column)
+        if only_missing_left(column, values):
+            return values, ISO
+    cells, indexes = distinct(column)
+    present = [cell for cell in cells if fold(cell) not in MISSING_NUMBER]
     if not present:
-        return np.full(len(cells), np.nan), ISO
+        return np.full(len(column), np.nan), ISO
     readings: dict[str, dict[str, float]] = {form: {} for form in _formats(present[0])}
     for cell in present:
         for form in list(readings):
@@ -71,13 +80,13 @@ def read_dates(table: Table, name: str, usual: str | None = None) -> tuple[Float
                 readings[form][cell] = days
         if not readings:
             problem = "is not a date like the others; fix it or ignore the column"
-            raise table.bad_cell(name, cells.index(cell), problem)
+            raise table.bad_cell(name, table.texts(name).index(cell), problem)
     form = usual if usual in readings else next(iter(readings))
     for cell, days in readings[form].items():
         if form != usual and any(other[cell] != days for other in readings.values()):
             problem = "could be day first or month first; write YYYY-MM-DD or ignore the column"
-            raise table.bad_cell(name, cells.index(cell), problem)
-    return np.array([readings[form].get(cell, np.nan) for cell in cells]), form
+            raise table.bad_cell(name, table.texts(name).index(cell), problem)
+    return np.array([readings[form].get(cell, np.nan) for cell in cells])[indexes], form
 
 
 def day_text(days: float) -> str:

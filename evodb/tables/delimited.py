@@ -1,32 +1,36 @@
 """Text files as rows of cells."""
 
+import codecs
 import csv
 import io
 import re
+from collections import deque
 from collections.abc import Collection, Iterable, Iterator
+from dataclasses import replace
 from itertools import islice
 from statistics import mode
 from typing import NamedTuple
 
 import chardet
+import numpy as np
 
 from evodb.errors import EvodbError
 from evodb.tables.cells import fold, is_number, is_word
-from evodb.tables.layout import Row
+from evodb.tables.layout import SAMPLE_ROWS, Row, is_blank
 from evodb.tables.limits import check_size
+from evodb.tables.pieces import Block, Piece, cut, in_pieces
 
 SEPARATORS = "\t,;| "  # a space stands for any run of spaces and tabs
 SAMPLE_LINES = 60
+SCAN_BYTES = 100_000  # what is looked through at a time, so that it stays in the cache
 # A table has too few letters to tell one-byte encodings apart, so only the commonest is offered.
 ENCODINGS = ("utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32", "cp1252", "cp932")
-# Lines of plain ASCII say nothing about the encoding, and would drown the few letters that do.
-ASCII_LINES = re.compile(rb"(?<![^\r\n])[^\0\r\n\x80-\xff]*+(?:[\r\n]|\Z)")
 
 
 def read_rows(
     source: str, content: bytes, expected: Collection[str], notes: list[str]
-) -> Iterator[Row]:
-    evidence = ASCII_LINES.sub(b"", content)
+) -> Iterator[Row | Block]:
+    evidence = _without_ascii_lines(content)
     detected = chardet.detect(evidence, max_bytes=len(content) + 1, include_encodings=ENCODINGS)
     if (encoding := detected["encoding"]) is None:
         raise EvodbError(f"{source} is not a table: expected delimited text, a workbook or Parquet")
@@ -38,10 +42,41 @@ def read_rows(
     separator = max(SEPARATORS, key=lambda separator: _fit(sample, separator))
     if separator == " " and _is_one_column(sample, expected):
         separator = "\t"
-    rows = max(content.count(b"\n"), content.count(b"\r")) - 1
-    check_size(source, rows, _fit(sample, separator).width)
-    lines.seek(0)
-    return _numbered(source, lines, separator)
+    width = _fit(sample, separator).width
+    check_size(source, max(_count(content, b"\n"), _count(content, b"\r")) - 1, width)
+    return _numbered(source, in_pieces(_as_utf8(content, encoding), separator, width), separator)
+
+
+def _without_ascii_lines(content: bytes) -> bytes:
+    """Those say nothing about the encoding, and would drown the few letters that do."""
+    if content.isascii() and b"\0" not in content:
+        return b""
+    kept = []
+    for part in map(bytes, cut(memoryview(content), SCAN_BYTES)):
+        if not part.isascii() or b"\0" in part:
+            characters = np.frombuffer(part, np.uint8)
+            ends = np.flatnonzero((characters == ord("\n")) | (characters == ord("\r"))) + 1
+            starts = np.append(0, ends[ends < len(part)])
+            is_telling = np.logical_or.reduceat((characters == 0) | (characters > 127), starts)
+            kept.append(characters[is_telling.repeat(np.diff(starts, append=len(part)))])
+    return b"".join(kept)
+
+
+def _count(content: bytes, byte: bytes) -> int:
+    """As `bytes.count`, in a tenth of the time."""
+    if byte not in content:
+        return 0
+    parts = np.array_split(np.frombuffer(content, np.uint8), len(content) // SCAN_BYTES + 1)
+    return sum(int(np.count_nonzero(part == ord(byte))) for part in parts)
+
+
+def _as_utf8(content: bytes, encoding: str) -> memoryview:
+    name = codecs.lookup(encoding).name
+    if name == "utf-8":
+        return memoryview(content)
+    if name == "utf-8-sig" and content.startswith(codecs.BOM_UTF8):
+        return memoryview(content)[len(codecs.BOM_UTF8) :]
+    return memoryview(content.decode(encoding, "replace").encode())
 
 
 def _is_one_column(sample: list[str], expected: Collection[str]) -> bool:
@@ -81,24 +116,40 @@ def _fit(sample: list[str], separator: str) -> _Fit:
     return _Fit(quality=len(regular) / len(rows) * (numeric + 0.5), width=width)
 
 
-def _numbered(source: str, lines: Iterable[str], separator: str) -> Iterator[Row]:
+def _numbered(source: str, pieces: Iterable[Piece], separator: str) -> Iterator[Row | Block]:
+    pieces = iter(pieces)
+    waiting: deque[str] = deque()
     read = 0
-    ended = False
+    filled_rows = 0
 
-    def counting() -> Iterator[str]:
-        nonlocal read, ended
-        for line in lines:
+    def lines() -> Iterator[str]:
+        nonlocal read
+        while True:
+            if not waiting:  # only an open quote makes the reader look past a piece's last line
+                if (following := next(pieces, None)) is None:
+                    raise csv.Error
+                waiting.extend(_lines(following))
             read += 1
-            yield line
-        ended = True
+            yield waiting.popleft()
 
-    start = 1
-    try:
-        for cells in _split(counting(), separator):
-            if ended:  # only an open quote makes the reader look past the last line for a row
-                raise csv.Error
-            yield start, cells
+    rows = _split(lines(), separator)
+    for piece in pieces:
+        if piece.block and filled_rows >= SAMPLE_ROWS:
+            yield replace(piece.block, lines=piece.block.lines + read)
+            read += piece.line_count
+            continue
+        waiting.extend(_lines(piece))
+        while waiting:
             start = read + 1
-    except csv.Error:
-        problem = "a quote is never closed, or a cell is too long"
-        raise EvodbError(f"{source}, line {start}: {problem}") from None
+            try:
+                cells = next(rows)
+            except csv.Error:
+                problem = "a quote is never closed, or a cell is too long"
+                raise EvodbError(f"{source}, line {start}: {problem}") from None
+            if filled_rows < SAMPLE_ROWS and not is_blank(cells):
+                filled_rows += 1
+            yield start, cells
+
+
+def _lines(piece: Piece) -> Iterable[str]:
+    return io.TextIOWrapper(io.BytesIO(piece.text), "utf-8", errors="replace")

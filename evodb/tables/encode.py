@@ -4,13 +4,16 @@ from collections.abc import Collection, Mapping
 
 import numpy as np
 
-from evodb.arrays import Floats, Ints
+from evodb.arrays import Array, Floats, Ints
 from evodb.tables.categories import ABSENT, UNSEEN, read_levels
 from evodb.tables.dataset import Columns, Date, Indicator, Number
 from evodb.tables.dates import read_dates
 from evodb.tables.limits import check_size
 from evodb.tables.numeric import read_numbers
 from evodb.tables.table import Table, counted, places
+from evodb.tables.threads import shared_out
+
+BAND_ROWS = 16_384  # filled at a time, so that they stay in the cache
 
 
 def encode(
@@ -18,7 +21,7 @@ def encode(
 ) -> Floats:
     """The inputs; those not `needed` are 0. `known` holds columns that are already read."""
     check_size(f"once encoded, {table.source}", len(table.lines), len(columns.inputs))
-    inputs = np.zeros((len(table.lines), len(columns.inputs)))
+    values: dict[int, Array] = {}
     codes: dict[str, Ints] = {}
     for index in sorted(needed):
         each = columns.inputs[index]
@@ -26,9 +29,17 @@ def encode(
             levels = columns.levels[each.column]
             if each.column not in codes:
                 codes[each.column] = _codes(table, each.column, levels)
-            inputs[:, index] = codes[each.column] == levels.index(each.level)
+            values[index] = codes[each.column] == levels.index(each.level)
         else:
-            inputs[:, index] = _filled(table, each, known.get(each.column))
+            values[index] = _filled(table, each, known.get(each.column))
+    inputs = np.zeros((len(table.lines), len(columns.inputs)))
+
+    def fill_band(start: int) -> None:
+        band = slice(start, start + BAND_ROWS)
+        for index, column in values.items():
+            inputs[band, index] = column[band]
+
+    shared_out(fill_band, range(0, len(inputs), BAND_ROWS), len(inputs))
     return inputs
 
 
@@ -40,11 +51,12 @@ def _filled(table: Table, each: Number | Date, values: Floats | None) -> Floats:
     elif values is None:
         values = read_numbers(table, name)
     missing = np.isnan(values)
-    if missing.any():
-        table.notes.append(
-            f"filled {counted(int(missing.sum()), 'missing cell')} in column {name!r} with the "
-            f"training median, {each.fill:g} ({places(table.unit, table.lines[missing])})"
-        )
+    if not missing.any():
+        return values
+    table.notes.append(
+        f"filled {counted(int(missing.sum()), 'missing cell')} in column {name!r} with the "
+        f"training median, {each.fill:g} ({places(table.unit, table.lines[missing])})"
+    )
     return np.where(missing, each.fill, values)
 
 

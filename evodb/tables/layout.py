@@ -2,17 +2,21 @@
 
 import re
 from collections.abc import Collection, Iterable, Iterator
-from itertools import chain, islice
+from dataclasses import replace
+from itertools import chain, groupby, islice
+from typing import cast
 
 import numpy as np
 
-from evodb.arrays import Array
+from evodb.arrays import Ints
 from evodb.errors import EvodbError
 from evodb.tables.cells import decimal_marks, fold, is_word, numeral, tidy
 from evodb.tables.dataset import check_unique
 from evodb.tables.header import Cells, filled, find_header, is_comment
 from evodb.tables.limits import MAX_CELLS, check_size
-from evodb.tables.table import TEXT, Table, counted, places
+from evodb.tables.packed import PackedText, bytes_at, bytes_of, pack
+from evodb.tables.pieces import Block
+from evodb.tables.table import TEXT, Column, Table, counted, places
 
 Row = tuple[int, Cells]  # with its line number
 
@@ -21,11 +25,14 @@ SUMMARY = re.compile(r"((grand )?totals?|sum|mean|average):?")
 
 
 def arrange(
-    source: str, rows: Iterable[Row], expected: Collection[str], unit: str, notes: list[str]
+    source: str, rows: Iterable[Row | Block], expected: Collection[str], unit: str, notes: list[str]
 ) -> Table:
-    """The table in these rows. Whatever is not part of it is reported in `notes`."""
+    """The table in these rows. Whatever is not part of it is reported in `notes`.
+
+    No block may come before SAMPLE_ROWS rows that are not blank.
+    """
     rows = _without_blanks(rows, unit, notes)
-    head = list(islice(rows, SAMPLE_ROWS))
+    head = cast(list[Row], list(islice(rows, SAMPLE_ROWS)))
     if not head:
         raise EvodbError(f"{source} is empty")
     index, header, start = find_header([cells for _, cells in head], expected)
@@ -39,7 +46,8 @@ def arrange(
 
     _, first_row = head[start]
     shape = header or first_row
-    columns, lines = _gather(source, _regular(source, chain(head[start:], rows), shape, notes))
+    data = _regular(source, chain(head[start:], rows), shape, notes)
+    columns, lines = _gather(source, data, len(shape))
     table = Table(source, _named(source, header, columns, notes), lines, unit, bool(header))
     table.notes = notes
     table.decimal_marks = decimal_marks(numeral(cell) for _, row in head[start:] for cell in row)
@@ -52,20 +60,28 @@ def name_columns(source: str, header: Iterable[str]) -> list[str]:
     return names
 
 
-def _without_blanks(rows: Iterable[Row], unit: str, notes: list[str]) -> Iterator[Row]:
+def is_blank(cells: Iterable[str]) -> bool:
+    return not any(map(str.strip, cells))
+
+
+def _without_blanks(
+    rows: Iterable[Row | Block], unit: str, notes: list[str]
+) -> Iterator[Row | Block]:
     blanks: list[int] = []
     inside = 0  # how many blank rows have data below them; the others are not reported
-    for line, cells in rows:
-        if any(map(str.strip, cells)):
+    for row in rows:
+        if isinstance(row, Block) or not is_blank(row[1]):
             inside = len(blanks)
-            yield line, cells
+            yield row
         else:
-            blanks.append(line)
+            blanks.append(row[0])
     if inside:
         notes.append(f"skipped {counted(inside, 'empty row')} ({places(unit, blanks[:inside])})")
 
 
-def _regular(source: str, rows: Iterable[Row], shape: Cells, notes: list[str]) -> Iterator[Row]:
+def _regular(
+    source: str, rows: Iterable[Row | Block], shape: Cells, notes: list[str]
+) -> Iterator[Row | Block]:
     """The rows of data, each as wide as `shape`. Only blank cells are added or cut."""
     width = len(shape)
     least = max(at for at, cell in enumerate(shape, 1) if cell.strip() or at == 1)
@@ -76,8 +92,9 @@ def _regular(source: str, rows: Iterable[Row], shape: Cells, notes: list[str]) -
         found = counted(len(cells), "cell")
         return EvodbError(f"{source}, line {line}: {found}, but the table has {width} columns")
 
-    for line, cells in rows:
-        if len(cells) != width:
+    for row in _blocks_of_width(rows, width):
+        if not isinstance(row, Block) and len(row[1]) != width:
+            line, cells = row
             if is_comment(cells):
                 comments.append(line)
                 continue
@@ -86,32 +103,78 @@ def _regular(source: str, rows: Iterable[Row], shape: Cells, notes: list[str]) -
                     raise ragged(line, cells)
                 footer.append((line, cells))
                 continue
-            cells = (cells + [""] * width)[:width]
+            row = line, (cells + [""] * width)[:width]
         if footer:
             raise ragged(*footer[0])
-        yield line, cells
+        yield row
     if skipped := comments + [line for line, _ in footer]:
         notes.append(f"skipped comments on {places('line', skipped)}")
 
 
-def _gather(source: str, rows: Iterator[Row]) -> tuple[list[Array], Array]:
+def _blocks_of_width(rows: Iterable[Row | Block], width: int) -> Iterator[Row | Block]:
+    """The rows, with any block of another width cut to fit, or else taken apart."""
+    for row in rows:
+        if not isinstance(row, Block) or len(row.columns) == width:
+            yield row
+        elif _has_only_trailing_separators(row, width):
+            yield replace(row, columns=row.columns[:width])
+        else:
+            yield from row.rows()
+
+
+def _has_only_trailing_separators(block: Block, width: int) -> bool:
+    """Whether the block has cells beyond `width`, all empty, and no row that may be a comment."""
+    sizes = [len(bytes_of(cells)[0]) for cells in block.columns[width:]]
+    return bool(sizes) and not any(sizes) and ord("#") not in bytes_at(block.columns[0], 0)
+
+
+def _gather(source: str, rows: Iterator[Row | Block], width: int) -> tuple[list[Column], Ints]:
     """The columns and the line numbers."""
-    lines = []
-    cells: Cells = []  # flat, as a list for each row would keep the garbage collector busy
-    for line, row in rows:
-        lines.append(line)
-        cells += row
-        if len(cells) > MAX_CELLS:
-            check_size(source, len(lines), len(row))
-    if not lines:
+    parts: list[Block | Cells] = []
+    lines: list[Ints | list[int]] = []
+    count = 0
+
+    def make_room(more: int) -> None:
+        nonlocal count
+        count += more
+        if count * width > MAX_CELLS:
+            check_size(source, MAX_CELLS // width + 1, width)
+
+    for kind, run in groupby(rows, type):
+        if kind is Block:
+            for block in cast(Iterator[Block], run):
+                make_room(len(block.lines))
+                parts.append(block)
+                lines.append(block.lines)
+        else:
+            cells: Cells = []  # flat, as a list for each row would keep the garbage collector busy
+            numbers = []
+            for line, row in cast(Iterator[Row], run):
+                make_room(1)
+                cells += row
+                numbers.append(line)
+            parts.append(cells)
+            lines.append(numbers)
+    if not count:
         raise EvodbError(f"{source} has no rows of data")
-    return list(np.array(cells, TEXT).reshape(len(lines), -1).T), np.array(lines)
+    return _joined(parts, width), np.concatenate(lines)
 
 
-def _named(source: str, header: Cells, columns: list[Array], notes: list[str]) -> dict[str, Array]:
-    def is_blank(cells: Array) -> bool:
-        return not any(cell.strip() for cell in cells)
+def _joined(parts: list[Block | Cells], width: int) -> list[Column]:
+    if not any(isinstance(part, Block) for part in parts):
+        return list(np.array(parts[0], TEXT).reshape(-1, width).T)
+    return [
+        PackedText(
+            part.columns[index] if isinstance(part, Block) else pack(part[index::width])
+            for part in parts
+        )
+        for index in range(width)
+    ]
 
+
+def _named(
+    source: str, header: Cells, columns: list[Column], notes: list[str]
+) -> dict[str, Column]:
     if not header:
         while is_blank(columns[-1]):  # the others stay, so that positions hold
             columns.pop()

@@ -27,7 +27,7 @@ def check_size(source: str, rows: int, columns: int) -> None:
 
 def check_magnitude(subject: str, values: Floats) -> None:
     """Refuse a training column whose numbers are too large, or all too small, to be squared."""
-    largest = np.nanmax(np.abs(values), initial=0)
+    largest = max(np.fmax.reduce(values, initial=0), -np.fmin.reduce(values, initial=0))
     if largest and not MIN_MAGNITUDE <= largest <= MAX_MAGNITUDE:
         raise EvodbError(
             f"the largest magnitude in {subject} is {largest:.3g}, but fitting needs one from "

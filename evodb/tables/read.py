@@ -17,13 +17,13 @@ lazy from python_calamine import (
     SheetVisibleEnum,
 )
 
-from evodb.arrays import Array
 from evodb.errors import EvodbError
 from evodb.tables.cells import MISSING, fold
 from evodb.tables.delimited import read_rows
 from evodb.tables.layout import arrange, name_columns
 from evodb.tables.limits import MAX_BYTES, check_size
-from evodb.tables.table import TEXT, Table
+from evodb.tables.table import Column, Table
+from evodb.tables.typed import from_arrow, from_series
 
 if TYPE_CHECKING:
     from pandas import DataFrame
@@ -97,29 +97,6 @@ def _sheet_text(cell: Any) -> str:
 
 
 def _from_parquet(name: str, content: bytes) -> Table:
-    def convert(column: Any) -> Array:
-        kind = column.type
-        if pa.types.is_integer(kind) or pa.types.is_floating(kind):
-            return np.asarray(column, np.float64)
-        if pa.types.is_boolean(kind) and not column.null_count:
-            return np.asarray(column, np.bool_)
-        cells = column.cast(in_microseconds(kind), safe=False).to_pylist()
-        return np.array(["" if cell is None else str(cell) for cell in cells], TEXT)
-
-    def in_microseconds(kind: Any) -> Any:
-        """The type without nanoseconds, which Python's own times cannot hold."""
-        if pa.types.is_timestamp(kind):
-            return pa.timestamp("us")  # in UTC, if it has a zone
-        if pa.types.is_time64(kind):
-            return pa.time64("us")
-        if pa.types.is_duration(kind):
-            return pa.duration("us")
-        if pa.types.is_list(kind) or pa.types.is_large_list(kind):
-            return pa.large_list(in_microseconds(kind.value_type))
-        if pa.types.is_struct(kind):
-            return pa.struct([field.with_type(in_microseconds(field.type)) for field in kind])
-        return kind
-
     try:
         file = parquet.ParquetFile(pa.BufferReader(content))
         check_size(name, file.metadata.num_rows, file.metadata.num_columns)
@@ -127,7 +104,7 @@ def _from_parquet(name: str, content: bytes) -> Table:
         # pandas stores a nameless index as a last column, which its users never see.
         indexes = [label for label in arrow.column_names if label.startswith("__index_level")]
         arrow = arrow.drop_columns(indexes)
-        columns = [convert(column) for column in arrow.columns]
+        columns = [from_arrow(column) for column in arrow.columns]
     except (pa.ArrowException, OSError, ValueError, OverflowError) as error:
         reason = str(error).partition("\n")[0]
         raise EvodbError(f"cannot read {name} as Parquet: {reason}") from None
@@ -135,28 +112,14 @@ def _from_parquet(name: str, content: bytes) -> Table:
 
 
 def _from_frame(frame: DataFrame) -> Table:
-    def convert(series: Any) -> Array:
-        if series.dtype.kind in "iuf":
-            return np.asarray(series.to_numpy(np.float64, na_value=np.nan))
-        if series.dtype.kind == "b" and not series.hasnans:
-            return np.asarray(series, np.bool_)
-        cells = zip(series.tolist(), series.isna().tolist(), strict=True)
-        return np.array(["" if missing else _frame_text(cell) for cell, missing in cells], TEXT)
-
     if not hasattr(frame, "iloc") or frame.ndim != 2:
         raise EvodbError(f"a table is a path or a pandas DataFrame, not {type(frame).__name__}")
     check_size("the DataFrame", *frame.shape)
-    columns = [convert(series) for _, series in frame.items()]
+    columns = [from_series(series) for _, series in frame.items()]
     return _typed("the DataFrame", list(map(str, frame.columns)), columns)
 
 
-def _frame_text(cell: object) -> str:
-    if isinstance(cell, complex | np.complexfloating) and not cell.imag:
-        return str(float(cell.real))
-    return "" if cell is np.ma.masked else str(cell)
-
-
-def _typed(source: str, header: list[str], columns: list[Array]) -> Table:
+def _typed(source: str, header: list[str], columns: list[Column]) -> Table:
     if not columns or not len(columns[0]):
         raise EvodbError(f"{source} has no rows of data")
     named = dict(zip(name_columns(source, header), columns, strict=True))

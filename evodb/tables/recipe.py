@@ -6,13 +6,14 @@ import numpy as np
 
 from evodb.arrays import Floats
 from evodb.errors import EvodbError
-from evodb.tables.categories import find_levels
-from evodb.tables.cells import MISSING, fold
+from evodb.tables.bulk import count_folded
+from evodb.tables.categories import levels_and_gaps
 from evodb.tables.dataset import Columns, Date, Indicator, Number
 from evodb.tables.dates import day_text, is_dated, read_dates
 from evodb.tables.limits import check_magnitude
-from evodb.tables.numeric import is_numeric, read_numbers
-from evodb.tables.table import Table
+from evodb.tables.numeric import as_floats, is_numeric, read_numbers
+from evodb.tables.packed import PackedText
+from evodb.tables.table import Table, distinct
 
 MAX_LEVELS = 20
 # A named column is an id only by its name: 1, 2, 3 is as likely to be a real input.
@@ -20,6 +21,7 @@ ID_NAME = re.compile(r"(?i:(.*[ _.-])?(id|uuid))|.*[a-z](Id|ID)")
 ROW_NUMBER_NAME = re.compile(r"(?i)#|no\.|index|row([ _.]?(number|names?))?|unnamed:? \d+")
 # What evodb, pandas, R, Excel and Spark call a first column that has no name.
 NO_NAME = re.compile(r"(?i)unnamed:? [\d.]+|0|level_0|\.\.\.1|column ?1|_c0")
+FRACTION = re.compile(r"\s*[+-]?\d*[.,]\d*[1-9]\d*\s*")
 
 
 def row_number_column(table: Table) -> str | None:
@@ -30,11 +32,12 @@ def row_number_column(table: Table) -> str | None:
     name = next(iter(table.columns))
     if table.has_header and not NO_NAME.fullmatch(name):
         return None
+    cells = table.columns[name]
     try:
-        numbers = np.asarray(table.columns[name], np.float64)
+        if as_floats(cells[:3]).tolist() not in ([0, 1, 2], [1, 2, 3]):
+            return None
+        numbers = as_floats(cells)
     except ValueError:
-        return None
-    if len(numbers) <= 2 or numbers[:3].tolist() not in ([0, 1, 2], [1, 2, 3]):
         return None
     counts_on = np.diff(numbers) == 1
     if name.casefold().startswith("unnamed"):
@@ -53,7 +56,7 @@ def add_column(columns: Columns, table: Table, name: str, chosen: bool) -> Float
     elif is_dated(table, name):
         values, form = read_dates(table, name)
         origin = float(np.floor(np.nanmin(values)))
-        columns.inputs.append(Date(name, float(np.nanmedian(values - origin)), origin, form))
+        columns.inputs.append(Date(name, _median(values - origin), origin, form))
         table.notes.append(f"read the dates in column {name!r} as days after {day_text(origin)}")
     elif is_numeric(table, name):
         values = read_numbers(table, name)
@@ -61,22 +64,34 @@ def add_column(columns: Columns, table: Table, name: str, chosen: bool) -> Float
             _leave_out_empty(table, name, chosen)
         else:
             check_magnitude(f"column {name!r}", values)
-            columns.inputs.append(Number(name, float(np.nanmedian(values))))
+            columns.inputs.append(Number(name, _median(values)))
     else:
         _add_text(columns, table, name, chosen)
     return values
 
 
+def _median(values: Floats) -> float:
+    """As `np.nanmedian`, which partitions at several places and so takes three times as long."""
+    present = values[~np.isnan(values)]
+    half = len(present) // 2
+    present.partition(half)
+    middle = [present[half]] if len(present) % 2 else [present[:half].max(), present[half]]
+    return float(np.mean(middle))
+
+
 def _add_text(columns: Columns, table: Table, name: str, chosen: bool) -> None:
-    levels = find_levels(table, name)
-    has_gaps = any(fold(cell) in MISSING for cell in set(table.texts(name)))
+    cells = table.columns[name]
+    if not chosen and isinstance(cells, PackedText) and (count := count_folded(cells)) > MAX_LEVELS:
+        _leave_out_free_text(table, name, count)  # without spelling out each value
+        return
+    levels, has_gaps = levels_and_gaps(table, name)
     is_free_text = len(levels) > MAX_LEVELS or 2 < len(levels) == len(table.lines)
     if not levels:
         _leave_out_empty(table, name, chosen)
     elif not chosen and len(levels) == 1 and not has_gaps:
         _leave_out(table, name, f"it is always {levels[0][:60]!r}")
     elif not chosen and is_free_text:
-        _leave_out(table, name, f"it is text with {len(levels):,} different values")
+        _leave_out_free_text(table, name, len(levels))
     else:
         # With two levels and no gaps, the first input would only mirror the second.
         encoded = levels[1:] if len(levels) == 2 and not has_gaps else levels
@@ -90,15 +105,19 @@ def _is_id(table: Table, name: str) -> bool:
     numbers_rows = ROW_NUMBER_NAME.fullmatch(name)
     if not numbers_rows and not ID_NAME.fullmatch(name):
         return False
-    distinct = set(table.texts(name))
-    if len(distinct) <= 2 or (numbers_rows and len(distinct) < len(table.lines)):
+    cells, _ = distinct(table.columns[name])
+    if len(cells) <= 2 or (numbers_rows and len(cells) < len(table.lines)):
         return False
     # Fractions are measurements, such as an inner diameter or a refractive index.
-    return not any(re.fullmatch(r"\s*[+-]?\d*[.,]\d*[1-9]\d*\s*", cell) for cell in distinct)
+    return not any(FRACTION.fullmatch(cell) for cell in cells if "." in cell or "," in cell)
 
 
 def _leave_out(table: Table, name: str, reason: str) -> None:
     table.notes.append(f"left out column {name!r}: {reason}")
+
+
+def _leave_out_free_text(table: Table, name: str, count: int) -> None:
+    _leave_out(table, name, f"it is text with {count:,} different values")
 
 
 def _leave_out_empty(table: Table, name: str, chosen: bool) -> None:

@@ -40,7 +40,7 @@ def is_filled(table: Table, name: str) -> Flags:
 
 def read_floats(table: Table, name: str) -> Floats:
     """As `read_numbers`, but a cell may be infinite, as what a function returns may be."""
-    cells = table.columns[name]
+    cells = np.asarray(table.columns[name])
     if cells.dtype != TEXT:
         return cells.astype(np.float64)
     is_infinite = np.array([bool(_INFINITE.fullmatch(cell)) for cell in cells.tolist()], bool)

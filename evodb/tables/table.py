@@ -9,14 +9,18 @@ import numpy as np
 from evodb.arrays import Array, Flags, Ints
 from evodb.errors import EvodbError, unknown
 from evodb.tables.cells import fold
+from evodb.tables.packed import TEXT, PackedText
 
-TEXT = np.dtype(object)  # of str
+__all__ = ["TEXT", "Column", "Table", "counted", "distinct", "places"]
+
+# TEXT, or in a typed table also floats (NaN if missing) and booleans.
+type Column = Array | PackedText
 
 
 @dataclass
 class Table:
     source: str
-    columns: dict[str, Array]  # TEXT, or in a typed table also floats (NaN if missing) and booleans
+    columns: dict[str, Column]
     lines: Ints  # where each row is in the source
     unit: str = "line"
     has_header: bool = True
@@ -56,15 +60,27 @@ class Table:
 
     def texts(self, name: str) -> list[str]:
         """A column's cells as text, whatever its type."""
-        cells = self.columns[name].tolist()
-        if self.columns[name].dtype == TEXT:
-            return list(cells)
-        return [str(cell).removesuffix(".0") for cell in cells]
+        return _texts(self.columns[name])
 
     def bad_cell(self, name: str, row: int, problem: str) -> EvodbError:
         cell = str(self.columns[name][row])[:60]
         place = f"{self.source}, {self.unit} {self.lines[row]}"
         return EvodbError(f"{place}: {cell!r} in column {name!r} {problem}")
+
+
+def distinct(cells: Column) -> tuple[list[str], Ints]:
+    """The different cells as text, in order of appearance, and each row's index among them."""
+    if isinstance(cells, PackedText):
+        return cells.distinct()
+    texts = _texts(cells)
+    indexes = {text: index for index, text in enumerate(dict.fromkeys(texts))}
+    return list(indexes), np.fromiter(map(indexes.__getitem__, texts), np.int64, len(texts))
+
+
+def _texts(cells: Column) -> list[str]:
+    if cells.dtype == TEXT:
+        return list(cells.tolist())
+    return [str(cell).removesuffix(".0") for cell in cells.tolist()]
 
 
 def counted(count: int, noun: str) -> str:

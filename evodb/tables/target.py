@@ -20,11 +20,16 @@ def find_labels(table: Table, name: str) -> list[Label]:
         counts = Counter(cells.tolist())
     elif is_numeric(table, name) and not (table.typed and cells.dtype == TEXT):
         values = read_numbers(table, name)
-        present = values[~np.isnan(values)].tolist()
-        counts = Counter(int(value) if value.is_integer() else value for value in present)
+        numbers, sizes = np.unique_counts(values[~np.isnan(values)])
+        labels = [int(each) if each.is_integer() else each for each in numbers.tolist()]
+        counts = Counter(dict(zip(labels, sizes.tolist(), strict=True)))
     else:
         levels = find_levels(table, name)
-        counts = Counter(levels[code] for code in read_levels(table, name, levels) if code >= 0)
+        codes = read_levels(table, name, levels)
+        sizes = np.bincount(codes[codes >= 0], minlength=len(levels))
+        counts = Counter(
+            {level: size for level, size in zip(levels, sizes.tolist(), strict=True) if size}
+        )
     if not counts:
         raise _no_values(table, name)
     return ordered_classes(f"target {name!r}", counts)
