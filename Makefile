@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test lint benchmarks
+.PHONY: demo test lint docs benchmarks
 
 .venv/base: pyproject.toml
 	$(PYTHON) -m venv .venv
@@ -24,6 +24,11 @@ lint: .venv/dev
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy --strict evodb cli migrations
 	$(BIN)/lint-imports
+
+# Rewrites the pictures, and the output that the manual shows. PAGE=formulas does one page.
+docs: .venv/dev
+	$(BIN)/python docs/pictures/draw.py
+	EVODB_REWRITE_DOCS=1 $(BIN)/pytest --quiet tests/end_to_end/test_docs.py -k 'true_output and $(or $(PAGE),md)'
 
 # Operon, a peer in the benchmarks, has no build for Python 3.15.
 .venv/operon:

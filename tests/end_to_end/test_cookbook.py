@@ -56,7 +56,9 @@ def formula_answers(run):
         "A generation's members": [(m.id, m.generation, m.fitness) for m in populations[10]],
         "Ancestry": [(each.id,) for each in run.ancestors()],
         "The main line": [(each.id, each.generation, each.fitness) for each in line],
-        "The elite's operator": [(last_change.id, name) for name in last_change.operators],
+        "The operator that made the best": [
+            (last_change.id, name) for name in last_change.operators
+        ],
         "What each operator did": sorted(
             (each.operator, each.applied, each.improved - rescues[each.operator])
             for each in run.operators()
