@@ -15,6 +15,7 @@ from evodb.audit.answers import Rows, as_json
 from evodb.audit.convergence import convergence
 from evodb.audit.credit import Credit, operator_credit
 from evodb.audit.individuals import Individual, load
+from evodb.audit.lineage import Descent
 from evodb.audit.migrations import Migrant
 from evodb.audit.models import Model
 from evodb.audit.mutations import Mutation, Waker
@@ -224,7 +225,7 @@ class Run:
             score = partial(rescore, found.birth)
             return shares.shares(self.reader, found.birth, found.parent, score)
 
-    def lineage(self, individual: Id = "best") -> Rows[lineage.Descent]:
+    def lineage(self, individual: Id = "best") -> Rows[Descent]:
         """The main line of descent, oldest first, with unchanged phenotypes folded together."""
         return lineage.lineage(self.reader, self.identify(individual))
 

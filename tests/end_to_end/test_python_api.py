@@ -61,3 +61,12 @@ def test_every_setting_is_a_typed_keyword():
         parameters = inspect.signature(function).parameters
         assert {keyword, "stall", "strategy"} <= set(parameters)
         assert all(each.kind != each.VAR_KEYWORD for each in parameters.values())
+
+
+def test_every_public_function_and_method_has_a_signature():
+    """Annotations are evaluated late, when a method may have taken the name of a module."""
+    for name in evodb.__all__:
+        public = getattr(evodb, name)
+        members = vars(public).values() if inspect.isclass(public) else [public]
+        for function in filter(inspect.isfunction, members):
+            inspect.signature(function)
