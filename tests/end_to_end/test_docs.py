@@ -5,8 +5,8 @@ a page share their variables. The README starts the installed `evodb`. On the ot
 shell hands each `evodb` command to this process, which has imported everything already.
 
 An `output` block shows the stdout of the block before it and, if it is marked `warnings`, evodb's
-warnings too. `tests/support/shown_output.py` compares them, and `make docs` rewrites them. Where the
-prose relies on something in that output, a comment `<!-- expect: TEXT -->` after it says so.
+warnings too. `tests/support/shown_output.py` compares them, and `make docs` rewrites them. Where
+the prose relies on something in that output, a comment `<!-- expect: TEXT -->` after it says so.
 """
 
 import difflib

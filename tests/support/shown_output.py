@@ -3,8 +3,8 @@
 The words after a fence's `output` say how closely the two must agree:
 
 - Nothing: word for word, apart from spacing, times, sizes on disk and the last digits of decimals.
-- `rounding`: the run's history hangs on how the CPU rounds. Rewriting adds a digest of the platform,
-  as in `rounding=1a2b3c`. There they must agree word for word, and elsewhere in their wording.
+- `rounding`: the run's history hangs on how the CPU rounds. Rewriting adds a digest of the
+  platform, as in `rounding=1a2b3c`. There they agree word for word, and elsewhere in their wording.
 - `varies`: the output hangs on the clock or on another library, so only the wording must agree.
 """
 
