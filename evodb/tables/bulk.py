@@ -23,7 +23,7 @@ from evodb.tables.packed import (
     pack,
     values_of,
 )
-from evodb.tables.threads import shared_out
+from evodb.tables.threads import THREADED_ROWS, shared_out
 
 MICROSECONDS_A_DAY = 86_400_000_000
 _PLAIN_WORDS = r"^[!-&(-~][!-~]*( [!-~]+)*$"  # which `fold` only puts in lower case
@@ -56,7 +56,8 @@ def count_folded(cells: PackedText) -> int:
 
 
 def _by_chunk(convert: Callable[[Strings], Floats], cells: PackedText) -> Floats:
-    return np.concatenate([np.empty(0), *shared_out(convert, cells.chunks, len(cells))])
+    parts = shared_out(convert, cells.chunks, is_large=len(cells) >= THREADED_ROWS)
+    return np.concatenate([np.empty(0), *parts])
 
 
 def _floats(cells: Strings, characters: Array | None = None) -> Floats:

@@ -18,11 +18,12 @@ from evodb.errors import EvodbError
 from evodb.tables.cells import fold, is_number, is_word
 from evodb.tables.layout import SAMPLE_ROWS, Row, is_blank
 from evodb.tables.limits import check_size
-from evodb.tables.pieces import Block, Piece, cut, in_pieces
+from evodb.tables.pieces import PIECE_BYTES, Block, Piece, cut, in_pieces
+from evodb.tables.threads import shared_out
 
 SEPARATORS = "\t,;| "  # a space stands for any run of spaces and tabs
 SAMPLE_LINES = 60
-SCAN_BYTES = 100_000  # what is looked through at a time, so that it stays in the cache
+SCAN_BYTES = 100_000  # what is counted at a time, so that it stays in the cache
 # A table has too few letters to tell one-byte encodings apart, so only the commonest is offered.
 ENCODINGS = ("utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32", "cp1252", "cp932")
 
@@ -51,15 +52,19 @@ def _without_ascii_lines(content: bytes) -> bytes:
     """Those say nothing about the encoding, and would drown the few letters that do."""
     if content.isascii() and b"\0" not in content:
         return b""
-    kept = []
-    for part in map(bytes, cut(memoryview(content), SCAN_BYTES)):
-        if not part.isascii() or b"\0" in part:
-            characters = np.frombuffer(part, np.uint8)
-            ends = np.flatnonzero((characters == ord("\n")) | (characters == ord("\r"))) + 1
-            starts = np.append(0, ends[ends < len(part)])
-            is_telling = np.logical_or.reduceat((characters == 0) | (characters > 127), starts)
-            kept.append(characters[is_telling.repeat(np.diff(starts, append=len(part)))])
-    return b"".join(kept)
+    parts = cut(memoryview(content), PIECE_BYTES)
+    return b"".join(shared_out(_telling_lines, parts, is_large=len(content) > PIECE_BYTES))
+
+
+def _telling_lines(lines: memoryview) -> bytes:
+    characters = np.frombuffer(lines, np.uint8)
+    is_telling = (characters == 0) | (characters > 127)
+    if not is_telling.any():
+        return b""
+    ends = np.flatnonzero((characters == ord("\n")) | (characters == ord("\r"))) + 1
+    starts = np.append(0, ends[ends < len(lines)])
+    is_kept = np.logical_or.reduceat(is_telling, starts)
+    return bytes(characters[is_kept.repeat(np.diff(starts, append=len(lines)))])
 
 
 def _count(content: bytes, byte: bytes) -> int:

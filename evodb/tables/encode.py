@@ -11,7 +11,7 @@ from evodb.tables.dates import read_dates
 from evodb.tables.limits import check_size
 from evodb.tables.numeric import read_numbers
 from evodb.tables.table import Table, counted, places
-from evodb.tables.threads import shared_out
+from evodb.tables.threads import THREADED_ROWS, shared_out
 
 BAND_ROWS = 16_384  # filled at a time, so that they stay in the cache
 
@@ -39,7 +39,7 @@ def encode(
         for index, column in values.items():
             inputs[band, index] = column[band]
 
-    shared_out(fill_band, range(0, len(inputs), BAND_ROWS), len(inputs))
+    shared_out(fill_band, range(0, len(inputs), BAND_ROWS), is_large=len(inputs) >= THREADED_ROWS)
     return inputs
 
 

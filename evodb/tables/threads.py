@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterable
 lazy from concurrent.futures import ThreadPoolExecutor
 
 MAX_THREADS = 8  # more would only queue for the interpreter's lock
-THREADED_ROWS = 100_000
+THREADED_ROWS = 100_000  # a shorter table is converted in one thread
 
 
 def in_threads[Job, Result](work: Callable[[Job], Result], jobs: Iterable[Job]) -> list[Result]:
@@ -19,7 +19,7 @@ def in_threads[Job, Result](work: Callable[[Job], Result], jobs: Iterable[Job]) 
 
 
 def shared_out[Job, Result](
-    work: Callable[[Job], Result], jobs: Iterable[Job], rows: int
+    work: Callable[[Job], Result], jobs: Iterable[Job], *, is_large: bool
 ) -> list[Result]:
-    """Each job's result, in threads if a table of so many rows is worth starting them."""
-    return in_threads(work, jobs) if rows >= THREADED_ROWS else list(map(work, jobs))
+    """Each job's result, in threads if there is enough work to be worth starting them."""
+    return in_threads(work, jobs) if is_large else list(map(work, jobs))
