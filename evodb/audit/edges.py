@@ -82,7 +82,7 @@ class _Family:
                 self._known.clear()
             line = (row.id for row in lookups.first_parent_lines(reader, [individual], depth))
             rows = list(lookups.birth_rows(reader, [id for id in line if id not in self._known]))
-            for row, order in zip(rows, reader.unpacked([row.genome for row in rows]), strict=True):
+            for row, order in zip(rows, lookups.genomes_of(reader, rows), strict=True):
                 parents = [id for id in (row.parent_id, row.second_parent_id) if id > 0]
                 self._known[row.id] = parents, edge_keys(order)
             mixed = [row.id for row in rows if row.second_parent_id]

@@ -66,8 +66,8 @@ class _Individuals:
             fields = zip(*columns, strict=True) if columns else [()] * len(ids)
             listed = [None] * len(ids)
             if genomes:
-                packed = births["genome"].flat().reshape(len(wanted), -1)[wanted]
-                listed = reader.genome.all_listed(reader.genome.unpack(packed))
+                found_genomes = reader.unpacked(ids, births["genome"].take(wanted))
+                listed = reader.genome.all_listed(found_genomes)
             parents = compress(self._parents(low, high), wanted.tolist())
             statuses = found.statuses[wanted].tolist()
             yield from map(

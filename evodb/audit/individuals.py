@@ -15,6 +15,7 @@ from evodb.genomes.base import Genome
 from evodb.gep.formula import Formula
 from evodb.store import lookups
 from evodb.store.reader import Reader
+from evodb.store.weights import listed_weights
 from evodb.text import brief
 
 
@@ -233,7 +234,7 @@ def load(
 
 def _born(reader: Reader, ids: list[int]) -> dict[int, Individual]:
     births = list(lookups.birth_rows(reader, ids))
-    genomes, found = reader.unpacked([birth.genome for birth in births]), {}
+    genomes, found = lookups.genomes_of(reader, births), {}
     for (id, generation, first, second, *_), genome in zip(births, genomes, strict=True):
         origin = "bred" if first > 0 else Founding(first).name.lower()
         parents = [each for each in (first, second) if each > 0]
@@ -253,7 +254,7 @@ def _add_scores(reader: Reader, found: dict[int, Individual], generation: int | 
         if is_first or scored_in <= max(last, each.generation):
             each.status, each.scored_in = Status(status).name.lower(), scored_in
             each.fitness, each.violation, each.pole = fitness, violation, bool(pole)
-            each.weights = [] if fitness is None else np.frombuffer(weights, "<f8").tolist()
+            each.weights = [] if fitness is None else listed_weights(weights)
             each.message, each._fit_failed = message, fitness is None and len(weights) > 0
     for id, scored_in, _, value in lookups.further_objective_rows(reader, ids):
         each = found[id]

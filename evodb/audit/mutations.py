@@ -1,7 +1,6 @@
 """What became of each mutation that was born in a non-coding place."""
 
 import heapq
-import struct
 import sys
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -16,6 +15,7 @@ from evodb.errors import EvodbError, unknown
 from evodb.store import summaries
 from evodb.store.reader import Reader
 from evodb.store.scores import ROUNDING
+from evodb.store.weights import listed_weights
 
 FATES = ("expressed", "dormant", "lost")
 
@@ -103,8 +103,8 @@ def _expressed(reader: Reader, ids: list[int] | None) -> Iterator[Mutation]:
         id, generation, locus, step, each.fitness_before, each.fitness_after, weights = waking
         each.effective = True
         if weights:  # the intercept, then one for each gene or one for them all
-            place = 1 + locus // width if len(weights) > 16 else 1
-            each.effective = abs(struct.unpack_from("<d", weights, 8 * place)[0]) > 0
+            fitted = listed_weights(weights)
+            each.effective = abs(fitted[1 + locus // width if len(fitted) > 2 else 1]) > 0
         each.fate, each.operator = "expressed", reader.steps[step].operator
         each.expressed_id, each.expressed_generation, each.expressed_locus = id, generation, locus
         each.dormant_generations = generation - each.generation

@@ -62,8 +62,7 @@ class Trials:
         births = in_order(read(reader, "births", names, low, high), "id")
         found, parameters = outcomes(reader, low, high, self._fields), {}
         if "genome" in births:
-            packed = births["genome"].flat().reshape(len(births["id"]), -1)
-            parameters = parameter_columns(genome, genome.unpack(packed))
+            parameters = parameter_columns(genome, reader.unpacked(births["id"], births["genome"]))
         values = [births["id"], births["generation"], found.statuses, found.objectives[:, 0]]
         values += [found.violations, found.seconds, *parameters.values()]
         values += [*found.objectives.T[not self._first_is_named :], *found.fields.values()]

@@ -22,6 +22,7 @@ from evodb.store.database import Database
 from evodb.store.fronts import whole_front
 from evodb.store.reader import Reader
 from evodb.store.runs import Note, RunRecord, RunStatus, claim, find_run, has_run, next_run_id
+from evodb.store.weights import unpacked_weights
 from evodb.text import storable
 from evodb.usercode.fingerprint import TABLE_LABEL
 
@@ -112,7 +113,7 @@ def _seed(source: Reader, individual: int, experiment: Experiment) -> object:
     if source.settings.problem.scaling and not experiment.settings.problem.scaling:
         # Nothing will fit the weights again, so they become part of the formula.
         attempts = StoredAttempts(source, individual, individual)
-        weights = attempts.columns["weights"].take(slice(-1, None)).flat().view("<f8").tolist()
+        weights = unpacked_weights(attempts.columns["weights"].take(slice(-1, None)))[0].tolist()
     return experiment.genome.seed_from(source.genome, source.genomes([individual])[0], weights)
 
 

@@ -321,6 +321,15 @@ class Genome(Struct, tag_field="kind", dict=True, forbid_unknown_fields=True):
         """The stored bytes, one row for each genome."""
         return np.ascontiguousarray(genomes, self.stored_type).view(np.uint8)
 
+    @property
+    def packed_width(self) -> int:
+        return int(self.pack(np.zeros((1, self.length), self.dtype)).shape[1])
+
+    @property
+    def packed_constant_bytes(self) -> int:
+        """How many of those, at the end, are a chromosome's constants."""
+        return 0
+
     def unpack(self, packed: Array) -> Array:
         """The inverse of `pack`."""
         return np.ascontiguousarray(packed).view(self.stored_type).astype(self.dtype)

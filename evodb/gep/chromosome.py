@@ -380,10 +380,14 @@ class GEP(Genome, tag="gep"):
         parts = [part.view(np.uint8).reshape(len(genomes), -1) for part in (codes, constants)]
         return np.hstack(parts)
 
+    @property
+    def packed_constant_bytes(self) -> int:
+        return 8 * self.genes * self.constants
+
     def unpack(self, packed: Array) -> Array:
         if not self.constants:
             return super().unpack(packed)
-        count, split = len(packed), -8 * self.genes * self.constants
+        count, split = len(packed), -self.packed_constant_bytes
         codes = packed[:, :split].copy().view(narrowest(len(self.symbols) - 1))
         constants = packed[:, split:].copy().view("<f8")
         parts = [part.reshape(count, self.genes, -1) for part in (codes, constants)]

@@ -72,7 +72,9 @@ def _first_difference(
     key, second_key, *_ = names = list(expected)
     stored = in_order(history.read(reader, table, names, low, high), key, second_key)
     shared = min(len(expected[key]), len(stored[key]))
-    differs = np.any([stored[name][:shared] != expected[name][:shared] for name in names], axis=0)
+    # Where a mutation has no constant, 0.1.0 stored 0.
+    sides = [(stored[name][:shared], expected[name][:shared]) for name in names]
+    differs = np.any([np.nan_to_num(old) != np.nan_to_num(new) for old, new in sides], axis=0)
     row = first_true(differs)
     row = shared if row is None else row
     return min(

@@ -13,6 +13,7 @@ from evodb.store.columns import in_order
 from evodb.store.history import damage, read
 from evodb.store.reader import Reader
 from evodb.store.schema import attempts
+from evodb.store.weights import unpacked_weights
 
 _COLUMNS = [column.name for column in attempts.c if column.name != "run_id"]
 _SCORES = {VIOLATION: "violation", SIZE: "size", POLE: "pole", FITNESS: "fitness"}
@@ -82,14 +83,16 @@ class StoredAttempts:
         return last
 
     def _scores(self, rows: Ints, objectives: int) -> Floats:
-        weights, ids = self.columns["weights"].take(rows), self.columns["individual_id"][rows]
-        count = weights.lengths[0] // 8
-        if (row := first_true(weights.lengths != 8 * count)) is not None:
-            raise damage(self.reader, ids[row], "its weights have the wrong length")
-        scores = np.full((len(rows), FITNESS + objectives + count), np.nan)
+        try:
+            weights = unpacked_weights(self.columns["weights"].take(rows))
+        except ValueError:
+            first = self.columns["individual_id"][rows[0]]
+            problem = "weights have the wrong length, here or soon after"
+            raise damage(self.reader, first, problem) from None
+        scores = np.full((len(rows), FITNESS + objectives + weights.shape[1]), np.nan)
         for column, name in _SCORES.items():
             scores[:, column] = self.columns[name][rows]
-        scores[:, FITNESS + objectives :] = weights.flat().copy().view("<f8").reshape(len(rows), -1)
+        scores[:, FITNESS + objectives :] = weights
         if objectives > 1:
             scored = has_score(self.columns["status"][rows])
             values = self._further_objectives(self.columns["generation"][rows])

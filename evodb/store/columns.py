@@ -29,6 +29,16 @@ class Blobs(NamedTuple):
         width = matrix.shape[1] * matrix.itemsize
         return cls.joined(matrix.ravel().view(np.uint8), np.full(len(matrix), width))
 
+    @classmethod
+    def of_list(cls, cells: Sequence[bytes]) -> Blobs:
+        lengths = np.fromiter(map(len, cells), np.int64, len(cells))
+        return cls.joined(np.frombuffer(b"".join(cells), np.uint8), lengths)
+
+    def __add__(self, other: Blobs) -> Blobs:  # type: ignore[override]
+        first = np.concatenate((self.first, other.first + len(self.data)))
+        lengths = np.concatenate((self.lengths, other.lengths))
+        return Blobs(np.concatenate((self.data, other.data)), first, lengths)
+
     def take(self, rows: Array | slice) -> Blobs:
         return Blobs(self.data, self.first[rows], self.lengths[rows])
 

@@ -1,12 +1,17 @@
 """SQL that decodes packed genomes and weights, with no function of ours in the database."""
 
+from functools import partial
+
 from evodb.store.layouts import Form, Storage
+from evodb.store.sharing import REFERENCES
+from evodb.store.weights import COUNT_BYTES
 
 _ALL_BYTES = bytes(range(256)).hex()
 _BYTE = {
-    "sqlite": f"(instr(x'{_ALL_BYTES}', substr(b.genome, {{0}} + 1, 1)) - 1)",
-    "postgresql": "cast(get_byte(b.genome, {0}) as bigint)",
+    "sqlite": f"(instr(x'{_ALL_BYTES}', substr({{0}}, {{1}} + 1, 1)) - 1)",
+    "postgresql": "cast(get_byte({0}, cast({1} as integer)) as bigint)",
 }
+_JOINED = {"sqlite": "cast(group_concat(part, '') as blob)", "postgresql": "string_agg(part, '')"}
 _ZERO_WEIGHT = {"sqlite": "zeroblob(8)", "postgresql": "decode(repeat('00', 8), 'hex')"}
 
 
@@ -38,21 +43,35 @@ def _float() -> str:
 
 def locus_numbers(dialect: str) -> str:
     """The number that is stored at each locus."""
+    byte = partial(_BYTE[dialect].format, "b.genome")
     parts = " | ".join(
-        f"case when l.width > {k} then {_BYTE[dialect].format(f'l.first_byte + {k}')} << {8 * k}"
-        " else 0 end"
+        f"case when l.width > {k} then {byte(f'l.first_byte + {k}')} << {8 * k} else 0 end"
         for k in range(8)
     )
     return f"""
         select b.run_id, b.id as individual_id, l.locus,
             case when l.storage = {Storage.BIT}
-                then ({_BYTE[dialect].format("l.first_byte")} >> l.width) & 1
+                then ({byte("l.first_byte")} >> l.width) & 1
             else (select case l.storage when {Storage.FLOAT} then {_float()}
                     when {Storage.SIGNED} then (raw << (64 - 8 * l.width)) >> (64 - 8 * l.width)
                     else raw end
                 from (select {parts} as raw) r) end as number
         from births b cross join locus_layouts l
         where l.run_id = b.run_id and l.storage <> {Storage.CHROMOSOME}"""
+
+
+def genome(dialect: str) -> str:
+    """For a row `b` of `births`: its packed genome, put together as `sharing` describes."""
+    low, high = (_BYTE[dialect].format("b.genome", f"2 * p.gene + {k}") for k in range(2))
+    reference = f"({low} + 256 * {high})"
+    holder = f"b.id - b.id % ({REFERENCES} / p.genes) + {reference} / p.genes"
+    first = f"2 * p.genes + {reference} % p.genes * p.gene_width + p.first_byte"
+    piece = f"""(select substr(h.genome, cast({first} as integer) + 1, p.width) from births h
+        where h.run_id = b.run_id and h.id = {holder})"""
+    pieces = f"select {piece} as part from genome_pieces p where p.run_id = b.run_id order by piece"
+    return f"""case when exists (select 1 from genome_pieces p where p.run_id = b.run_id
+            and p.piece = 0 and length(b.genome) <> p.genes * p.gene_width)
+        then (select {_JOINED[dialect]} from ({pieces}) parts) else b.genome end"""
 
 
 def _numbers(name: str, which: str) -> str:
@@ -94,7 +113,10 @@ def effective(dialect: str, gene_length: int | None = None) -> str:
     """
     width = gene_length or "(select width from locus_layouts l where l.run_id = w.run_id)"
     gene = f"case when length(a.weights) > 16 then w.expressed_locus / {width} else 0 end"
+    place = f"(1 + w.expressed_locus / {width})"
+    flags = _BYTE[dialect].format("a.weights", f"{COUNT_BYTES} + {place} / 8")
     return f"""coalesce((select case when length(a.weights) = 0 then 1 when a.fitness is null then 0
+                when length(a.weights) % 8 > 0 then ({flags} >> cast({place} % 8 as integer)) & 1
                 when substr(a.weights, 9 + 8 * ({gene}), 8) = {_ZERO_WEIGHT[dialect]} then 0
                 else 1 end
             from attempts a where a.run_id = w.run_id and a.individual_id = w.expressed_id

@@ -17,6 +17,7 @@ from evodb.store.columns import Blobs, in_order
 from evodb.store.reader import Reader
 from evodb.store.rows import entry_type, founder_checksums
 from evodb.store.schema import of_run
+from evodb.store.sharing import DamagedGenome
 
 _STRETCH_INDIVIDUALS, _STRETCH_LOCI, _STRETCH_ROUNDS = 20_000, 4_000_000, 2000
 _BIRTH = ("id", "generation", "parent_id", "second_parent_id", "checksum", "genome")
@@ -175,15 +176,18 @@ def _genomes(reader: Reader, births: dict[str, Any], ids: Ints, generations: Int
     genome, stored = reader.genome, births["genome"]
     if len(births["id"]) != len(ids):
         raise damage(reader, np.setdiff1d(ids, births["id"])[0], "its birth is missing")
-    width = genome.pack(np.zeros((1, genome.length), genome.dtype)).shape[1]
-    misfits = (stored.lengths != width) | (births["generation"] != generations)
-    if (row := first_true(misfits)) is not None:
-        raise damage(reader, ids[row], "its birth has the wrong generation or length of genome")
-    packed = stored.flat().reshape(len(ids), width)
+    if not len(ids):
+        return np.empty((0, genome.length), genome.dtype)
+    if (row := first_true(births["generation"] != generations)) is not None:
+        raise damage(reader, ids[row], "its birth has the wrong generation")
+    try:
+        packed = reader.packed(ids, stored)
+    except DamagedGenome as error:
+        raise damage(reader, error.individual, "its genome has the wrong length or genes") from None
     changed = founder_checksums(packed, births["parent_id"]) != births["checksum"]
     if (row := first_true(changed)) is not None:
         raise damage(reader, ids[row], "this founder's genome does not match its checksum")
-    return genome.unpack(packed) if len(ids) else np.empty((0, genome.length), genome.dtype)
+    return genome.unpack(packed)
 
 
 def annotate(reader: Reader, broods: list[Brood]) -> None:

@@ -10,6 +10,7 @@ from evodb.genomes.genes import Choice, Gene, Number, Order
 from evodb.genomes.mixed import Mixed
 from evodb.genomes.vectors import Bits, Permutation
 from evodb.store.columns import Tables, by_column
+from evodb.store.sharing import piece_rows
 from evodb.text import storable
 
 _MOST_LISTED = 1000  # steps, each with its exact value; finer ones are worked out
@@ -68,6 +69,7 @@ def layout_rows(genome: Genome) -> Tables:
     columns |= {name: list(map(int, columns[name])) for name in ("storage", "form")}
     return {
         "locus_layouts": columns,
+        "genome_pieces": piece_rows(genome),
         "locus_options": by_column(("locus", "code", "value", "label"), options),
         "locus_conditions": by_column(("locus", "switch", "code"), sorted(conditions)),
     }

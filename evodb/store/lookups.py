@@ -3,13 +3,15 @@
 from collections.abc import Iterator, Sequence
 from typing import Any
 
-import numpy as np
 from sqlalchemy import Select, and_, bindparam, literal, select
 
+from evodb.arrays import Array
 from evodb.events import ISLAND, MIGRANT, MIGRANT_FROM
 from evodb.store import schema
+from evodb.store.columns import Blobs
 from evodb.store.reader import IDS, Reader
 from evodb.store.schema import attempts, births, messages, of_run
+from evodb.store.weights import listed_weights
 
 Rows = Iterator[Any]
 
@@ -129,10 +131,16 @@ def fitness_rows(reader: Reader, ids: Sequence[int]) -> Rows:
     return reader.rows_of(_FITNESS, ids)
 
 
+def genomes_of(reader: Reader, births: Sequence[Any]) -> Array:
+    """Those of some `birth_rows`."""
+    stored = Blobs.of_list([birth.genome for birth in births])
+    return reader.unpacked([birth.id for birth in births], stored)
+
+
 def first_weights(reader: Reader, ids: Sequence[int]) -> dict[int, list[float]]:
     """The weights that were fitted at each birth. They are NaN where there was no score."""
     rows = reversed(list(reader.rows_of(_WEIGHTS, ids)))
-    return {id: np.frombuffer(weights, "<f8").tolist() for id, weights in rows}
+    return {id: listed_weights(weights) for id, weights in rows}
 
 
 def mutation_step(reader: Reader, individual: int, locus: int) -> int:

@@ -11,7 +11,7 @@ import msgspec
 import numpy as np
 from sqlalchemy import Executable, Select, bindparam, func, select, union_all
 
-from evodb.arrays import Array, Ints
+from evodb.arrays import Array, Ints, first_true
 from evodb.encodings import parse_genome
 from evodb.errors import EvodbError
 from evodb.events import Effect, Round, Step
@@ -21,9 +21,11 @@ from evodb.operators.ranking import Ranking
 from evodb.settings import RECORDED, Settings, parse_settings, split_named
 from evodb.state import State
 from evodb.store import schema
+from evodb.store.columns import Blobs
 from evodb.store.database import Database
 from evodb.store.runs import RunRecord, RunStatus, find_run, run_by_id, still_stored
 from evodb.store.schema import births, datasets, members, of_run, regimes, rounds, stays
+from evodb.store.sharing import DamagedGenome, GeneSharing
 from evodb.tables.dataset import Columns, Dataset
 
 OnProgress = Callable[[float], None]  # is told what share of a long job is done
@@ -213,15 +215,25 @@ class Reader:
         return Dataset(np.array(cells[:width]).T, cells[width], recipe, weights=weights)
 
     def genomes(self, ids: Sequence[int] | Ints) -> Array:
+        return self.unpacked(ids, self._stored_genomes(ids))
+
+    def _stored_genomes(self, ids: Sequence[int] | Ints) -> Blobs:
         found = dict(self.rows_of(_GENOMES, ids))
         self.require_individuals(ids, found)
-        return self.unpacked([found[individual] for individual in ids])
+        return Blobs.of_list([found[individual] for individual in ids])
 
-    def unpacked(self, packed: list[bytes]) -> Array:
-        if not packed:
+    def packed(self, ids: Sequence[int] | Ints, stored: Blobs) -> Array:
+        """Genomes as `Genome.pack` gives them, from what these individuals' births hold."""
+        if sharing := GeneSharing.of(self.genome):
+            return sharing.restored(np.asarray(ids), stored, self._stored_genomes)
+        if (row := first_true(stored.lengths != self.genome.packed_width)) is not None:
+            raise DamagedGenome(int(ids[row]))
+        return stored.flat().reshape(len(ids), -1)
+
+    def unpacked(self, ids: Sequence[int] | Ints, stored: Blobs) -> Array:
+        if not len(ids):
             return np.empty((0, self.genome.length), self.genome.dtype)
-        flat = np.frombuffer(b"".join(packed), np.uint8)
-        return self.genome.unpack(flat.reshape(len(packed), -1))
+        return self.genome.unpack(self.packed(ids, stored))
 
     def require_individuals(self, ids: Sequence[int] | Ints, found: dict[int, Any]) -> None:
         if missing := [individual for individual in ids if individual not in found]:

@@ -31,6 +31,8 @@ from evodb.events import (
 from evodb.genomes.base import Genome
 from evodb.state import State
 from evodb.store.columns import Blobs, Tables, by_column
+from evodb.store.sharing import GeneStock
+from evodb.store.weights import packed_weights
 
 join = np.concatenate
 
@@ -59,7 +61,7 @@ def founder_checksums(packed: Array, parent_ids: Ints) -> Ints:
     return checksums
 
 
-def birth_rows(broods: Sequence[Brood], genome: Genome) -> Tables:
+def birth_rows(broods: Sequence[Brood], genome: Genome, stock: GeneStock | None) -> Tables:
     sizes = [len(brood.genomes) for brood in broods]
     parent_ids = join([brood.parent_ids[:size] for brood, size in zip(broods, sizes, strict=True)])
     packed = genome.pack(join([brood.genomes for brood in broods]))
@@ -70,7 +72,7 @@ def birth_rows(broods: Sequence[Brood], genome: Genome) -> Tables:
         "parent_id": parent_ids,
         "second_parent_id": join([brood.second_parent_ids for brood in broods]),
         "checksum": founder_checksums(packed, parent_ids),
-        "genome": Blobs.of_rows(packed),
+        "genome": stock.shared(broods[0].first_id, packed) if stock else Blobs.of_rows(packed),
     }
     parents = dict(zip(("child_id", "parent_id"), further.T, strict=True))
     return {"births": births, "further_parents": parents, **_annotation_rows(broods)}
@@ -161,7 +163,7 @@ def attempt_rows(batches: Sequence[Attempts], objectives: int) -> Tables:
         "size": scores[:, SIZE].astype(np.int64),
         "pole": scores[:, POLE].astype(np.int64),
         "microseconds": np.ceil(seconds * 1e6).astype(np.int64),  # 0 means that nothing was called
-        "weights": Blobs.of_rows(scores[:, FITNESS + objectives :].astype("<f8")),
+        "weights": packed_weights(scores[:, FITNESS + objectives :]),
     }
     scored, further = has_score(statuses), objectives - 1
     others = {
@@ -230,8 +232,8 @@ def _mutation_rows(closings: Sequence[Closing], genome: Genome) -> Tables:
         "coding": coding.astype(np.int64),
         "old_code": old_codes,
         "new_code": new_codes,
-        "old_constant": np.where(old_codes < 0, old, 0),
-        "new_constant": np.where(new_codes < 0, new, 0),
+        "old_constant": np.where(old_codes < 0, old, np.nan),
+        "new_constant": np.where(new_codes < 0, new, np.nan),
     }
     names = ("expressed_id", "expressed_locus", "mutated_id", "locus", "step")
     activations = join([closing.activations for closing in closings])

@@ -5,7 +5,7 @@ Every key leads with the run and then grows with time, so each insert is an appe
 A table's `info` says how its rows belong to a point in the run, which is what a fork goes by:
 `generation` or `individual` names the column that holds one, and `inherited` stands alone where no
 column does. `since` is the revision that added the table. Revisions after the first only add
-tables, so that a reader can take an older database as it is.
+tables and allow NULL, so that a reader can take an older database as it is.
 """
 
 from typing import Any
@@ -138,6 +138,20 @@ locus_conditions = Table(
     Column("locus", Integer, primary_key=True),
     Column("switch", Integer, primary_key=True),
     Column("code", Double, primary_key=True),
+    info={"inherited": True, "since": "0002"},
+    sqlite_with_rowid=False,
+)
+
+genome_pieces = Table(
+    "genome_pieces",
+    metadata,
+    Column("run_id", Integer, primary_key=True),
+    Column("piece", Integer, primary_key=True),
+    Column("gene", Integer, nullable=False),
+    Column("first_byte", Integer, nullable=False),
+    Column("width", Integer, nullable=False),
+    Column("genes", Integer, nullable=False),
+    Column("gene_width", Integer, nullable=False),
     info={"inherited": True, "since": "0002"},
     sqlite_with_rowid=False,
 )
@@ -367,8 +381,8 @@ mutated_loci = Table(
     Column("coding", Integer, nullable=False),
     Column("old_code", Integer, nullable=False),
     Column("new_code", Integer, nullable=False),
-    Column("old_constant", Double, nullable=False),
-    Column("new_constant", Double, nullable=False),
+    Column("old_constant", Double),
+    Column("new_constant", Double),
     info={"individual": "individual_id"},
     sqlite_with_rowid=False,
 )

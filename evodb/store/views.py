@@ -105,7 +105,8 @@ _VIEWS = {
             champion_fitness, size, first_id, births, evaluations, seconds
         from rounds where kept = 1 and run_id {shown}""",
     "individuals": f"""
-        select run_id, id, generation, genome, {_LATEST.format("fitness")} as fitness,
+        select run_id, id, generation, {{genome}} as genome,
+            {_LATEST.format("fitness")} as fitness,
             {_LATEST.format("violation")} as violation,
             {_LATEST.format("nullif(size, 0)")} as size,
             case when parent_id > 0 then parent_id end as parent_id,
@@ -214,6 +215,7 @@ def statements(dialect: str) -> list[str]:
     """What makes the views, or replaces older ones."""
     parts = {
         "shown": _SHOWN,
+        "genome": decoding.genome(dialect),
         "effective": decoding.effective(dialect),
         "locus_numbers": decoding.locus_numbers(dialect),
         "parameters": decoding.parameters(_SHOWN),

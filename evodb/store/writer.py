@@ -21,6 +21,7 @@ from evodb.store.description import step_rows
 from evodb.store.leader import Leader
 from evodb.store.rows import Attempts
 from evodb.store.runs import Note, RunRecord, stored_commits
+from evodb.store.sharing import GeneSharing, GeneStock
 
 _INTERVAL = 0.25  # seconds between commits
 _GROUP_BYTES = 16 << 20  # or sooner, when about this much is waiting
@@ -72,6 +73,7 @@ class Writer:
         """`on_stop_request` is told, in the thread, whether the run is to stop at once."""
         self.database, self.record, self.genome = database, record, genome
         self.objectives = len(leader.ranking.signs)
+        self._stock = GeneStock(sharing) if (sharing := GeneSharing.of(genome)) else None
         self._leader, self._on_stop_request = leader, on_stop_request
         self.obstacle: str | None = None  # why the run should not go on, if there is a reason
         self.initial_size = self.size = database.size()
@@ -185,7 +187,7 @@ class Writer:
     def _tables(self, group: _Group) -> Tables:
         tables: Tables = step_rows(0, group.steps) if group.steps else {}
         if broods := [brood for brood in group.broods if len(brood.genomes)]:
-            tables |= rows.birth_rows(broods, self.genome)
+            tables |= rows.birth_rows(broods, self.genome, self._stock)
             tables |= rows.operation_rows(broods, self.genome)
         if group.attempts:
             tables |= rows.attempt_rows(group.attempts, self.objectives)

@@ -55,6 +55,7 @@ def upgrade() -> None:
         sqlite_with_rowid=False,
     )
     _create_layouts()
+    _allow_no_constants()
     # An empty seal says that a run never had one. It is filled when the run is next written to.
     op.execute("insert into seals (run_id, digests) select id, '{}' from run_records")
     _write_infinity_as_json("run_records", "id")
@@ -97,6 +98,36 @@ def _create_layouts() -> None:
         sa.PrimaryKeyConstraint("run_id", "locus", "switch", "code"),
         sqlite_with_rowid=False,
     )
+    piece = ("piece", "gene", "first_byte", "width", "genes", "gene_width")
+    op.create_table(
+        "genome_pieces",
+        sa.Column("run_id", sa.Integer, nullable=False),
+        *(sa.Column(name, sa.Integer, nullable=False) for name in piece),
+        sa.PrimaryKeyConstraint("run_id", "piece"),
+        sqlite_with_rowid=False,
+    )
+
+
+def _allow_no_constants() -> None:
+    """NULL takes no room, where a 0 may take eight bytes."""
+    if op.get_bind().dialect.name != "sqlite":
+        for name in ("old_constant", "new_constant"):
+            op.alter_column("mutated_loci", name, nullable=True)
+        return
+    # SQLite has to copy the table. Any indexes and triggers of the user's are made again.
+    listing = """select sql from sqlite_master where tbl_name = 'mutated_loci' and sql is not null
+        order by type <> 'table'"""
+    table, *others = op.get_bind().exec_driver_sql(listing).scalars()
+    for statement in (
+        "pragma legacy_alter_table = on",  # views are to go on naming the table, not follow it
+        "alter table mutated_loci rename to evodb_old_mutated_loci",
+        re.sub(r"(_constant \w+) NOT NULL", r"\1", table),
+        "insert into mutated_loci select * from evodb_old_mutated_loci",
+        "drop table evodb_old_mutated_loci",
+        "pragma legacy_alter_table = off",
+        *others,
+    ):
+        op.get_bind().exec_driver_sql(statement)
 
 
 def _write_infinity_as_json(name: str, *keys: str) -> None:

@@ -128,6 +128,16 @@ def encoding(genome):
     return Vector("d" if genome["kind"] == "reals" else "B")
 
 
+def fitted_weights(stored):
+    if len(stored) % 8 == 0:
+        return Vector("d").unpack(stored)
+    count = int.from_bytes(stored[:2], "little")
+    start = 2 + (count + 7) // 8
+    flags = int.from_bytes(stored[2:start], "little")
+    values = iter(Vector("d").unpack(stored[start:][: 8 * flags.bit_count()]))
+    return [next(values) if flags >> place & 1 else 0.0 for place in range(count)]
+
+
 def values_of(symbols):
     return [symbol.value for symbol in symbols]
 
@@ -148,7 +158,7 @@ class Tracker:
             self.populations[row["generation"]].append(row["individual_id"])
         for row in rows("attempts", "generation, attempt"):
             self.scores[row["individual_id"]][row["generation"]] = row["fitness"]
-            weights = Vector("d").unpack(row["weights"]) if row["fitness"] is not None else []
+            weights = fitted_weights(row["weights"]) if row["fitness"] is not None else []
             self.weights[row["individual_id"]] = None if row["weights"] and not weights else weights
 
         self.listed_parents = defaultdict(set)

@@ -7,20 +7,16 @@ import socket
 import time
 from collections.abc import Callable, Iterator
 from contextlib import suppress
-from itertools import repeat
+from functools import partial
 from typing import Any
 from urllib.parse import unquote
 from weakref import WeakSet
 
-import numpy as np
 import psycopg
 from sqlalchemy import (
     BigInteger,
-    Double,
     Integer,
-    LargeBinary,
     Table,
-    Text,
     bindparam,
     cast,
     func,
@@ -33,6 +29,7 @@ from evodb.errors import EvodbError, spelled
 from evodb.store import schema, views
 from evodb.store.columns import ColumnValues
 from evodb.store.database import PAGE_ROWS, Database, DatabaseFailure, Mode
+from evodb.store.postgres import copying
 from evodb.store.postgres.escaping import encoded, unescaped, use_server_encoding
 from evodb.store.runs import RunStatus
 
@@ -41,13 +38,6 @@ PATIENCE_SECONDS = 3600  # that a run waits for its server to come back
 _KEEPALIVE_SECONDS = 60  # of silence, before the server asks whether a client is still there
 _UPGRADE_PATIENCE_SECONDS = 10  # that an upgrade waits for another program's transaction
 _GOING_DOWN = "57P"  # how the codes of a server's farewell begin
-_COPY_TYPES = {
-    Integer: "int4",
-    BigInteger: "int8",
-    Double: "float8",
-    Text: "text",
-    LargeBinary: "bytea",
-}
 
 # The first half of a run's lock is its table's identity, so that schemas do not share locks.
 _RUN_LOCK: tuple[Any, Any] = (
@@ -230,9 +220,10 @@ class Postgres(Database):
     def insert(self, table: Table, columns: ColumnValues) -> None:
         sql = f"copy {table.name} ({', '.join(columns)}) from stdin (format binary)"
         with self.using_driver() as driver, driver.cursor().copy(sql) as copy:
-            copy.set_types([_COPY_TYPES[type(table.c[name].type)] for name in columns])
-            for row in zip(*map(_values, columns.values()), strict=False):
-                copy.write_row(row)
+            # Given no rows of its own to format, psycopg adds neither header nor trailer.
+            rows = copying.binary_rows(table, columns, partial(encoded, connection=driver))
+            for part in (copying.HEADER, rows.data, copying.TRAILER):
+                copy.write(part)
 
     def pages(self, sql: str) -> Iterator[list[Any]]:
         with self.snapshot():
@@ -268,11 +259,3 @@ class Postgres(Database):
 
     def size(self) -> int:
         return int(self.value(_SIZE))
-
-
-def _values(column: Any) -> Any:
-    if isinstance(column, int):
-        return repeat(column)
-    if isinstance(column, np.ndarray) and column.dtype.kind == "f" and np.isnan(column).any():
-        return np.where(np.isnan(column), None, column).tolist()  # type: ignore[call-overload]
-    return column.tolist() if hasattr(column, "tolist") else column

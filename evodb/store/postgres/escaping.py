@@ -11,7 +11,7 @@ from typing import Any
 
 from psycopg import Connection
 from psycopg.adapt import Loader
-from psycopg.types.string import StrBinaryDumper, StrDumperUnknown
+from psycopg.types.string import StrDumperUnknown
 
 _WHOLE_ENCODINGS = ("UTF8", "SQL_ASCII")  # the second stores any bytes, so it can hold UTF-8
 _ESCAPE = re.compile(r"&U\+((?:10|[0-9A-F])?[0-9A-F]{4});")
@@ -52,19 +52,11 @@ def use_server_encoding(connection: Connection[Any]) -> None:
     connection.execute(
         "select set_config('client_encoding', current_setting('server_encoding'), false)"
     )
-    connection.adapters.register_dumper(str, _CopyDumper)
     connection.adapters.register_dumper(str, _ParameterDumper)
     for kind in ("text", "varchar"):
         connection.adapters.register_loader(kind, _TextLoader)
     for kind in ("json", "jsonb"):
         connection.adapters.register_loader(kind, _JsonLoader)
-
-
-class _CopyDumper(StrBinaryDumper):
-    connection: Any
-
-    def dump(self, obj: str) -> bytes:
-        return encoded(obj, self.connection)
 
 
 class _ParameterDumper(StrDumperUnknown):

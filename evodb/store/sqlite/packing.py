@@ -41,6 +41,8 @@ class _Statement:
                 return self._packed(column)
             if not column.any():
                 return "0"
+            if np.isnan(column).all():
+                return "null"
         elif isinstance(column[0], bytes):
             column = list(map(bytearray, column))  # for `bytes`, sqlite3 first seeks an adapter
         self.columns.append(column)
