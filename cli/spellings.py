@@ -4,6 +4,7 @@ SPELLINGS = {
     "accept_changes=True": "--accept-changes",
     "classify=True": "--classify",
     "db=": "--db",
+    "name=": "--name",
     "run=": "--run",
     "target=": "--target",
     "evodb.copy()": "`evodb db copy`",

@@ -9,8 +9,10 @@ from .api import resume as resume
 from .api import run_experiment as run_experiment
 from .api import tell as tell
 from .audit.individuals import Individual as Individual
+from .databases import archive as archive
 from .databases import copy as copy
 from .databases import delete as delete
+from .databases import restore as restore
 from .databases import stop as stop
 from .databases import upgrade as upgrade
 from .engine.progress import Progress as Progress

@@ -42,6 +42,7 @@ class SearchKeywords(TypedDict, total=False):
     primitives: Sequence[Primitive] | None
     depends_on: File | Sequence[File] | None
     workers: int | None
+    keep_free: float | None
     generations: int | None
     evaluations: int | None
     max_seconds: float | None
@@ -111,6 +112,7 @@ class RecordKeywords(TypedDict, total=False):
     batch: bool | None
     deterministic: bool | None
     workers: int | None
+    keep_free: float | None
     timeout: float | None
     retries: int | None
     dask: Any

@@ -104,6 +104,7 @@ class Evaluation(Struct):
     retries: Annotated[int, Meta(ge=0, le=1000)] = 0
     pause_above: Share = 0.5
     dask: str | None = None
+    keep_free: Amount | None = None  # GB
 
 
 class Stop(Struct):

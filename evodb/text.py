@@ -41,3 +41,10 @@ def _entry(value: Any, digits: int) -> str:
     if isinstance(value, list):
         return f"[{brief(value, digits)}]"
     return "None" if value is None else brief(value, digits)
+
+
+def amount_of_bytes(count: float) -> str:
+    """Such as 240 MB or 1.5 GB."""
+    units = ((1e12, "TB"), (1e9, "GB"), (1e6, "MB"))
+    scale, unit = next((each for each in units if count >= each[0]), (1e3, "kB"))
+    return f"{count / scale:,.{1 if count < 10 * scale else 0}f} {unit}"

@@ -12,6 +12,7 @@ from evodb.config.experiment import Experiment
 from evodb.engine.breeding import breeding_of
 from evodb.engine.calls import CallBudget, refill
 from evodb.engine.compiling import compiler_watch
+from evodb.engine.disk import DiskWatch
 from evodb.engine.ending import ASKED_TO_STOP, Ending
 from evodb.engine.generation import OpenGeneration
 from evodb.engine.idleness import IdlenessWatch
@@ -123,9 +124,13 @@ class Driver:
     def running(self) -> Iterator[None]:
         """Commit whatever happens inside. An `Ending` is caught, and kept as `ending`."""
         signals = self.signals
+        disk = DiskWatch(
+            self.reader, self.evaluation.keep_free, lambda now: self.stopper.spent(self.state, now)
+        )
         self.recorder = Recorder(
             self.reader, self.state, self.notes, lambda: bool(signals.received), self._wind_down
         )
+        self.recorder.writer.check_disk = disk.check
         with signals:
             try:
                 with compiler_watch(self.recorder.writer.discount):

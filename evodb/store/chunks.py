@@ -6,7 +6,7 @@ from typing import Any
 from sqlalchemy import Column, ColumnElement, Table, and_, func, select, tuple_
 
 from evodb.store.columns import by_column
-from evodb.store.database import Database
+from evodb.store.database import TIGHT_BYTES, Database
 
 CHUNK_BYTES = 16 << 20  # roughly
 _CHUNK_ROWS = 50_000
@@ -15,13 +15,18 @@ Condition = ColumnElement[bool]
 
 
 def chunks(database: Database, run_id: int, table: Table) -> Iterator[Condition]:
-    """Conditions that together cover the run's rows, by ranges of the key."""
+    """Conditions that together cover the run's rows, by ranges of the key.
+
+    The less room the disk has, the fewer rows each covers.
+    """
     keys = _keys(table)
     remaining = wanted = table.c.run_id == run_id
-    last = (
-        select(*keys).order_by(*keys).limit(1).offset(_rows_a_chunk(database, run_id, table.c) - 1)
-    )
-    while keys and (found := database.rows(last.where(remaining))):
+    usual = _rows_a_chunk(database, run_id, table.c)
+    ordered = select(*keys).order_by(*keys).limit(1)
+    while keys:
+        size = max(1, int(usual * min(1, database.room() / TIGHT_BYTES)))
+        if not (found := database.rows(ordered.where(remaining).offset(size - 1))):
+            break
         yield and_(remaining, tuple_(*keys) <= tuple(found[0]))
         remaining = and_(wanted, tuple_(*keys) > tuple(found[0]))
     yield remaining

@@ -34,6 +34,24 @@ def connect(location: Location | None, mode: Mode = "read") -> Database:
     return database
 
 
+def connect_to_delete(location: Location | None) -> Database:
+    """Open a database that has been found sound. An upgrade would need room, so there is none."""
+    database = located(str(location or default_location()), "write")
+    try:
+        database.make_room()
+        database.revision = database.read_revision()
+        database.prepare()
+    except BaseException:
+        database.close()
+        raise
+    return database
+
+
+def room_at(location: Location | None) -> float:
+    """Bytes free for a database, which need not exist yet."""
+    return located(str(location or default_location()), "read").room()
+
+
 def located(text: str, mode: Mode) -> Database:
     """The database at this place, which is not yet connected to or checked."""
     text = text.removeprefix("sqlite:///")

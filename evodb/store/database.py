@@ -28,6 +28,7 @@ from evodb.store import schema
 from evodb.store.columns import Blobs, ColumnValues, by_column, row_count
 
 PAGE_ROWS = 5000  # of a query whose rows are streamed
+TIGHT_BYTES = 64 << 20  # with less room than this, a transaction of the usual size may not fit
 
 Location = str | os.PathLike[str]
 Mode = Literal["read", "write", "create"]
@@ -112,12 +113,26 @@ class Database:
         raise NotImplementedError
 
     def size(self) -> int:
-        """Bytes on disk."""
+        """Bytes on disk, without those that are known to be free for reuse."""
         raise NotImplementedError
 
     def room(self) -> float:
         """Bytes free, or inf if that cannot be known."""
         return np.inf
+
+    def capacity(self) -> float:
+        """Bytes that the disk holds in all, or inf if that cannot be known."""
+        return np.inf
+
+    def make_room(self) -> None:
+        """Before connecting to delete, find enough room for that on a full disk."""
+
+    def release_space(self, is_last: bool = True) -> str | None:
+        """Give the room of deleted rows back to the file system, or return why not.
+
+        Slow ways of doing so are tried only after the last rows.
+        """
+        raise NotImplementedError
 
     def prepare(self) -> None:
         """Make the database ready to be written."""

@@ -16,13 +16,18 @@ from sqlalchemy import select
 
 from evodb.errors import EvodbError
 from evodb.store.database import Database
-from evodb.store.runs import Note, RunRecord
+from evodb.store.runs import Note, RunRecord, RunStatus
 from evodb.store.schema import notes, of_run
 
 FILES = "files"  # the kind of the note
+_KEPT = "its files: "  # before that note, in the reason of a hidden run
 
 _ATTEMPT = re.compile(r"individual-(?P<id>\d+)-generation-(?P<generation>\d+)-\w+")
 _NOTE = select(notes.c.detail).where(of_run(notes), notes.c.kind == FILES)
+
+
+def is_attempt(folder_name: str) -> bool:
+    return _ATTEMPT.fullmatch(folder_name) is not None
 
 
 class RunFiles:
@@ -33,8 +38,12 @@ class RunFiles:
         self.folder: Path | None = None
         self.is_owner = False  # a plain copy of the database does not own the original's files
         rows = database.rows(_NOTE.order_by(notes.c.number), {"run": record.id})
-        if rows:
-            noted = json.loads(rows[-1].detail)
+        # A half copied or half deleted run has no notes, but its files must be found after a kill.
+        self.note: str | None = rows[-1].detail if rows else None
+        if record.status == RunStatus.HIDDEN and (record.reason or "").startswith(_KEPT):
+            self.note = (record.reason or "").removeprefix(_KEPT)
+        if self.note:
+            noted = json.loads(self.note)
             self.folder = Path(os.path.normpath(self._home / noted["folder"]))
             self.is_owner = (noted["database"], noted["run"]) == (self._identity, record.id)
 
@@ -69,7 +78,12 @@ class RunFiles:
         is_near = self._is_file and folder.is_relative_to(self._home)
         place = folder.relative_to(self._home) if is_near else folder
         noted = {"folder": str(place), "database": self._identity, "run": self.record.id}
-        return Note(FILES, json.dumps(noted))
+        self.note = json.dumps(noted)
+        return Note(FILES, self.note)
+
+    @property
+    def reason_while_hidden(self) -> str | None:
+        return self.note and _KEPT + self.note
 
     def make_usable(self, parent: Path) -> list[Note]:
         """Give the run a folder of its own, unless it has one. Returns the note of a new one."""
@@ -85,30 +99,42 @@ class RunFiles:
                 if (found := _ATTEMPT.fullmatch(path.name)) and not path.is_symlink():
                     yield path, int(found["id"]), int(found["generation"])
 
+    def folders(self) -> list[Path]:
+        return sorted(path for path, _, _ in self._attempts())
+
+    def holds(self, path: object) -> bool:
+        return bool(self.folder and Path(str(path)).is_relative_to(self.folder))
+
     def of(self, individual: int) -> list[Path]:
         folders = (path for path, id, _ in self._attempts() if id == individual)
         return sorted(path for folder in folders for path in folder.rglob("*") if not path.is_dir())
 
     def copy_to(self, other: RunFiles, parent: Path | None, until: int | None) -> list[Note]:
         """Give another run the files so far, or those `until` a generation. Returns its note."""
-        wanted = [path for path, _, born in self._attempts() if until is None or born <= until]
         if not self.folder:
             return []
         note = other.claim(parent)
         assert other.folder
         try:
-            for path in wanted:
-                duplicate = shutil.copy2 if until is None else _link_or_copy
-                shutil.copytree(path, other.folder / path.name, True, copy_function=duplicate)
-        except OSError as error:
+            self.copy_into(other.folder, until)
+        except EvodbError:
             other.remove()
-            raise EvodbError(f"cannot copy the files in {self.folder}: {error}") from None
+            raise
         return [note]
+
+    def copy_into(self, folder: Path, until: int | None = None) -> None:
+        wanted = [path for path, _, born in self._attempts() if until is None or born <= until]
+        duplicate = shutil.copy2 if until is None else _link_or_copy
+        try:
+            for path in wanted:
+                shutil.copytree(path, folder / path.name, True, copy_function=duplicate)
+        except OSError as error:
+            raise EvodbError(f"cannot copy the files in {self.folder}: {error}") from None
 
     def remove(self) -> None:
         """Remove the attempts' folders, and nothing else that the user has put beside them."""
         if self.folder and self.is_owner:
-            for path, _, _ in list(self._attempts()):
+            for path in self.folders():
                 shutil.rmtree(path, ignore_errors=True)
             with suppress(OSError):
                 self.folder.rmdir()

@@ -190,14 +190,17 @@ def next_run_id(database: Database) -> int:
     return int(database.value(select(func.max(run_records.c.id))) or 0) + 1
 
 
+def parsed_record(row: Mapping[str, Any]) -> RunRecord:
+    try:
+        return RunRecord(**{**row} | {name: json.loads(row[name]) for name in _JSON})
+    except ValueError, TypeError:
+        raise EvodbError(f"the stored settings of run {row['name']!r} are not JSON") from None
+
+
 def _records(database: Database, which: ColumnElement[bool]) -> list[RunRecord]:
     records = []
     for row in database.rows(select(run_records).where(which).order_by(run_records.c.id)):
-        values = row._asdict()
-        try:
-            record = RunRecord(**values | {name: json.loads(values[name]) for name in _JSON})
-        except ValueError, TypeError:
-            raise EvodbError(f"the stored settings of run {row.name!r} are not JSON") from None
+        record = parsed_record(row._asdict())
         died = record.status == RunStatus.RUNNING and not database.locked(record.id)
         if died and stored_commits(database, record.id) == record.commits:  # or it has just ended
             record.status, record.reason = RunStatus.INTERRUPTED, DIED

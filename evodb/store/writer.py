@@ -27,7 +27,6 @@ _INTERVAL = 0.25  # seconds between commits
 _GROUP_BYTES = 16 << 20  # or sooner, when about this much is waiting
 _BYTES_A_BIRTH = 500  # besides its genome
 _HEARTBEAT = 2.0
-_RESERVE = 128 << 20  # bytes that are left free on the disk, besides room for a few commits
 
 # How long a commit is still waited for once the user has asked to stop, in seconds.
 _GRACE_IF_AWAY, _GRACE_IF_SLOW = 3.0, 6.0
@@ -76,6 +75,8 @@ class Writer:
         self._stock = GeneStock(sharing) if (sharing := GeneSharing.of(genome)) else None
         self._leader, self._on_stop_request = leader, on_stop_request
         self.obstacle: str | None = None  # why the run should not go on, if there is a reason
+        # Asked for one after each commit, with the database's size and about that of the commit.
+        self.check_disk: Callable[[int, int], str | None] = lambda size, commit_bytes: None
         self.initial_size = self.size = database.size()
         self._stop_requested = stop_requested
         self._spare_core = not psutil.LINUX or len(psutil.Process().cpu_affinity()) > 1
@@ -236,5 +237,5 @@ class Writer:
             )
         if group.ending:
             database.settle()
-        elif database.room() < _RESERVE + 4 * group.bytes:
-            self.obstacle = "the database's disk is nearly full; make room, then resume"
+        elif obstacle := self.check_disk(self.size, group.bytes):
+            self.obstacle = obstacle

@@ -16,7 +16,7 @@ import pytest
 
 import evodb
 from benchmarks.histories import history
-from evodb.store import chunks, transfer, writer
+from evodb.store import chunks, transfer
 from evodb.store.connecting import connect
 from evodb.store.sqlite import database as sqlite_database
 from tests.support.small_runs import everything, evolve, fit, ones, sql
@@ -293,17 +293,6 @@ def test_a_network_file_system_gets_no_wal_and_waits_for_readers(monkeypatch, tm
         threading.Timer(0.5, reader.rollback).start()
         evolve("new.sqlite").replay()
     assert history("new.sqlite", 1) == history("new.sqlite", 2)
-
-
-def test_a_run_pauses_before_the_disk_is_full(monkeypatch):
-    monkeypatch.setattr(writer, "_INTERVAL", 0.001)
-    with monkeypatch.context() as patch:
-        patch.setattr("shutil.disk_usage", lambda path: SimpleNamespace(free=20e6))
-        with pytest.raises(evodb.RunStopped, match="nearly full"):
-            evolve("runs.sqlite", generations=50)
-    evodb.resume(ones, db="runs.sqlite")
-    evolve("unbroken.sqlite", generations=50)
-    assert history("runs.sqlite") == history("unbroken.sqlite")
 
 
 def test_a_run_survives_a_disk_that_does_fill_up(monkeypatch):

@@ -29,7 +29,7 @@ from evodb.errors import EvodbError, spelled
 from evodb.store import schema, views
 from evodb.store.columns import ColumnValues
 from evodb.store.database import PAGE_ROWS, Database, DatabaseFailure, Mode
-from evodb.store.postgres import copying
+from evodb.store.postgres import copying, space
 from evodb.store.postgres.escaping import encoded, unescaped, use_server_encoding
 from evodb.store.runs import RunStatus
 
@@ -259,3 +259,6 @@ class Postgres(Database):
 
     def size(self) -> int:
         return int(self.value(_SIZE))
+
+    def release_space(self, is_last: bool = True) -> str | None:
+        return space.release(self) if is_last else None

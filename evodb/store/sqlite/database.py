@@ -22,6 +22,7 @@ from evodb.store.sqlite import files, packing
 from evodb.store.sqlite.bulk_reading import BulkReader
 from evodb.store.sqlite.link import Link, LinkLost, open_link
 from evodb.store.sqlite.locks import RunLocks
+from evodb.store.sqlite.space import Space
 
 _PAGE_BYTES = 65536  # large pages make for fewer writes, and keep long genomes off overflow pages
 _LOG_BYTES = 16 << 20
@@ -37,11 +38,14 @@ _READING = ("query_only = on",)
 _WRITING = (
     "busy_timeout = 20",  # SQLite's own wait backs off until a busy neighbour always wins
     f"page_size = {_PAGE_BYTES}",
+    "secure_delete = fast",  # some builds would write every freed page to the log, as zeros
     f"wal_autocheckpoint = {_LOG_BYTES // _PAGE_BYTES}",
     f"journal_size_limit = {_LONG_LOG_BYTES}",
     f"cache_size = {-2 * _LOG_BYTES // 1024}",
 )
 _NAMES = select(table("sqlite_master", column("name")).c.name)
+_SIZE = """select (page_count - freelist_count) * page_size
+    from pragma_page_count, pragma_freelist_count, pragma_page_size"""
 
 _CHANGED = "it was changed while it was being read; ask again"
 
@@ -325,13 +329,23 @@ class SQLite(Database):
         return self.locks.held(run_id)
 
     def size(self) -> int:
-        ((pages, page_bytes),) = self.command("select * from pragma_page_count, pragma_page_size")
-        return int(pages * page_bytes)
+        return int(self.command(_SIZE)[0][0])
 
     def room(self) -> float:
         with suppress(OSError):  # the folder has just been moved, as the next commit will find
             return self.file.room()
         return super().room()
+
+    def capacity(self) -> float:
+        with suppress(OSError):
+            return self.file.capacity()
+        return super().capacity()
+
+    def make_room(self) -> None:
+        Space(self, self.file).make_room()
+
+    def release_space(self, is_last: bool = True) -> str | None:
+        return Space(self, self.file).release(is_last)
 
 
 def _live(readers: list[ref[SQLite]]) -> list[SQLite]:

@@ -189,6 +189,9 @@ class DatabaseFile:
     def room(self) -> int:
         return shutil.disk_usage(self.path.parent).free
 
+    def capacity(self) -> int:
+        return shutil.disk_usage(self.path.parent).total
+
     def log_size(self) -> int:
         return _size(self.log)
 
