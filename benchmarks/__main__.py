@@ -13,6 +13,7 @@ os.environ["OPENBLAS_NUM_THREADS"] = "1"  # before NumPy loads; every side gets 
 from . import (
     anytime,
     bbob,
+    continuous,
     expensive,
     explorer,
     formulas,
@@ -28,6 +29,8 @@ from . import (
 
 PLAIN: dict[str, Callable[[], None]] = {
     "regression": speed.regression,
+    "geppy": speed.geppy_and_replay,
+    "continuous": continuous.speed,
     "vectors": speed.vectors,
     "auto": speed.automatic,
     "pool": speed.pool,

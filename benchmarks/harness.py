@@ -1,14 +1,19 @@
 """What the suites share: cores, scratch databases and tables."""
 
 import os
+import time
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import ProcessPoolExecutor
 from contextlib import contextmanager
+from functools import partial
 from multiprocessing import get_context
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
 
+import numpy as np
+
+SEEDS = 5
 CORES = sorted(os.sched_getaffinity(0))
 
 
@@ -46,6 +51,22 @@ def scratch() -> Iterator[Path]:
     """A SQLite file that is removed afterwards."""
     with TemporaryDirectory(prefix="evodb-benchmark-") as folder:
         yield Path(folder) / "runs.sqlite"
+
+
+def rate(work: Callable[[], int]) -> float:
+    """How many a second, of whatever `work` counts."""
+    started = time.perf_counter()
+    return work() / (time.perf_counter() - started)
+
+
+def medians(*sides: Callable[[int], Any]) -> Any:
+    """Each side's median result. They take turns with each seed, the first turn only to warm up."""
+    turns = [[side(seed) for side in sides] for seed in range(SEEDS + 1)]
+    return [np.median(results[1:], axis=0) for results in zip(*turns, strict=True)]
+
+
+def median_rates(*sides: Callable[[int], int]) -> Any:
+    return medians(*(lambda seed, side=side: rate(partial(side, seed)) for side in sides))
 
 
 def shown(value: Any) -> str:

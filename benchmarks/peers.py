@@ -5,6 +5,7 @@ A child that a peer copies unchanged, and so does not score, still counts as an 
 
 import operator
 import random
+from collections.abc import Callable
 from typing import Any
 
 import geppy
@@ -28,6 +29,12 @@ creator.create("Vector", list, fitness=creator.Loss)
 creator.create("Chromosome", geppy.Chromosome, fitness=creator.Loss)
 
 BOUND = 5.12
+
+
+def seeded(peer: Callable[[], int], seed: int) -> int:
+    random.seed(seed)
+    np.random.seed(seed)
+    return peer()
 
 
 def operon(work: Regression, table: Any, workers: int, seed: int) -> tuple[float, float]:
@@ -141,13 +148,17 @@ def pygad_(work: Vectors) -> int:
     return work.individuals
 
 
-def pymoo(work: Vectors) -> int:
+def pymoo_problem(work: Vectors) -> Problem:
     function = work.function
 
     class Timed(Problem):
         def _evaluate(self, genomes: Any, out: dict[str, Any], *_: Any, **__: Any) -> None:
             out["F"] = function(genomes)
 
+    return Timed(work.length, xl=-BOUND, xu=BOUND)
+
+
+def pymoo(work: Vectors) -> int:
     operators = {
         "bits": (BinaryRandomSampling(), UniformCrossover(prob=0.7), BitflipMutation()),
         "permutation": (
@@ -160,5 +171,5 @@ def pymoo(work: Vectors) -> int:
         zip(("sampling", "crossover", "mutation"), operators.get(work.kind, ()), strict=False)
     )
     algorithm = GA(work.population, eliminate_duplicates=False, **options)
-    minimize(Timed(work.length, xl=-BOUND, xu=BOUND), algorithm, ("n_gen", work.generations + 1))
+    minimize(pymoo_problem(work), algorithm, ("n_gen", work.generations + 1))
     return work.individuals

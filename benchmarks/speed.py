@@ -1,6 +1,6 @@
 """Individuals a second: evodb recording everything, beside peers that record nothing.
 
-Each figure is the best of three, and covers the whole call: making the database, too.
+Each figure is the median of five seeds, and covers the whole call: making the database, too.
 """
 
 import time
@@ -17,25 +17,17 @@ from evodb.config import keywords
 from evodb.tables.dataset import from_arrays
 
 from . import peers
-from .harness import cores, scratch, table
+from .harness import cores, median_rates, medians, rate, scratch, table
 from .postgres_server import PostgresServer, installed_binaries
 from .workloads import Regression, Vectors
 
 GEP = {"functions": ["+", "-", "*", "/", "sin", "cos"], "head": 10, "genes": 3, "scaling": True}
 
 
-def rate(work: Callable[[], int], repeats: int = 3) -> float:
-    def once() -> float:
-        started = time.perf_counter()
-        return work() / (time.perf_counter() - started)
-
-    return max(once() for _ in range(repeats))
-
-
-def regress(work: Regression, data: Any, db: Any, workers: int = 1) -> evodb.Run:
+def regress(work: Regression, data: Any, db: Any, workers: int = 1, seed: int = 1) -> evodb.Run:
     """Textbook GEP with all eight operators, as an experiment file would have it."""
     size = {"population": work.population, "generations": work.generations, "workers": workers}
-    asked = keywords.request({"data": from_arrays(*data), "seed": 1, **GEP, **size})
+    asked = keywords.request({"data": from_arrays(*data), "seed": seed, **GEP, **size})
     (outcome,) = launch.start(asked, db)
     return outcome.run
 
@@ -48,7 +40,7 @@ def _genome(work: Vectors) -> Any:
     return genomes.get(work.kind, evodb.Permutation)(work.length)
 
 
-def evolve(work: Vectors, db: Any) -> evodb.Run:
+def evolve(work: Vectors, db: Any, seed: int = 1) -> evodb.Run:
     return evodb.evolve(
         work.function,
         _genome(work),
@@ -58,111 +50,103 @@ def evolve(work: Vectors, db: Any) -> evodb.Run:
         batch=work.batch,
         strategy="genetic",
         survivors="steady_state" if work.steady else None,
-        seed=1,
+        seed=seed,
         db=db,
     )
 
 
-def recorded(make: Callable[[Any], evodb.Run]) -> tuple[float, float, evodb.Run]:
-    """The rates of a run and of its replay, and the run, whose file is gone but still open."""
-    rates = []
-    for _ in range(3):
+def _regression_row(work: Regression, workers: int) -> tuple[Any, ...]:
+    data = work.table()
+
+    def ours(seed: int) -> tuple[float, float]:
         with scratch() as db:
             started = time.perf_counter()
-            run = make(db)
-            between = time.perf_counter()
-            run.replay()
-            rates.append((between - started, time.perf_counter() - between))
-    running, replaying = (run.individuals / min(seconds) for seconds in zip(*rates, strict=True))
-    return running, replaying, run
-
-
-def _regression_row(work: Regression, workers: int) -> tuple[Any, ...]:
-    data, lengths = work.table(), []
-
-    def operon() -> int:
-        count, length = peers.operon(work, data, workers)
-        lengths.append(length)
-        return count
+            run = regress(work, data, db, workers, seed)
+            seconds = time.perf_counter() - started
+            last = run.reader.genomes(run.reader.members(run.generations))
+        length = run.reader.genome.coding(last).sum(axis=1).mean() + GEP["genes"] - 1
+        return run.individuals / seconds, length
 
     with cores(workers):
-        ours, replay, run = recorded(lambda db: regress(work, data, db, workers))
-        theirs = rate(operon, 3 if work.rows < 10_000 else 1)
-        brief = replace(work, generations=min(work.generations, 20 if work.rows < 10_000 else 2))
-        geppy = (
-            rate(lambda: peers.gep(brief, data), 1) if workers == 1 and work.rows < 10**6 else None
+        (own, length), (theirs, their_length) = medians(
+            ours, partial(peers.operon, work, data, workers)
         )
-    cached = run.reader.database.command("select avg(status = 1) from attempts")[0][0]
-    last = run.reader.genomes(run.reader.members(run.generations))
-    length = run.reader.genome.coding(last).sum(axis=1).mean() + GEP["genes"] - 1
     shape = (f"{work.rows:,} × {work.columns}", work.generations, workers)
-    ratios = (f"{ours / theirs:.1f}×", geppy and f"{ours / geppy:.0f}×")
-    return (
-        *shape,
-        ours,
-        theirs,
-        geppy,
-        *ratios,
-        f"{cached:.0%}",
-        f"{length:.0f} / {lengths[0]:.0f}",
-        replay,
-    )
+    return *shape, own, theirs, f"{own / theirs:.1f}×", f"{length:.0f} / {their_length:.0f}"
 
 
 def regression() -> None:
-    works = [Regression(1000, 1000), Regression(100_000, 40), Regression(10, 1000)]
-    works += [Regression(1_000_000, 8), Regression(1000, 500, columns=100)]
-    jobs = [(work, 1) for work in works] + [(work, 2) for work in works[:2]]
-    names = ("table", "generations", "cores", "evodb", "Operon", "geppy", "to Operon", "to geppy")
-    names += ("cached", "length, ours / Operon's", "replay")
+    works = [Regression(1000, 500), Regression(100_000, 10), Regression(10, 500)]
+    works += [Regression(1000, 500, columns=100)]
+    jobs = [(work, 1) for work in works] + [(works[0], 2)]
+    names = ("table", "generations", "cores", "evodb", "Operon", "to Operon", "length")
     table("GEP regression", names, (_regression_row(*job) for job in jobs))
 
 
-def _peer_rates(work: Vectors) -> list[float | None]:
-    # A peer's speed does not depend on the generation, so each runs only for about a second.
-    individuals = 4_000_000 // max(work.length, 200)
-    brief = replace(
-        work, generations=3000 if work.steady else max(2, individuals // work.population)
-    )
-    sides = (peers.deap, peers.pygad_, peers.pymoo)
-    only_deap = work.steady or not work.batch
-    return [
-        None if k and only_deap else rate(partial(side, brief), 2) for k, side in enumerate(sides)
-    ]
+def geppy_and_replay() -> None:
+    work = Regression(1000, 200)
+    data = work.table()
+
+    def replay(seed: int) -> float:
+        with scratch() as db:
+            run = regress(work, data, db, seed=seed)
+            return rate(lambda: run.replay().state.next_id)
+
+    with cores(1):
+        brief = partial(peers.gep, replace(work, generations=5), data)
+        rates = [*median_rates(partial(peers.seeded, brief)), *medians(replay)]
+    table("The same work on 1,000 rows", ("geppy", "evodb's replay"), [rates])
+
+
+def _in_a_file(work: Vectors, seed: int) -> int:
+    with scratch() as db:
+        return evolve(work, db, seed).individuals
+
+
+def _peers(work: Vectors) -> list[Callable[[int], int]]:
+    # A peer's speed does not depend on the generation, so each runs for under a second.
+    individuals = 2_000_000 // max(work.length, 200)
+    generations = 3000 if work.steady else max(2, individuals // work.population)
+    sides = [peers.deap]
+    if work.batch:
+        sides += [peers.pygad_, peers.pymoo]
+    brief = replace(work, generations=generations)
+    return [partial(peers.seeded, partial(side, brief)) for side in sides]
 
 
 PROBLEMS = {"OneMax": ("bits", 200), "Rastrigin": ("reals", 30), "tour": ("permutation", 100)}
 
 
-def _vector_rows(postgres: str) -> Iterator[tuple[Any, ...]]:
-    for name, (kind, length) in PROBLEMS.items():
-        usual = Vectors(kind, length, 500, 600)
-        works = {
-            "": usual,
-            "population 30": replace(usual, population=30, generations=4000),
-            "population 20,000": replace(usual, population=20_000, generations=15),
-            "2,000 genes": replace(usual, length=2000, generations=60),
-            "one call each": replace(usual, generations=300, batch=False),
-            "steady state": replace(
-                usual, population=100, generations=8000, batch=False, steady=True
-            ),
-        }
-        for variant, work in works.items():
-            with cores(1):
-                (ours, replay, _), theirs = recorded(partial(evolve, work)), _peer_rates(work)
-            fastest = max(filter(None, theirs))
-            yield name, variant, ours, *theirs, f"{ours / fastest:.1f}×", replay
-            if not variant:
-                ours, replay, _ = recorded(partial(evolve, work))
-                yield name, "two cores", ours, *theirs, f"{ours / fastest:.1f}×", replay
-                ours = rate(lambda work=work: evolve(work, postgres).individuals, 2)
-                yield name, "Postgres, two cores", ours, *theirs, f"{ours / fastest:.1f}×", None
+def _vector_rows(name: str, postgres: str) -> Iterator[tuple[Any, ...]]:
+    usual = Vectors(*PROBLEMS[name], 500, 600)
+    works = {
+        "": usual,
+        "population 30": replace(usual, population=30, generations=2000),
+        "2,000 genes": replace(usual, length=2000, generations=20),
+        "one call each": replace(usual, generations=150, batch=False),
+        "steady state": replace(usual, population=100, generations=3000, batch=False, steady=True),
+    }
+
+    def row(variant: str, own: float, theirs: list[float]) -> tuple[Any, ...]:
+        return name, variant, own, *[*theirs, None, None][:3], f"{own / max(theirs):.1f}×"
+
+    for variant, work in works.items():
+        with cores(1):
+            own, *theirs = median_rates(partial(_in_a_file, work), *_peers(work))
+        yield row(variant, own, theirs)
+        if not variant:
+            on_two, on_postgres = median_rates(
+                partial(_in_a_file, usual), lambda seed: evolve(usual, postgres, seed).individuals
+            )
+            yield row("two cores", on_two, theirs)
+            yield row("Postgres, two cores", on_postgres, theirs)
 
 
 def vectors() -> None:
-    names = ("problem", "variant", "evodb", "DEAP", "PyGAD", "pymoo", "to the fastest", "replay")
+    names = ("problem", "variant", "evodb", "DEAP", "PyGAD", "pymoo", "to the fastest")
     with PostgresServer(installed_binaries(), fsync="on") as server:
-        table("Genetic algorithms", names, _vector_rows(server.url))
+        rows = (row for name in PROBLEMS for row in _vector_rows(name, server.url))
+        table("Genetic algorithms", names, rows)
 
 
 def automatic() -> None:
@@ -177,12 +161,9 @@ def automatic() -> None:
     budgets |= {f"evaluations={count:,}": {"evaluations": count} for count in (100_000, 1_000_000)}
 
     def row(name: str) -> tuple[Any, ...]:
-        work, turns = Vectors(*PROBLEMS[name], population=100, generations=200), []
-        for seed in range(5):
-            sides = [partial(side, work) for side in (peers.deap, peers.pygad_, peers.pymoo)]
-            sides += [partial(ours, work, seed, settings) for settings in budgets.values()]
-            turns.append([rate(side, 1) for side in sides])
-        rates = np.median(turns, axis=0)
+        work = Vectors(*PROBLEMS[name], population=100, generations=200)
+        own = (partial(ours, work, settings=settings) for settings in budgets.values())
+        rates = np.array(median_rates(*_peers(work), *own))
         fastest = rates[:3].max()
         return name, fastest, *(f"{each / fastest:.1f}×" for each in rates[3:])
 
@@ -205,5 +186,5 @@ def pool() -> None:
                 _busy, evodb.Bits(20), direction="maximize", strategy="genetic", db=db, **size
             ).individuals
 
-    one, two = (rate(partial(run, workers), 1) for workers in (1, 2))
+    one, two = (rate(partial(run, workers)) for workers in (1, 2))
     table("A 10 ms function", ("1 worker", "2 workers", "ratio"), [(one, two, f"{two / one:.2f}×")])

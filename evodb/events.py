@@ -113,6 +113,8 @@ class Operations:
 
     def shifted(self, rows: int) -> Operations:
         """The same operations, for copies that lie so many rows further on."""
+        if not rows:
+            return self
         sites = self.sites.copy()
         sites[:, ROW] += rows
         sites[sites[:, PARTNER] >= 0, PARTNER] += rows
@@ -121,6 +123,8 @@ class Operations:
     @classmethod
     def joined(cls, parts: Sequence[Operations]) -> Operations:
         """One operator's operations on successive parts of a brood."""
+        if len(parts) == 1:
+            return parts[0]
         arrays: dict[str, Any] = {
             name: np.concatenate([getattr(part, name) for part in parts])
             for name in ("sites", "loci", "values", "sources", "masks")

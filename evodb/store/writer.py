@@ -1,12 +1,12 @@
 """Commits a run's events in groups, none of which waits for more than a moment."""
 
+import os
 import threading
 import time
 from collections.abc import Callable
 from dataclasses import dataclass, field
 
 import numpy as np
-import psutil
 from sqlalchemy import delete
 
 from evodb.arrays import Ints
@@ -25,6 +25,7 @@ from evodb.store.sharing import GeneSharing, GeneStock
 
 _INTERVAL = 0.25  # seconds between commits
 _GROUP_BYTES = 16 << 20  # or sooner, when about this much is waiting
+_SLOW_CALL = 0.1  # seconds, after which the driver waits for the result to be committed
 _BYTES_A_BIRTH = 500  # besides its genome
 _HEARTBEAT = 2.0
 
@@ -53,6 +54,7 @@ class _Group:
     state: State | None = None
     ending: Note | None = None  # of the run, if this is the last group
     bytes: int = 0
+    inserted: threading.Event = field(default_factory=threading.Event)
     done: threading.Event = field(default_factory=threading.Event)
 
 
@@ -79,9 +81,10 @@ class Writer:
         self.check_disk: Callable[[int, int], str | None] = lambda size, commit_bytes: None
         self.initial_size = self.size = database.size()
         self._stop_requested = stop_requested
-        self._spare_core = not psutil.LINUX or len(psutil.Process().cpu_affinity()) > 1
         self._group, self._adding = _Group(), threading.Lock()
-        self._committed_at = self._prompted_at = time.monotonic()
+        self._committed_at = self._prompted_at = self._scored_at = time.monotonic()
+        self._prompted = self._group  # the last that the driver asked to have committed
+        self._spare_core = (os.process_cpu_count() or 1) > 1
         self._started_at = time.monotonic() - record.seconds
         self._wake = threading.Event()
         self._error: BaseException | None = None
@@ -121,13 +124,19 @@ class Writer:
             group.attempts.append(Attempts(generation, numbers, results))
         if self._error:
             raise self._error
-        # The thread's own commits do not count here: the next call may hold the GIL for hours.
-        late = time.monotonic() - self._prompted_at > _INTERVAL
-        if late or group.bytes > _GROUP_BYTES:
-            self._prompted_at = time.monotonic()
+        now, previous = time.monotonic(), self._scored_at
+        self._scored_at = now
+        # Ignore the thread's own commits here; the next call may hold the GIL for hours.
+        if now - self._prompted_at > _INTERVAL or group.bytes > _GROUP_BYTES:
+            self._prompted_at = now
             self._wake.set()
-            if late or not self._spare_core or group.bytes > 2 * _GROUP_BYTES:
-                self._wait_for(group)
+            if now - previous > _SLOW_CALL:
+                self._wait_for(group.done)
+            else:
+                # Quick calls go on during a commit, but never get more than one commit ahead. On
+                # a single core they start once the commit is mostly waiting for the disk.
+                self._wait_for((self._prompted if self._spare_core else group).inserted)
+            self._prompted = group
 
     def add_closing(self, closing: Closing, state: State) -> None:
         with self._adding:
@@ -141,12 +150,12 @@ class Writer:
             group = self._group
             group.ending = ending
         self._wake.set()
-        self._wait_for(group)
+        self._wait_for(group.done)
 
-    def _wait_for(self, group: _Group) -> None:
+    def _wait_for(self, event: threading.Event) -> None:
         waited = 0.0
         try:
-            while not group.done.wait(0.05) and not self._error:
+            while not event.wait(0.05) and not self._error:
                 if self._stop_requested():
                     waited += 0.05
                 if waited > (_GRACE_IF_AWAY if self.database.waiting else _GRACE_IF_SLOW):
@@ -175,6 +184,7 @@ class Writer:
                 self._commit(group)
             except BaseException as error:  # later events must not be written after a gap
                 self._error = self._error or error
+            group.inserted.set()
             group.done.set()
             if group.ending:
                 return
@@ -223,7 +233,9 @@ class Writer:
                     database.rows(statement, {"run": record.id})
             record.save(database, tables, notes)
             self.size = database.size()
-            return stop_requests.look_up(database, record.id)
+            request = stop_requests.look_up(database, record.id)
+            group.inserted.set()
+            return request
 
         if (at_once := database.transact(work)) is not None and not group.ending:
             self._on_stop_request(at_once)
