@@ -111,10 +111,11 @@ class Genome(Struct, tag_field="kind", dict=True, forbid_unknown_fields=True):
     def valid(self, genomes: Array) -> Array:
         """Whether each row, of any numeric type, is a genome of this kind."""
         low, high = self.bounds
-        whole = genomes == np.floor(genomes)
-        if len(self.spans):
-            whole |= self.spans > 0
-        return np.asarray((whole & (genomes >= low) & (genomes <= high)).all(axis=1))
+        fits = (genomes >= low) & (genomes <= high)
+        if np.count_nonzero(self.spans) < self.length:  # some loci hold whole numbers
+            whole = genomes == np.floor(genomes)
+            fits &= whole | (self.spans > 0) if len(self.spans) else whole
+        return np.asarray(fits.all(axis=1))
 
     def decode(self, genomes: Array) -> Sequence[Any] | Array:
         """The phenotypes that a fitness function gets. They share no memory with the genomes."""

@@ -8,6 +8,7 @@ from numpy.random import Generator
 
 from evodb.arrays import Floats, Ints
 from evodb.events import FITNESS, VIOLATION
+from evodb.jit import kernel
 from evodb.operators.ranking import Ranking
 from evodb.randomness import below
 
@@ -35,9 +36,20 @@ class Tournament(Selection):
     def select(
         self, rng: Generator, costs: Floats, scores: Floats, ranking: Ranking, count: int
     ) -> Ints:
-        entrants = below(rng, len(costs), count * self.size)
-        winners = costs[entrants].reshape(count, self.size).argmin(axis=1)
-        return np.asarray(entrants[winners + np.arange(0, count * self.size, self.size)])
+        return _winners(rng.random((count, self.size)), costs)
+
+
+@kernel
+def _winners(draws: Floats, costs: Floats) -> Ints:
+    """Each row of uniform numbers picks entrants, of whom the first with the lowest cost wins."""
+    winners = np.empty(len(draws), np.int64)
+    for k in range(len(draws)):
+        winner = int(draws[k, 0] * len(costs))
+        for place in range(1, draws.shape[1]):
+            entrant = int(draws[k, place] * len(costs))
+            winner = entrant if costs[entrant] < costs[winner] else winner
+        winners[k] = winner
+    return winners
 
 
 class ByRank(Selection):

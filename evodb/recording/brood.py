@@ -4,12 +4,13 @@ from collections.abc import Callable, Mapping
 
 import numpy as np
 
-from evodb.arrays import NO_INTS, Array, Flags, Ints, first_true, starts
+from evodb.arrays import NO_INTS, Array, Flags, Ints, first_true
 from evodb.errors import DamageError
 from evodb.events import EXPRESSED, PARTNER, ROW, SITE_COLUMNS, Brood, Effect, Operations, Step
 from evodb.genomes.base import Genome
 from evodb.genomes.effects import MisfitError
 from evodb.genomes.tracer import Inheritance
+from evodb.jit import kernel
 from evodb.state import State
 
 GenomesOf = Callable[[Ints], Array]
@@ -65,11 +66,9 @@ class BroodBuilder:
 
     def set(self, rows: Ints, genomes: Array, step: Step) -> None:
         """Give these children whole new genomes. The loci that differ are what is recorded."""
-        changed = genomes != self.genomes[rows]
         sites = np.zeros((len(rows), SITE_COLUMNS), np.int64)
         sites[:, ROW], sites[:, PARTNER] = rows, -1
-        offsets, loci = starts(changed.sum(axis=1)), changed.nonzero()[1].copy()
-        self.apply(Operations(Effect.SET, sites, offsets, loci, genomes[changed]), step)
+        self.apply(Operations(Effect.SET, sites, *_differences(self.genomes, rows, genomes)), step)
 
     def finish(self) -> Brood:
         """The brood, once every operation has been applied."""
@@ -90,6 +89,19 @@ class BroodBuilder:
         return self.tracer.inheritance(self.size, tags, self.parent_rows, self.brood.first_id)
 
 
+@kernel
+def _differences(old: Array, rows: Ints, new: Array) -> tuple[Ints, Ints, Array]:
+    """Offsets, loci and values, wherever `new` differs from these rows of `old`."""
+    offsets, used = np.zeros(len(rows) + 1, np.int64), 0
+    loci, values = np.empty(new.size, np.int64), np.empty(new.size, new.dtype)
+    for k in range(len(rows)):
+        for locus in range(new.shape[1]):
+            loci[used], values[used] = locus, new[k, locus]
+            used += new[k, locus] != old[rows[k], locus]
+        offsets[k + 1] = used
+    return offsets, loci[:used], values[:used]
+
+
 def _other_parents(brood: Brood) -> Ints:
     """Rows of (child, parent) for every parent but the first."""
     second = np.column_stack((brood.ids, brood.second_parent_ids))
@@ -97,13 +109,27 @@ def _other_parents(brood: Brood) -> Ints:
 
 
 def _add_parents(brood: Brood, pairs: Ints) -> None:
-    children, parents = np.concatenate((_other_parents(brood), pairs)).T
-    rows = children - brood.first_id
-    keys = (rows * brood.first_id + parents)[parents != brood.parent_ids[rows]]
-    rows, parents = np.divmod(np.unique(keys), brood.first_id)  # by child, then by parent
-    lowest = np.diff(rows, prepend=-1) > 0
-    brood.second_parent_ids[rows[lowest]] = parents[lowest]
-    brood.further_parents = np.column_stack((rows + brood.first_id, parents))[~lowest]
+    if np.count_nonzero(brood.second_parent_ids):
+        pairs = np.concatenate((_other_parents(brood), pairs))
+    keys = (pairs[:, 0] - brood.first_id) * brood.first_id + pairs[:, 1]
+    keys.sort()  # by child, then by parent
+    brood.further_parents = _deal(keys, brood.first_id, brood.parent_ids, brood.second_parent_ids)
+
+
+@kernel
+def _deal(keys: Ints, first_id: int, parent_ids: Ints, second_parent_ids: Ints) -> Ints:
+    """Set each child's lowest other parent, and return rows of (child, parent) for the rest."""
+    further, count, last_row = np.empty((len(keys), 2), np.int64), 0, -1
+    for place in range(len(keys)):
+        row, parent = divmod(keys[place], first_id)
+        if parent == parent_ids[row] or (place > 0 and keys[place] == keys[place - 1]):
+            continue
+        if row == last_row:
+            further[count, 0], further[count, 1] = first_id + row, parent
+            count += 1
+        else:
+            second_parent_ids[row], last_row = parent, row
+    return further[:count]
 
 
 def regrown(

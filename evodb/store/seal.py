@@ -7,6 +7,7 @@ order of the rows makes no difference. It shows an edit, but is no defence again
 import json
 from collections.abc import Mapping
 from dataclasses import dataclass, field
+from functools import cache
 from typing import Any
 
 import numpy as np
@@ -106,10 +107,12 @@ def _words(column: Column[Any], values: Any) -> Array:
         floats = np.asarray(values, float) + 0.0  # SQLite has no negative zero
         floats[np.isnan(floats)] = np.nan
         return np.asarray(floats.view(np.uint64))
-    cells = (
-        values if kind is bytes else (b"\0" if cell is None else cell.encode() for cell in values)
-    )
-    return np.fromiter(map(xxh3_64_intdigest, cells), np.uint64, len(values))
+    digest = xxh3_64_intdigest if kind is bytes else cache(_text_digest)  # names recur
+    return np.fromiter(map(digest, values), np.uint64, len(values))
+
+
+def _text_digest(cell: str | None) -> int:
+    return xxh3_64_intdigest(b"\0" if cell is None else cell.encode())
 
 
 def _record_hash(row: Mapping[Any, Any]) -> int:

@@ -54,6 +54,7 @@ class _Group:
     state: State | None = None
     ending: Note | None = None  # of the run, if this is the last group
     bytes: int = 0
+    taken: threading.Event = field(default_factory=threading.Event)  # by the thread
     inserted: threading.Event = field(default_factory=threading.Event)
     done: threading.Event = field(default_factory=threading.Event)
 
@@ -83,7 +84,6 @@ class Writer:
         self._stop_requested = stop_requested
         self._group, self._adding = _Group(), threading.Lock()
         self._committed_at = self._prompted_at = self._scored_at = time.monotonic()
-        self._prompted = self._group  # the last that the driver asked to have committed
         self._spare_core = (os.process_cpu_count() or 1) > 1
         self._started_at = time.monotonic() - record.seconds
         self._wake = threading.Event()
@@ -135,8 +135,7 @@ class Writer:
             else:
                 # Quick calls go on during a commit, but never get more than one commit ahead. On
                 # a single core they start once the commit is mostly waiting for the disk.
-                self._wait_for((self._prompted if self._spare_core else group).inserted)
-            self._prompted = group
+                self._wait_for(group.taken if self._spare_core else group.inserted)
 
     def add_closing(self, closing: Closing, state: State) -> None:
         with self._adding:
@@ -179,6 +178,7 @@ class Writer:
                 continue
             with self._adding:
                 group, self._group = self._group, _Group()
+            group.taken.set()
             self._committed_at = time.monotonic()
             try:
                 self._commit(group)

@@ -88,16 +88,16 @@ class Cmaes(BuiltIn):
         return tally.memory("tally")
 
     def propose(self, generation: Generation, rng: Generator) -> BroodBuilder:
-        tally, phase = self._recalled(generation)
+        tally, phase = self._carried_over(generation) or self._recalled(generation)
         self._proposing = generation, (tally, phase)  # to spare `_learnt` recalling them again
-        pending = self.cube.points(generation.pending)[:, self.free]
+        pending = self._points(generation.pending)
         proposal = phase.propose(self._count(generation, tally), rng, pending)
         points = np.zeros((len(proposal.points), generation.genome.length))
         points[:, self.free] = proposal.points
         parents = np.atleast_2d(proposal.parents)
         return generation.children(
             self.cube.genomes(points),
-            parents=np.broadcast_to(parents, (len(points), parents.shape[1])),
+            parents=parents.repeat(len(points), axis=0) if len(parents) == 1 else parents,
             step=proposal.steps,
             annotations=proposal.annotations,
         )
@@ -197,6 +197,15 @@ class Cmaes(BuiltIn):
         memory = generation.state.memory
         return Tally.recalled(memory, "tally") if memory else Tally()
 
+    def _carried_over(self, generation: Generation) -> tuple[Tally, Phase] | None:
+        """What the generation before has just learnt, which is quicker than recalling it."""
+        latest, self._latest = self._latest, None
+        if not latest or self.settings.evolution.asynchronous:
+            return None
+        children, (tally, phase) = latest
+        follows = len(children.ids) and children.ids[-1] + 1 == generation.state.next_id
+        return (tally, phase) if follows and phase else None
+
     def _recalled(self, generation: Generation) -> tuple[Tally, Phase]:
         tally = self._tally(generation)
         if 0 <= tally.phase < len(self.phases):
@@ -211,15 +220,16 @@ class Cmaes(BuiltIn):
         return self._sample(generation, generation.ids, generation.genomes, generation.scores)
 
     def _sample(self, generation: Generation, ids: Ints, genomes: Array, scores: Floats) -> Sample:
-        points = self.cube.points(genomes)[:, self.free]
-        return Sample(
-            ids, points, _tamed(generation.ranking.losses(scores)), _tamed(scores[:, VIOLATION])
-        )
+        losses = _tamed(generation.ranking.losses(scores))
+        return Sample(ids, self._points(genomes), losses, _tamed(scores[:, VIOLATION]))
+
+    def _points(self, genomes: Array) -> Floats:
+        return self.cube.points(genomes)[:, self.free]
 
 
 def _tamed(values: Floats) -> Floats:
     """In the same order, but with none so large that arithmetic on it could overflow."""
-    if not (huge := abs(values) > _HUGE).any():
+    if not np.count_nonzero(huge := abs(values) > _HUGE):
         return values
     tamed = values.copy()
     tamed[huge] = np.sign(values[huge]) * _HUGE * (1 + np.log(abs(values[huge]) / _HUGE))

@@ -43,27 +43,30 @@ class Differential(BuiltIn):
         require(settings.evolution.population >= 4, f"{needs} a population of at least 4")
         self.low, self.high = genome.bounds
         _, _, continuous, logarithmic = genome.scales.T
-        self.whole, self.logarithmic = continuous == 0, logarithmic > 0
+        self.whole, self.logarithmic = np.flatnonzero(continuous == 0), np.flatnonzero(logarithmic)
+        self.lowest, self.highest = self._points(self.low), self._points(self.high)
 
     def propose(self, generation: Generation, rng: Generator) -> BroodBuilder:
         count, members = generation.size, len(generation.ids)
         ranked = generation.costs.argsort(kind="stable")
         # A fork may have inherited more members than it wants, or fewer.
-        targets = generation.turns(np.resize(np.sort(ranked[:count]), count))
+        best = np.arange(count) if members == count else np.resize(np.sort(ranked[:count]), count)
+        targets = generation.turns(best)
         top = min(max(2, round(self.parameters.leaders * members)), members)
         leaders = ranked[below(rng, top, count)]
         plus, minus = _two_others(rng, targets, members)
         scale, crossover_rate = self._draw_rates(generation.memory, rng, count)
 
         points = self._points(generation.genomes)
-        old = points[targets]
-        step = (points[leaders] - old) + (points[plus] - points[minus])
+        parents = np.array((targets, leaders, plus, minus))
+        old, leading, added, subtracted = points.take(parents, axis=0)
+        step = (leading - old) + (added - subtracted)
         mutants = self._genomes(old + scale[:, None] * step, old, rng)
         crossed = rng.random(old.shape) < crossover_rate[:, None]
         crossed[np.arange(count), below(rng, old.shape[1], count)] = True
         return generation.children(
-            np.where(crossed, mutants, generation.genomes[targets]),
-            parents=generation.ids[np.column_stack((targets, leaders, plus, minus))],
+            np.where(crossed, mutants, generation.genomes.take(targets, axis=0)),
+            parents=generation.ids.take(parents.T),
             step="differential",
             annotations={"F": scale, "CR": crossover_rate},
         )
@@ -75,19 +78,19 @@ class Differential(BuiltIn):
 
     def observe(self, generation: Generation, children: Children) -> Memory:
         """The oldest means make way for those of the children that beat their targets."""
-        before = children.member_costs[children.parent_rows]
+        before, annotations = children.member_costs[children.parent_rows], children.annotations
         better = (children.costs < before) & np.isfinite(before)
         if not better.any():
             return generation.memory
         gains = before[better] / 2 - children.costs[better] / 2  # a whole gain could overflow
         weights = gains / gains.max() if gains.max() else np.ones(len(gains))
-        scale, crossover_rate = (children.annotations[name][better] for name in ("F", "CR"))
+        scale, crossover_rate = (annotations[name][better] for name in ("F", "CR"))
         newest = {
             "F": (weights * scale**2).sum() / (weights * scale).sum(),
             "CR": (weights * crossover_rate).sum() / weights.sum(),
         }
         means = self._means(generation.memory)
-        return {name: np.append(means[name][1:], newest[name]) for name in means}
+        return {name: np.concatenate((means[name][1:], [newest[name]])) for name in means}
 
     def _means(self, memory: Memory) -> Memory:
         return memory or {name: np.full(self.parameters.memory, 0.5) for name in ("F", "CR")}
@@ -103,18 +106,21 @@ class Differential(BuiltIn):
     def _points(self, genomes: Floats) -> Floats:
         """Genomes on the scale on which differences are taken."""
         points = np.array(genomes, float)
-        points[..., self.logarithmic] = np.log(points[..., self.logarithmic])
+        if len(self.logarithmic):
+            points[..., self.logarithmic] = np.log(points[..., self.logarithmic])
         return points
 
     def _genomes(self, points: Floats, old: Floats, rng: Generator) -> Floats:
         """The inverse of `_points`. A value past a bound lands halfway to it from the old one."""
-        bounded = points.clip(self._points(self.low), self._points(self.high))
+        bounded = np.minimum(np.maximum(points, self.lowest), self.highest)
         values = np.where(bounded == points, points, (bounded + old) / 2)
-        values[:, self.logarithmic] = np.exp(values[:, self.logarithmic])
-        # Rounding at random lets a step of less than a half move a whole number now and then.
-        whole = values[:, self.whole]
-        values[:, self.whole] = np.floor(whole + rng.random(whole.shape))
-        return np.asarray(values.clip(self.low, self.high))
+        if len(self.logarithmic):
+            values[:, self.logarithmic] = np.exp(values[:, self.logarithmic])
+        if len(self.whole):
+            # Rounding at random lets a step of less than a half move a whole number now and then.
+            whole = values[:, self.whole]
+            values[:, self.whole] = np.floor(whole + rng.random(whole.shape))
+        return np.asarray(np.minimum(np.maximum(values, self.low), self.high))
 
 
 def _two_others(rng: Generator, rows: Ints, members: int) -> tuple[Ints, Ints]:

@@ -2,6 +2,7 @@
 
 import sys
 from collections.abc import Mapping, Sequence
+from functools import cached_property
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -107,20 +108,24 @@ class Generation:
         given, size = len(new), min(len(new), self.room)
         parent_ids = self._parent_ids(parents, given)[:size]
         builder = BroodBuilder(self.genome, self.state, parent_ids[:, 0].copy(), size)
-        names = np.array(step, ndmin=1)
-        require(len(names) in (1, given), "give one step, or one for each child")
-        used = set(names.tolist())
-        if strangers := used - self.steps.keys():
-            raise unknown("step", str(min(strangers)), self.steps)
-        for name, known in self.steps.items():
-            if name in used:
-                rows = np.arange(size) if len(used) == 1 else (names[:size] == name).nonzero()[0]
-                builder.set(rows, new[rows], known)
-        children = builder.brood.ids.repeat(parent_ids.shape[1] - 1)
-        builder.declared = np.column_stack((children, parent_ids[:, 1:].ravel()))
+        for name, rows in self._rows_by_step(step, given, size).items():
+            builder.set(rows, new.take(rows, axis=0), self.steps[name])
+        builder.declared = np.empty((parent_ids[:, 1:].size, 2), np.int64)
+        builder.declared[:, 0] = builder.brood.ids.repeat(parent_ids.shape[1] - 1)
+        builder.declared[:, 1] = parent_ids[:, 1:].ravel()
         for name, values in (annotations or {}).items():
             builder.brood.annotations[name] = _annotation(name, values, given)[:size]
         return builder
+
+    def _rows_by_step(self, step: str | Sequence[str], given: int, size: int) -> dict[str, Ints]:
+        if isinstance(step, str) and step in self.steps:
+            return {step: np.arange(size)}
+        names = np.array(step, ndmin=1)
+        require(len(names) in (1, given), "give one step, or one for each child")
+        used, names = set(names.tolist()), np.resize(names, size)
+        if strangers := used - self.steps.keys():
+            raise unknown("step", str(min(strangers)), self.steps)
+        return {name: (names == name).nonzero()[0] for name in self.steps if name in used}
 
     def _checked(self, genomes: ArrayLike) -> Array:
         genome, new = self.genome, as_floats(genomes, "a strategy's genomes")
@@ -130,7 +135,7 @@ class Generation:
             raise EvodbError(
                 f"the strategy made a genome that is not valid: {genome.misfit(new[row])}"
             )
-        return new.astype(genome.dtype)
+        return np.ascontiguousarray(new, genome.dtype)
 
     def _parent_ids(self, parents: ArrayLike, count: int) -> Ints:
         given = as_floats(parents, "a strategy's parents")
@@ -168,7 +173,7 @@ class Children:
     def genomes(self) -> Array:
         return _read_only(self._brood.genomes)
 
-    @property
+    @cached_property
     def parent_rows(self) -> Ints:
         """Where each child's main parent is among the members. The worst stands in for one that
         has left meanwhile."""
@@ -176,7 +181,7 @@ class Children:
         rows = members.searchsorted(parents)
         if self._ids is not None:
             rows[members.take(rows, mode="clip") != parents] = self.member_costs.argmax()
-        return rows
+        return _read_only(rows)
 
     @property
     def changed_rows(self) -> dict[str, Ints]:
@@ -220,4 +225,4 @@ def _annotation(name: str, values: ArrayLike, count: int) -> Floats:
     fits = numbers.shape in ((), (count,)) and np.isfinite(numbers).all()
     named = isinstance(name, str) and name.isprintable()
     require(fits and named, f"the annotation {name!r} needs a finite number for each child")
-    return np.broadcast_to(numbers, count) + 0.0  # SQLite has no negative zero
+    return numbers + np.zeros(count)  # SQLite has no negative zero

@@ -85,19 +85,22 @@ class Genetic(BuiltIn):
     ) -> None:
         """An operator sees one of the brood's `parts` at a time. The `copies` are only refined."""
         state, genomes = generation.state, builder.genomes
-        parents = [Parents(state.population, builder.parent_rows[part]) for part in parts]
+        groups = [
+            (part.start, genomes[part], Parents(state.population, builder.parent_rows[part]))
+            for part in parts
+        ]
         for name, operator in self.operators.items():
+            found = []
             if operator.is_for_best:
                 champion = state.archive.scores[:1]
-                found = [operator.refine(rng, genomes[: builder.size], champion, copies)]
+                if operations := operator.refine(rng, genomes[: builder.size], champion, copies):
+                    found.append(operations)
             else:
-                found = [
-                    operator.vary(rng, generation.genome, genomes[part], each)
-                    for part, each in zip(parts, parents, strict=True)
-                ]
-            pairs = zip(found, parts, strict=False)
-            if placed := [each.shifted(part.start) for each, part in pairs if each]:
-                builder.apply(Operations.joined(placed), generation.steps[name])
+                for first, rows, parents in groups:
+                    if operations := operator.vary(rng, generation.genome, rows, parents):
+                        found.append(operations.shifted(first))
+            if found:
+                builder.apply(Operations.joined(found), generation.steps[name])
 
     def _revisited(self, generation: Generation) -> int | None:
         """The best member, if a copy of it is to be refined. A child that beats the whole run was

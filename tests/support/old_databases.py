@@ -31,8 +31,7 @@ def put_old_runs(db):
         database.transact(lambda: command.upgrade(config, "0001"))
         for name, rows in old_rows(source).items():
             table = schema.metadata.tables[name]
-            if rows:
-                database.insert(table, by_column(table.c.keys(), rows))
+            database.insert(table, by_column(table.c.keys(), rows))
         database.command("select setval('run_records_id_seq', max(id)) from run_records")
 
 

@@ -4,7 +4,7 @@ A row is its number of fields in two bytes, and then each field's length in four
 numbers are big-endian, and the length -1 means NULL.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from functools import cache
 from typing import Any
 
@@ -14,11 +14,29 @@ from sqlalchemy import BigInteger, Column, Double, Integer, Table, Text
 from evodb.arrays import Array, Flags
 from evodb.store.columns import Blobs, ColumnValues, row_count
 
-HEADER, TRAILER = b"PGCOPY\n\xff\r\n\0" + bytes(8), b"\xff\xff"
+_HEADER, _TRAILER = b"PGCOPY\n\xff\r\n\0" + bytes(8), b"\xff\xff"
+_ROWS_A_PART = 4096  # the server stores one part while the next is being made
 _NUMBERS = {Integer: ">i4", BigInteger: ">i8", Double: ">f8"}
 
 
-def binary_rows(table: Table, columns: ColumnValues, encode: Callable[[str], bytes]) -> Array:
+def binary_parts(
+    table: Table, columns: ColumnValues, encode: Callable[[str], bytes]
+) -> Iterator[bytes | memoryview]:
+    yield _HEADER
+    for start in range(0, row_count(columns), _ROWS_A_PART):
+        rows = slice(start, start + _ROWS_A_PART)
+        yield _rows(table, {name: _some(it, rows) for name, it in columns.items()}, encode).data
+    yield _TRAILER
+
+
+def _some(values: Any, rows: slice) -> Any:
+    if isinstance(values, Blobs):
+        part = values.take(rows)
+        return Blobs.joined(part.flat(), part.lengths)
+    return values if isinstance(values, int) else values[rows]
+
+
+def _rows(table: Table, columns: ColumnValues, encode: Callable[[str], bytes]) -> Array:
     count = row_count(columns)
     parts: list[Array | Blobs] = [np.full(count, len(columns), ">i2")]
     for name, values in columns.items():

@@ -220,9 +220,7 @@ class Postgres(Database):
     def insert(self, table: Table, columns: ColumnValues) -> None:
         sql = f"copy {table.name} ({', '.join(columns)}) from stdin (format binary)"
         with self.using_driver() as driver, driver.cursor().copy(sql) as copy:
-            # Given no rows of its own to format, psycopg adds neither header nor trailer.
-            rows = copying.binary_rows(table, columns, partial(encoded, connection=driver))
-            for part in (copying.HEADER, rows.data, copying.TRAILER):
+            for part in copying.binary_parts(table, columns, partial(encoded, connection=driver)):
                 copy.write(part)
 
     def pages(self, sql: str) -> Iterator[list[Any]]:
