@@ -1,12 +1,14 @@
-"""Keeps Numba's compiling off a run's clock."""
+"""Keeps Numba's compiling off a run's clock, and short."""
 
+import gc
 import logging
 import time
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import closing, contextmanager
 
 from numba.core import event
 
+from evodb.engine.precompiling import Precompilers
 from evodb.jit import uncached_kernels
 
 
@@ -29,22 +31,35 @@ class _Span(event.Listener):  # type: ignore[misc]
 
 
 @contextmanager
-def compiler_watch(discount: Callable[[float], None]) -> Iterator[None]:
-    """Say once that Numba is compiling, and keep its time off the run's clock."""
-    said = False
+def compiler_watch(discount: Callable[[float], None], precompiles: bool) -> Iterator[None]:
+    """Say once that Numba is compiling, and keep its time off the run's clock.
 
-    def say() -> None:
-        nonlocal said
-        if not said:
-            said = True
-            logging.getLogger("evodb").info(
-                "Compiling for this machine; to keep it, set NUMBA_CACHE_DIR to a writable folder."
-                if uncached_kernels
-                else "Compiling for this machine; it is kept for later runs."
-            )
+    `precompiles`: whether the run needs all the kernels of `fit`, so that other cores can help.
+    """
+    said, was_collecting, precompilers = False, False, Precompilers()
+
+    def begin() -> None:
+        nonlocal said, was_collecting
+        was_collecting = gc.isenabled()
+        gc.disable()  # the compiler makes so many objects that collecting takes 5% of its time
+        if said:
+            return
+        said = True
+        logging.getLogger("evodb").info(
+            "Compiling for this machine; to keep it, set NUMBA_CACHE_DIR to a writable folder."
+            if uncached_kernels
+            else "Compiling for this machine; it is kept for later runs."
+        )
+        if precompiles and not uncached_kernels:
+            precompilers.start()
+
+    def end(seconds: float) -> None:
+        if was_collecting:
+            gc.enable()
 
     with (
-        event.install_listener("numba:compile", _Span(say, lambda seconds: None)),
+        closing(precompilers),
+        event.install_listener("numba:compile", _Span(begin, end)),
         event.install_listener("numba:compiler_lock", _Span(lambda: None, discount)),
     ):
         yield

@@ -131,9 +131,10 @@ class Driver:
             self.reader, self.state, self.notes, lambda: bool(signals.received), self._wind_down
         )
         self.recorder.writer.check_disk = disk.check
+        is_fit = self.experiment.settings.problem.polish
         with signals:
             try:
-                with compiler_watch(self.recorder.writer.discount):
+                with compiler_watch(self.recorder.writer.discount, is_fit):
                     yield
             except Ending as ending:
                 self.ending = ending

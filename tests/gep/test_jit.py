@@ -4,7 +4,9 @@ import numba
 import numpy as np
 import pytest
 
+import evodb
 from evodb import jit
+from evodb.engine.precompiling import later_kernels
 
 
 def row_total(matrix):
@@ -39,3 +41,10 @@ def test_a_helper_is_always_inlined(llvm):
 def test_a_lean_kernel_counts_no_references(llvm):
     assert "@NRT_decref" in llvm(jit.kernel)
     assert "@NRT_decref" not in llvm(jit.lean_kernel)
+
+
+def test_what_is_compiled_ahead_is_what_fit_calls():
+    x = np.random.default_rng(0).uniform(1, 5, (50, 3))
+    evodb.fit(x, np.sin(x[:, 0]) / x[:, 1] + x[:, 2], generations=3, seed=1)
+    for kernel, types in later_kernels():
+        assert types in kernel.signatures, kernel
