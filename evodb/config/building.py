@@ -237,7 +237,7 @@ def _operators(
         table.setdefault("tune_constants", defaults.TUNING_RATE)
     if settings.problem.polish:
         if settings.problem.products:
-            table.setdefault("fit_offsets", defaults.OFFSETS_RATE)
+            table.setdefault("fit_factors", defaults.FACTORS_RATE)
         table.setdefault("polish", 1.0)
     own = {
         name: _instance(request.code(f"operators.{name}.use"))

@@ -8,7 +8,7 @@ from evodb.settings import BUDGETS, Settings, Tree, parse_settings, split_named
 from evodb.tables.dataset import Dataset
 
 GENERATIONS = 100
-OFFSETS_RATE = 0.3  # the share of new bests on which `fit_offsets` is tried
+FACTORS_RATE = 0.3  # the share of new bests on which `fit_factors` is tried
 TUNING_RATE = 0.03
 _OUTLYING = 10  # times the error of the other rows
 

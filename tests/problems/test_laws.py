@@ -343,4 +343,4 @@ def test_a_winner_of_the_last_generation_is_polished_and_so_is_a_founder(strateg
     run = evodb.fit(x, np.exp(1.37 * x[:, 0] / x[:, 1]) + x[:, 1] + noise(1e-3), **only)
     by_child = "select group_concat(operator) from operations group by individual_id"
     births = [set(names.split(",")) for (names,) in sql(run.location, by_child)]
-    assert any("polish" in names and names - {"polish", "fit_offsets"} for names in births)
+    assert any("polish" in names and names - {"polish", "fit_factors"} for names in births)

@@ -12,7 +12,7 @@ from fractions import Fraction
 import numpy as np
 
 ARITIES = {"+": 2, "-": 2, "*": 2, "/": 2, "sin": 1, "cos": 1}
-NOT_MUTATIONS = ("repair", "tune_constants", "scale_constants", "fit_offsets", "polish")
+NOT_MUTATIONS = ("repair", "tune_constants", "scale_constants", "fit_factors", "polish")
 
 FIELDS = {
     "writer": None,

@@ -5,7 +5,6 @@ likelihoods of the best are compared, as in Box and Cox (1964).
 """
 
 import numpy as np
-from scipy.special import xlogy
 
 from evodb.arrays import Floats, standardised
 from evodb.tables.dataset import Dataset
@@ -68,7 +67,7 @@ def evidence(table: Dataset) -> tuple[float, float]:
     polynomial = np.column_stack((raw, _products(raw)))
     target, sizes = sample.target / sizes.max(), np.exp(logarithms)
     share = np.mean(target < 0)
-    signs = -(xlogy(share, share) + xlogy(1 - share, 1 - share))  # which a logarithm leaves unsaid
+    signs = -sum(it * np.log(it) for it in (share, 1 - share) if it)  # a logarithm leaves them out
 
     def surprise(scales: Floats) -> float:
         """Of a row, in nats, if the noise is alike in all rows once multiplied by the scales."""

@@ -9,7 +9,7 @@ from evodb.gep.chromosome import GEP
 from evodb.operators.base import Variation
 from evodb.operators.ranking import Ranking
 from evodb.problems.base import Problem
-from evodb.problems.table import magnitudes, offsets, polish, shapes, tuning
+from evodb.problems.table import factors, magnitudes, polish, shapes, tuning
 from evodb.problems.table.data import TrainingData, table_digest
 from evodb.problems.table.executor import TableExecutor
 from evodb.problems.table.metrics import OwnMetric, TableMetric
@@ -20,7 +20,7 @@ from evodb.settings import Settings
 from evodb.tables.dataset import Dataset
 
 # Importing these modules is what lists their operators in OPERATORS.
-__all__ = ["TableProblem", "magnitudes", "offsets", "polish", "shapes", "tuning"]
+__all__ = ["TableProblem", "factors", "magnitudes", "polish", "shapes", "tuning"]
 
 
 class TableProblem(Problem):
