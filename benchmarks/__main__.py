@@ -16,6 +16,7 @@ from . import (
     continuous,
     expensive,
     explorer,
+    features,
     formulas,
     islands,
     laws,
@@ -53,6 +54,7 @@ PLAIN: dict[str, Callable[[], None]] = {
     "loading": loading.loading,
     "start": scale.start,
     "interfaces": scale.interfaces,
+    "features": features.features,
     "scale": scale.history,
     "explorer": explorer.explorer,
 }

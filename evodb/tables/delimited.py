@@ -40,7 +40,7 @@ def read_rows(
     lines = io.TextIOWrapper(io.BytesIO(content), encoding, errors="replace")
     sample = list(islice((line for line in lines if line.strip(" \t\n")), SAMPLE_LINES))
     sample = [line for line in sample if not line.startswith("#")] or sample
-    separator = max(SEPARATORS, key=lambda separator: _fit(sample, separator))
+    separator = _separator(sample)
     if separator == " " and _is_one_column(sample, expected):
         separator = "\t"
     width = _fit(sample, separator).width
@@ -98,10 +98,19 @@ def _split(lines: Iterable[str], separator: str) -> Iterator[list[str]]:
 
 
 class _Fit(NamedTuple):
-    """How well a separator gives rows of one width, made of numbers; and that width."""
+    """How well a separator gives rows of numbers of one width; that width; and how many have it."""
 
     quality: float
     width: int
+    rows: int = 0
+
+
+def _separator(sample: list[str]) -> str:
+    fits = {separator: _fit(sample, separator) for separator in SEPARATORS}
+    # Decimal commas cut the rows of numbers evenly too, but not the header.
+    if any(fits[each].width > 1 and fits[each].rows > fits[","].rows for each in "\t;|"):
+        del fits[","]
+    return max(fits, key=fits.__getitem__)
 
 
 def _fit(sample: list[str], separator: str) -> _Fit:
@@ -118,7 +127,7 @@ def _fit(sample: list[str], separator: str) -> _Fit:
     # A separator that never occurs is perfectly regular, so a single column must be all numbers.
     if width == 1 and (not numeric or any(map(is_word, cells[1:]))):
         return _Fit(quality=0.01, width=1)
-    return _Fit(quality=len(regular) / len(rows) * (numeric + 0.5), width=width)
+    return _Fit(quality=len(regular) / len(rows) * (numeric + 0.5), width=width, rows=len(regular))
 
 
 def _numbered(source: str, pieces: Iterable[Piece], separator: str) -> Iterator[Row | Block]:

@@ -246,3 +246,10 @@ def test_nanoseconds_in_parquet_need_no_pandas(tmp_path):
         print(load(sys.argv[1], "target", features=["plain", "zoned"]).inputs.tolist())"""
     printed = subprocess.check_output([sys.executable, "-c", script, path], text=True)
     assert printed.strip() == "[[0.0, 0.0], [0.5, 0.5]]"
+
+
+@pytest.mark.parametrize("title", ["", "Trial 4\n"])
+def test_decimal_commas_do_not_separate_however_evenly_they_fall(write, title):
+    rows = "".join(f"{n}66,53;{n};blue;2024-01-{n + 10};1,{n}5\n" for n in range(1, 20))
+    table = load(write(f"{title}size;count;colour;day;y\n{rows}"), "y")
+    assert (table.inputs[0, 0], table.target[0], len(table.target)) == (166.53, 1.15, 19)

@@ -101,19 +101,21 @@ class Form:
         prices += np.where(risky, self.evolution.pole_penalty, 0.0)
         prices[terms.barred] = np.inf
         weights, errors = regress(*moments, prices, nodes, float(budget))
-        # The closer a fit, the more digits its constants need. A digit says as much as 1.5 nodes.
-        needed = np.log10(moments[0][:, -1, -1] / np.maximum(errors, 1e-300)) / 2
-        digits = np.nan_to_num(1.5 * needed).clip(LEAST_DIGITS, _MOST_DIGITS).round()
+        digits = np.zeros(count)
+        if self.problem.snap:
+            # The closer a fit, the more digits its constants need. A digit is worth 1.5 nodes.
+            needed = np.log10(moments[0][:, -1, -1] / np.maximum(errors, 1e-300)) / 2
+            digits = np.nan_to_num(1.5 * needed).clip(LEAST_DIGITS, _MOST_DIGITS).round()
         if whole is None:
-            added = 2.0 * np.count_nonzero(weights[:, 1:], axis=1) + 2
-            measured = added / 2
+            measured = np.count_nonzero(weights[:, 1:], axis=1) + 1.0
+            added = 2 * measured
         else:
             pressure = pressure if self.problem.snap else 0.0
             rule = Snapping(self.is_product, pressure, len(self.cases.target))
             added, measured = snap(*moments, whole, digits, rule, weights, errors)
         used = weights[:, 1:] != 0
-        total = np.maximum((terms.nodes + 1).sum(axis=1, where=used) + added - 1, 1)
-        digits *= (terms.measured.sum(axis=1, where=used) + measured) * self.problem.snap
+        total = np.maximum(((terms.nodes + 1) * used).sum(axis=1) + added - 1, 1)
+        digits *= (terms.measured * used).sum(axis=1) + measured
         poles, barred = np.zeros(count, bool), np.zeros(count, bool)
         fits = Fits(weights, total, total + digits, poles, np.full(count, np.nan), barred)
         return fits, errors
