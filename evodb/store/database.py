@@ -347,10 +347,10 @@ class Database:
                 self._in_transaction = False
 
     def _roll_back(self) -> None:
-        if self.connection_lost():
-            return
         self._in_transaction = True  # even if `begin` was cut short, nothing is waited for here
         for _ in range(2):  # the first may only bring to light an insert that had failed
+            if self.connection_lost():
+                return
             with suppress(DatabaseFailure):
                 self.command("rollback")
                 return

@@ -72,7 +72,7 @@ def test_a_classifiers_weights_are_those_of_balanced_logistic_regression():
     mean = np.average(x, axis=0, weights=shares)
     spread = np.sqrt(np.average((x - mean) ** 2, axis=0, weights=shares))
     design = np.column_stack((np.ones(700), (x - mean) / spread))
-    peer = LogisticRegression(alpha=10, fit_intercept=False, tol=1e-10).fit(design, y, shares)
+    peer = LogisticRegression(alpha=1, fit_intercept=False, tol=1e-10).fit(design, y, shares)
     odds = seeded.phenotype(*x.T)
     assert odds == pytest.approx(peer.decision_function(design), abs=0.01)
     losses = np.logaddexp(0, np.where(y, -odds, odds))

@@ -108,6 +108,7 @@ RUNS = {
     "formula": lambda db, table: fit(
         db, table, population=12, test=0.2, operators={"mutation": 0.1}
     ),
+    "shared genes": lambda db, table: fit(db, table, population=6, genes=3, generations=2),
     "archive": lambda db, _: evolve(db, **ARCHIVE),
     "two objectives": lambda db, _: evolve(
         db, two, evodb.Permutation(8), direction=["minimize"] * 2, generations=3, retries=1

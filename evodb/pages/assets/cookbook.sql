@@ -29,7 +29,7 @@ with recursive line (id) as (
 select i.id, i.generation, i.fitness
 from line l join individuals i on i.run_id = 1 and i.id = l.id order by i.id
 
--- The elite's operator
+-- The operator that made the best
 with recursive line (id) as (
     select best_id from runs where id = 1
     union all

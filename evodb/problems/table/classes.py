@@ -8,7 +8,7 @@ from evodb.problems.table.forms import Fits
 from evodb.problems.table.least_squares import covariances
 from evodb.problems.table.metrics import class_shares
 from evodb.problems.table.multinomial import refit_classes
-from evodb.problems.table.sums import PRECISION, Sum
+from evodb.problems.table.sums import Sum
 from evodb.problems.table.terms import Terms
 
 
@@ -36,11 +36,9 @@ class Classes(Sum):
         uses = np.count_nonzero(weights, axis=1).astype(float)
         uses[:, 0], target = 0, self.cases.target
         shares = class_shares(target, self.row_weights)
-        # The more inputs there are to choose from, the more a fit flatters them.
-        ridge = min(max(self.cases.input_count / 6, 1), PRECISION) / len(target)
         for rows, values, places in self._values(terms.roots, uses[:, 1:] > 0):
             fitted = (values, places, means[rows], spreads[rows], target)
-            refit_classes(*fitted, shares, ridge, weights[rows])
+            refit_classes(*fitted, shares, self.ridge, weights[rows])
         return Fits(
             weights=np.column_stack((uses, weights.reshape(len(terms), -1))),
             nodes=np.array([each.nodes for each in sums]).max(axis=0),  # `max_nodes` is per class

@@ -18,7 +18,7 @@ from evodb.problems.table.units import Units
 from evodb.settings import Settings
 
 PREDICTIONS = 1_000_000  # at most in memory at once
-PRECISION = 10.0  # of the normal prior on each standardised logistic weight
+_MOST_PRECISION = 10.0  # of the normal prior on each standardised logistic weight
 _WILD = 100  # a term whose range may be this many times the target's counts as having a pole
 
 
@@ -38,6 +38,8 @@ class Sum(Form):
         super().__init__(cases, graph, settings, metric, units)
         self.row_weights, self.absolute = row_weights, absolute
         self.refits = absolute or isinstance(metric, BalancedLogLoss)
+        # The more inputs there are to choose from, the more a fit flatters them.
+        self.ridge = min(max(cases.input_count / 6, 1), _MOST_PRECISION) / len(cases.target)
 
     def fit(self, terms: Terms) -> Fits:
         cases = self.cases
@@ -93,7 +95,7 @@ class Sum(Form):
                 reweigh(*fitted, cases.scales * np.sqrt(self.row_weights), weights[rows])
             else:
                 shares = class_shares(cases.target, self.row_weights)
-                refit(*fitted, shares, PRECISION / len(cases.target), weights[rows])
+                refit(*fitted, shares, self.ridge, weights[rows])
 
     def _values(self, roots: Ints, used: Flags) -> Iterator[tuple[slice, Floats, Ints]]:
         """For some formulas at a time: their distinct terms' values, and which each term has."""
