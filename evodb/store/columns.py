@@ -9,6 +9,8 @@ import numpy as np
 from evodb.arrays import Array, Ints, starts
 lazy from evodb.store.gathering import gathered
 
+_FEW_ROWS = 1000  # for which it is not worth importing Numba
+
 ColumnValues = Mapping[str, Any]  # of arrays, Blobs, lists, or one whole number for every row
 Tables = dict[str, dict[str, Any]]  # column values, by the name of their table
 
@@ -47,6 +49,8 @@ class Blobs(NamedTuple):
         total = int(self.lengths.sum())
         if not total or (self.first[1:] == (self.first + self.lengths)[:-1]).all():
             return self.data[self.first[0] if total else 0 :][:total]
+        if len(self.lengths) <= _FEW_ROWS:
+            return np.frombuffer(bytearray().join(self.tolist()), np.uint8)
         readable = self.data.view()
         readable.flags.writeable = False  # so that one compiled version serves
         return gathered(readable, np.array(self.first), np.array(self.lengths), total)

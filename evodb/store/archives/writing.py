@@ -21,6 +21,7 @@ from evodb.store.chunks import CHUNK_BYTES
 from evodb.store.reader import OnProgress
 from evodb.store.sources import COPIED_TABLES, StoredRun
 
+_RISING = ("id", "individual_id", "child_id", "expressed_id", "parent_id", "generation")
 _ZSTD_LEVEL = 9  # higher ones save little, and take much longer
 
 
@@ -51,10 +52,10 @@ def _entry(name: str, mode: int = stat.S_IFREG | 0o644, modified: float | None =
 def _write_table(archive: ZipFile, run: StoredRun, table: Table) -> int:
     """Returns the number of rows."""
     columns, count = contents.arrow_schema(table), 0
-    # The first key rises by small steps, so its differences take next to no room.
-    keys = [each for each in columns if each.type == "int64" and table.c[each.name].primary_key]
-    encodings = {each.name: "DELTA_BINARY_PACKED" for each in keys[:1]}
-    encodings |= {each.name: "DELTA_LENGTH_BYTE_ARRAY" for each in columns if each.type == "binary"}
+    # Ids rise by small steps, so their differences take next to no room. The other whole numbers,
+    # such as loci and codes, have few values.
+    whole = [each.name for each in columns if each.type == "int64"]
+    rising = [name for name in whole if name in _RISING]
     with (
         archive.open(_entry(contents.entry_of(table)), "w", force_zip64=True) as entry,
         parquet.ParquetWriter(
@@ -62,8 +63,8 @@ def _write_table(archive: ZipFile, run: StoredRun, table: Table) -> int:
             columns,
             compression="zstd",
             compression_level=_ZSTD_LEVEL,
-            column_encoding=encodings,
-            use_dictionary=False,
+            column_encoding=dict.fromkeys(rising, "DELTA_BINARY_PACKED"),
+            use_dictionary=[name for name in whole if name not in rising],
             data_page_size=CHUNK_BYTES,  # a genome is much like its parent's, some way back
         ) as writer,
     ):
