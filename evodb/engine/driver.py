@@ -23,7 +23,7 @@ from evodb.engine.stopping import Stopper
 from evodb.evaluation.cache import Cached
 from evodb.evaluation.executors import Executor
 from evodb.events import Results, Settlement
-from evodb.recording.brood import regrown
+from evodb.recording.brood import BroodBuilder, regrown
 from evodb.recording.fold import all_scores
 from evodb.recording.recorder import Recorder
 from evodb.state import State
@@ -191,7 +191,7 @@ class Driver:
                 rule, decisions = "evaluations", Decisions(self.breeding, state, barren=True)
             if rule and not len(state.pending):  # evaluations that are under way are not wasted
                 raise Ending(RunStatus.FINISHED, rule)
-            builder = decisions.breed()
+            builder = self._breed(decisions)
         imported = decisions.imported
         self.recorder.born(builder.brood, imported.results if imported else None)
         opened = self.open = self._pace.generation_type(decisions, builder, self.width)
@@ -205,6 +205,16 @@ class Driver:
             if isinstance(self.executor, Cached):
                 self.executor.recall(imported.genomes, imported.results)
         return opened
+
+    def _breed(self, decisions: Decisions) -> BroodBuilder:
+        if not self.experiment.settings.problem.polish or decisions.barren:
+            return decisions.breed()
+        # Polish scores the brood before it is born, which may take long. Nothing is recorded yet.
+        self.signals.allow_interrupts()
+        with self.signals.guard():
+            builder = decisions.breed()
+        self.signals.interruptible = False
+        return builder
 
     def _rule_met(self) -> str | None:
         if is_interlude(self.breeding, self.state):

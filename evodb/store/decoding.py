@@ -11,7 +11,7 @@ _BYTE = {
     "sqlite": f"(instr(x'{_ALL_BYTES}', substr({{0}}, {{1}} + 1, 1)) - 1)",
     "postgresql": "cast(get_byte({0}, cast({1} as integer)) as bigint)",
 }
-_JOINED = {"sqlite": "cast(group_concat(part, '') as blob)", "postgresql": "string_agg(part, '')"}
+_BLOB = {"sqlite": "blob", "postgresql": "bytea"}
 _ZERO_WEIGHT = {"sqlite": "zeroblob(8)", "postgresql": "decode(repeat('00', 8), 'hex')"}
 
 
@@ -68,10 +68,14 @@ def genome(dialect: str) -> str:
     first = f"2 * p.genes + {reference} % p.genes * p.gene_width + p.first_byte"
     piece = f"""(select substr(h.genome, cast({first} as integer) + 1, p.width) from births h
         where h.run_id = b.run_id and h.id = {holder})"""
-    pieces = f"select {piece} as part from genome_pieces p where p.run_id = b.run_id order by piece"
+    # `group_concat` would be plainer, but before SQLite 3.37 it stops at the first zero byte.
+    joined = f"""with recursive made (pieces, bytes) as (select 0, cast('' as {_BLOB[dialect]})
+            union all select pieces + 1, cast(bytes || {piece} as {_BLOB[dialect]})
+            from made, genome_pieces p where p.run_id = b.run_id and p.piece = pieces)
+        select bytes from made order by pieces desc limit 1"""
     return f"""case when exists (select 1 from genome_pieces p where p.run_id = b.run_id
             and p.piece = 0 and length(b.genome) <> p.genes * p.gene_width)
-        then (select {_JOINED[dialect]} from ({pieces}) parts) else b.genome end"""
+        then ({joined}) else b.genome end"""
 
 
 def _numbers(name: str, which: str) -> str:

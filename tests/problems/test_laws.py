@@ -1,6 +1,7 @@
 """`fit` on measurements: noise, products, polish, rules on formulas, and standard errors."""
 
 import re
+import signal
 
 import numpy as np
 import pandas as pd
@@ -344,3 +345,26 @@ def test_a_winner_of_the_last_generation_is_polished_and_so_is_a_founder(strateg
     by_child = "select group_concat(operator) from operations group by individual_id"
     births = [set(names.split(",")) for (names,) in sql(run.location, by_child)]
     assert any("polish" in names and names - {"polish", "fit_factors"} for names in births)
+
+
+def test_a_decay_over_timestamps_holds_outside_the_data():
+    seconds, amount = np.linspace(0, 600, len(noise(0))), decades((1, 3))[:, 0]
+    y = np.exp(-seconds / 200) / amount * (1 + noise(0.01))
+    run = evodb.fit(np.column_stack((1.7e9 + seconds, amount)), y, generations=30, seed=1)
+    far = np.array([[1.7e9 + 1200, 1], [1.7e9 - 400, 1]])
+    assert run.predict(far) == pytest.approx(np.exp([-6, 2]), rel=0.2)
+
+
+def test_ctrl_c_does_not_wait_for_a_brood_that_polish_is_scoring():
+    calls = []
+
+    def error(predicted, target):
+        calls.append(1)
+        if len(calls) == 300:  # in the first generation that is bred
+            signal.raise_signal(signal.SIGINT)
+        return float(np.abs(predicted - target).mean())
+
+    x = decades((1, 3), (1, 3))
+    with pytest.raises(KeyboardInterrupt):
+        evodb.fit(x, x.sum(axis=1) + noise(0.1), fitness=evodb.Metric(error, "minimize"), seed=1)
+    assert len(calls) == 300

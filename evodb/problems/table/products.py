@@ -12,6 +12,8 @@ from evodb.problems.table.terms import Terms, ranges
 
 _STEEPEST = 12  # a higher power is an exponential in disguise
 _LARGEST_LOGARITHM = 600  # of any part of the product, which must not overflow
+_SMALL_EXPONENT = 0.2
+_FAR_SPREADS = 20  # standard deviations of a term's logarithm
 _ALWAYS = 1 - 1e-12  # the mean of signs that are all 1
 
 
@@ -61,6 +63,9 @@ class Product(Form):
         spreads = np.sqrt(covariance.diagonal(axis1=1, axis2=2)[:, :-1])
         reach = (abs(exponents) * (abs(means[:, :-1]) + 5 * spreads)).sum(axis=1, where=used)
         fits.barred = ~(reach < _LARGEST_LOGARITHM)
+        # A small exponent can hide that the term itself overflows not far outside the data.
+        is_damped = used & (abs(exponents) < _SMALL_EXPONENT)
+        fits.barred |= (is_damped & (_FAR_SPREADS * spreads > _LARGEST_LOGARITHM)).any(axis=1)
         if self.units and self.units.plain:
             powers = exponents[:, :, None] * terms.dimensions
             fits.barred |= ~self.units.suit_target(powers.sum(axis=1, where=used[:, :, None]))
