@@ -1,11 +1,13 @@
 """The events of a run, as plain typed values. Each holds a batch of them in arrays."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field, replace
+from copy import replace
+from dataclasses import dataclass, field
 from enum import IntEnum
 from typing import Any, NamedTuple
 
 import numpy as np
+from msgspec import Struct
 
 from evodb.arrays import NO_BYTES, NO_FLOATS, NO_INTS, Array, Flags, Floats, Ints, starts
 
@@ -81,8 +83,7 @@ SPANNING_EFFECTS = frozenset({Effect.REVERSE, Effect.INSERT, Effect.MOVE, Effect
 LISTING_EFFECTS = frozenset({Effect.WRITE, Effect.BLEND, Effect.MAP, Effect.SET})
 
 
-@dataclass(slots=True)
-class Operations:
+class Operations(Struct, eq=False, gc=False):
     """What one operator did to one brood: a row of `sites` for each child that it touched.
 
     All of them happen at once, so each reads its partner as it was before this step. Operation
@@ -93,11 +94,11 @@ class Operations:
 
     effect: Effect
     sites: Ints
-    offsets: Ints = field(default_factory=lambda: NO_INTS)
-    loci: Ints = field(default_factory=lambda: NO_INTS)
-    values: Array = field(default_factory=lambda: NO_FLOATS)
-    sources: Ints = field(default_factory=lambda: NO_INTS)
-    masks: Array = field(default_factory=lambda: NO_BYTES)
+    offsets: Ints = NO_INTS
+    loci: Ints = NO_INTS
+    values: Array = NO_FLOATS
+    sources: Ints = NO_INTS
+    masks: Array = NO_BYTES
     step: int = 0
 
     def __getitem__(self, part: slice) -> Operations:

@@ -11,6 +11,7 @@ from numpy.random.bit_generator import ISeedSequence
 from evodb.arrays import Ints
 
 _BREEDING, _SCORING, _LEARNING = 1, 2, 3
+_WORD = np.dtype("<u8")
 
 
 class _Address(ISeedSequence):
@@ -19,8 +20,9 @@ class _Address(ISeedSequence):
     def __init__(self, *parts: int) -> None:
         self.digest = blake2b(struct.pack(f"<{len(parts)}q", *parts)).digest()
 
-    def generate_state(self, n_words: int, dtype: Any = np.uint32) -> Any:
-        return np.frombuffer(self.digest, np.dtype(dtype).newbyteorder("<"), n_words).astype(dtype)
+    def generate_state(self, n_words: int, dtype: Any = np.uint64) -> Any:
+        """PCG64 asks only for words of 64 bits."""
+        return np.ndarray(n_words, _WORD, self.digest)
 
 
 def breeding_stream(seed: int, generation: int, draw: int = 0) -> Generator:

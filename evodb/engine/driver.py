@@ -131,10 +131,11 @@ class Driver:
             self.reader, self.state, self.notes, lambda: bool(signals.received), self._wind_down
         )
         self.recorder.writer.check_disk = disk.check
-        is_fit = self.experiment.settings.problem.polish
         with signals:
             try:
-                with compiler_watch(self.recorder.writer.discount, is_fit):
+                with compiler_watch(
+                    self.recorder.writer.discount, self.experiment.problem.precompiles
+                ):
                     yield
             except Ending as ending:
                 self.ending = ending
@@ -207,9 +208,9 @@ class Driver:
         return opened
 
     def _breed(self, decisions: Decisions) -> BroodBuilder:
-        if not self.experiment.settings.problem.polish or decisions.barren:
+        if not self.experiment.problem.scores_ahead or decisions.barren:
             return decisions.breed()
-        # Polish scores the brood before it is born, which may take long. Nothing is recorded yet.
+        # Scoring may take long, and nothing of the brood is recorded yet.
         self.signals.allow_interrupts()
         with self.signals.guard():
             builder = decisions.breed()

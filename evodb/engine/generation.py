@@ -30,11 +30,13 @@ class OpenGeneration:
         self.forgiven: int | Ints = 0  # attempts that an outage used up
         self.awaited = np.zeros(count, bool)
         self.message = ""  # of the first failure
-        self._all_awaited = self._all_well = False
+        # With a cheap fitness, a whole task goes out and comes back at once. These spare the
+        # looking at each row.
+        self._is_untouched, self._all_awaited, self._all_well = True, False, False
 
     def recall(self, reader: Reader) -> None:
         """Take in the attempts that were stored before the run last stopped."""
-        ids = self.task.ids
+        ids, self._is_untouched = self.task.ids, False
         for part in np.split(ids, (np.diff(ids) > _GAP).nonzero()[0] + 1):
             stored = StoredAttempts(reader, int(part[0]), int(part[-1]))
             if found := stored.latest().get(self.task.generation):
@@ -61,6 +63,10 @@ class OpenGeneration:
         """Those who are still to be scored, or to be tried again; they are now awaited."""
         if self._all_well:
             return None
+        if self._is_untouched and len(self.awaited):
+            self.awaited.fill(True)
+            self._is_untouched, self._all_awaited = False, True
+            return self.task
         due = self.unscored
         if np.count_nonzero(self.failed):
             # What an outage spoilt is always made up for. Other retries must fit the budget.
@@ -80,9 +86,8 @@ class OpenGeneration:
 
     def enter(self, results: Results) -> tuple[Ints, Results]:
         """Take in results, less any that were not awaited. Returns their numbers, and them."""
-        # With a cheap fitness the whole task comes back at once, and rows need no looking up.
         whole = self._all_awaited and results.ids.tobytes() == self.task.ids.tobytes()
-        self._all_awaited = False
+        self._is_untouched = self._all_awaited = False
         rows: Ints | slice = slice(None)
         if not whole:
             rows = self.task.ids.searchsorted(results.ids)
@@ -136,7 +141,7 @@ class OverlappingGeneration(OpenGeneration):
 
     def follow(self, previous: OpenGeneration) -> None:
         assert isinstance(previous, OverlappingGeneration)
-        running = previous.awaited
+        running, self._is_untouched = previous.awaited, False
         rows = self.task.ids.searchsorted(previous.task.ids[running])
         self.awaited[rows] = True
         # Attempts are numbered afresh in each generation, but retries are not granted afresh.

@@ -3,8 +3,7 @@
 import signal
 import threading
 import time
-from collections.abc import Iterator
-from contextlib import AbstractContextManager, contextmanager
+from contextlib import AbstractContextManager, nullcontext
 
 from evodb.errors import EvodbError
 from evodb.evaluation.interrupts import STOP_SIGNALS, SignalWatch
@@ -48,15 +47,10 @@ class Signals:
         """For the user's code outside an executor, whose result is void after a stop signal."""
         return self._watch.guard()
 
-    @contextmanager
-    def deferred(self) -> Iterator[None]:
+    def deferred(self) -> AbstractContextManager[None]:
         """For bookkeeping that no signal may cut in two. Other threads are never interrupted."""
-        shielded = self.interruptible and threading.current_thread() is threading.main_thread()
-        if shielded:
-            self.interruptible = False
-        yield
-        if shielded:
-            self.allow_interrupts()
+        is_exposed = self.interruptible and threading.get_ident() == threading.main_thread().ident
+        return _Shield(self) if is_exposed else nullcontext()
 
     def caused(self, error: BaseException) -> bool:
         """Whether an error is our KeyboardInterrupt in another form, as Numba may raise it."""
@@ -79,6 +73,20 @@ class Signals:
         if self.interruptible or impatient:
             self.interruptible, self._has_raised = False, True
             raise KeyboardInterrupt
+
+
+class _Shield:
+    """This is entered at every report, where a generator's `contextmanager` would be slow."""
+
+    def __init__(self, signals: Signals) -> None:
+        self._signals = signals
+
+    def __enter__(self) -> None:
+        self._signals.interruptible = False
+
+    def __exit__(self, error_type: object, *_: object) -> None:
+        if error_type is None:
+            self._signals.allow_interrupts()
 
 
 def _may_take(number: int) -> bool:

@@ -87,7 +87,7 @@ class Uniform(Variation):
         else:
             taken = rng.random((count, genome.length)) < self.swap
             masks = np.packbits(taken, axis=1, bitorder="little")
-        return Operations(self.effect, sites, masks=masks[pair])
+        return Operations(self.effect, sites, masks=masks.take(pair, axis=0))
 
 
 class Arithmetic(Variation):

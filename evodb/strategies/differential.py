@@ -4,6 +4,7 @@ This is SHADE (Tanabe and Fukunaga, 2013) without its archive of replaced member
 parent is a member of the generation before its child's.
 """
 
+import math
 from typing import Annotated
 
 import numpy as np
@@ -12,7 +13,10 @@ from numpy.random import Generator
 
 from evodb.arrays import Flags, Floats, Ints
 from evodb.errors import require
-from evodb.randomness import below
+from evodb.jit import helper, kernel
+from evodb.operators import draws
+from evodb.operators.draws import uniform
+from evodb.operators.scale import CONTINUOUS, HIGH, LOGARITHMIC, LOW
 from evodb.recording.brood import BroodBuilder
 from evodb.settings import Share, parse
 from evodb.state import Memory
@@ -21,6 +25,7 @@ from evodb.strategies.generation import Children, Generation
 from evodb.strategies.survival import after_duels
 
 _SPREAD = 0.1  # of F and CR around the remembered means
+_TARGET, _LEADER, _PLUS, _MINUS = range(4)  # a child's parents
 
 
 class Parameters(Struct):
@@ -41,34 +46,24 @@ class Differential(BuiltIn):
         require(genome.kind in ("reals", "integers", "mixed"), f"{needs} reals, integers or mixed")
         require(len(settings.problem.directions) == 1, f"{needs} a single objective")
         require(settings.evolution.population >= 4, f"{needs} a population of at least 4")
-        self.low, self.high = genome.bounds
-        _, _, continuous, logarithmic = genome.scales.T
-        self.whole, self.logarithmic = np.flatnonzero(continuous == 0), np.flatnonzero(logarithmic)
-        self.lowest, self.highest = self._points(self.low), self._points(self.high)
+        self.scales = genome.scales
 
     def propose(self, generation: Generation, rng: Generator) -> BroodBuilder:
-        count, members = generation.size, len(generation.ids)
+        members, count = generation.state.population, generation.size
         ranked = generation.costs.argsort(kind="stable")
         # A fork may have inherited more members than it wants, or fewer.
-        best = np.arange(count) if members == count else np.resize(np.sort(ranked[:count]), count)
-        targets = generation.turns(best)
-        top = min(max(2, round(self.parameters.leaders * members)), members)
-        leaders = ranked[below(rng, top, count)]
-        plus, minus = _two_others(rng, targets, members)
-        scale, crossover_rate = self._draw_rates(generation.memory, rng, count)
-
-        points = self._points(generation.genomes)
-        parents = np.array((targets, leaders, plus, minus))
-        old, leading, added, subtracted = points.take(parents, axis=0)
-        step = (leading - old) + (added - subtracted)
-        mutants = self._genomes(old + scale[:, None] * step, old, rng)
-        crossed = rng.random(old.shape) < crossover_rate[:, None]
-        crossed[np.arange(count), below(rng, old.shape[1], count)] = True
+        is_whole = len(members) == count
+        best = np.arange(count) if is_whole else np.resize(np.sort(ranked[:count]), count)
+        leaders = ranked[: max(2, round(self.parameters.leaders * len(members)))]
+        parents = _parents(draws.seed(rng), generation.turns(best), leaders, len(members))
+        means = self._means(generation.state.memory)
+        factors, rates = _factors_and_rates(draws.seed(rng), means["F"], means["CR"], count)
+        genomes = np.asarray(members.genomes, float)
         return generation.children(
-            np.where(crossed, mutants, generation.genomes.take(targets, axis=0)),
-            parents=generation.ids.take(parents.T),
+            _trials(draws.seed(rng), genomes, parents, factors, rates, self.scales),
+            parents=members.ids.take(parents),
             step="differential",
-            annotations={"F": scale, "CR": crossover_rate},
+            annotations={"F": factors, "CR": rates},
         )
 
     def survivors(self, generation: Generation, children: Children) -> Flags:
@@ -79,53 +74,103 @@ class Differential(BuiltIn):
     def observe(self, generation: Generation, children: Children) -> Memory:
         """The oldest means make way for those of the children that beat their targets."""
         before, annotations = children.member_costs[children.parent_rows], children.annotations
-        better = (children.costs < before) & np.isfinite(before)
-        if not better.any():
-            return generation.memory
-        gains = before[better] / 2 - children.costs[better] / 2  # a whole gain could overflow
-        weights = gains / gains.max() if gains.max() else np.ones(len(gains))
-        scale, crossover_rate = (annotations[name][better] for name in ("F", "CR"))
-        newest = {
-            "F": (weights * scale**2).sum() / (weights * scale).sum(),
-            "CR": (weights * crossover_rate).sum() / weights.sum(),
+        means = self._means(generation.state.memory)
+        newest = _successful_means(before, children.costs, annotations["F"], annotations["CR"])
+        if math.isnan(newest[0]):
+            return generation.state.memory
+        return {
+            name: [*means[name][1:].tolist(), it] for name, it in zip(means, newest, strict=True)
         }
-        means = self._means(generation.memory)
-        return {name: np.concatenate((means[name][1:], [newest[name]])) for name in means}
 
     def _means(self, memory: Memory) -> Memory:
         return memory or {name: np.full(self.parameters.memory, 0.5) for name in ("F", "CR")}
 
-    def _draw_rates(self, memory: Memory, rng: Generator, count: int) -> tuple[Floats, Floats]:
-        """F from a Cauchy distribution, cut to (0, 1], and CR from a normal one, cut to [0, 1]."""
-        means, slots = self._means(memory), below(rng, self.parameters.memory, count)
-        centres, scale = means["F"][slots], np.zeros(count)
-        while (again := scale <= 0).any():
-            scale[again] = centres[again] + _SPREAD * rng.standard_cauchy(np.count_nonzero(again))
-        return np.minimum(scale, 1), rng.normal(means["CR"][slots], _SPREAD).clip(0, 1)
 
-    def _points(self, genomes: Floats) -> Floats:
-        """Genomes on the scale on which differences are taken."""
-        points = np.array(genomes, float)
-        if len(self.logarithmic):
-            points[..., self.logarithmic] = np.log(points[..., self.logarithmic])
-        return points
-
-    def _genomes(self, points: Floats, old: Floats, rng: Generator) -> Floats:
-        """The inverse of `_points`. A value past a bound lands halfway to it from the old one."""
-        bounded = np.minimum(np.maximum(points, self.lowest), self.highest)
-        values = np.where(bounded == points, points, (bounded + old) / 2)
-        if len(self.logarithmic):
-            values[:, self.logarithmic] = np.exp(values[:, self.logarithmic])
-        if len(self.whole):
-            # Rounding at random lets a step of less than a half move a whole number now and then.
-            whole = values[:, self.whole]
-            values[:, self.whole] = np.floor(whole + rng.random(whole.shape))
-        return np.asarray(np.minimum(np.maximum(values, self.low), self.high))
+@kernel
+def _parents(seed: int, targets: Ints, leaders: Ints, members: int) -> Ints:
+    """Rows of each target, a leader, and two further members that differ from the target and from
+    each other if there are enough."""
+    parents = np.empty((len(targets), 4), np.int64)
+    for k in range(len(targets)):
+        plus = 1 + int(uniform(seed, 3 * k) * max(members - 1, 1))
+        minus = 1 + int(uniform(seed, 3 * k + 1) * max(members - 2, 1))
+        minus += minus >= plus
+        parents[k, _TARGET] = targets[k]
+        parents[k, _LEADER] = leaders[int(uniform(seed, 3 * k + 2) * len(leaders))]
+        parents[k, _PLUS] = (targets[k] + plus) % members
+        parents[k, _MINUS] = (targets[k] + minus) % members
+    return parents
 
 
-def _two_others(rng: Generator, rows: Ints, members: int) -> tuple[Ints, Ints]:
-    """For each of `rows`, two further members, all three different if there are that many."""
-    first = 1 + below(rng, max(members - 1, 1), len(rows))
-    second = 1 + below(rng, max(members - 2, 1), len(rows))
-    second = np.where(second >= first, second + 1, second)
-    return (rows + first) % members, (rows + second) % members
+@kernel
+def _factors_and_rates(
+    seed: int, mean_factors: Floats, mean_rates: Floats, count: int
+) -> tuple[Floats, Floats]:
+    """F from a Cauchy distribution, cut to (0, 1], and CR from a normal one, cut to [0, 1]."""
+    factors, rates = np.empty(count), np.empty(count)
+    for k in range(count):
+        slot = int(uniform(seed, 4 * k) * len(mean_factors))
+        lowest = -math.atan(mean_factors[slot] / _SPREAD)  # the angle that gives F = 0
+        angle = math.pi / 2 - uniform(seed, 4 * k + 1) * (math.pi / 2 - lowest)
+        factors[k] = min(max(mean_factors[slot] + _SPREAD * math.tan(angle), 1e-12), 1.0)
+        # Box and Muller's normal number.
+        radius = math.sqrt(-2 * math.log(1 - uniform(seed, 4 * k + 2)))
+        normal = radius * math.cos(2 * math.pi * uniform(seed, 4 * k + 3))
+        rates[k] = min(max(mean_rates[slot] + _SPREAD * normal, 0.0), 1.0)
+    return factors, rates
+
+
+@kernel
+def _trials(
+    seed: int, genomes: Floats, parents: Ints, factors: Floats, rates: Floats, scales: Floats
+) -> Floats:
+    """Each target, with the loci that its rate picks taken from its mutant; at least one is."""
+    length = genomes.shape[1]
+    trials, picked = np.empty((len(parents), length)), np.empty(length + 1, np.int64)
+    for k in range(len(parents)):
+        first, count = k * (2 * length + 1), 0  # its place in the stream
+        certain = int(uniform(seed, first + 2 * length) * length)
+        for locus in range(length):
+            trials[k, locus], picked[count] = genomes[parents[k, _TARGET], locus], locus
+            count += (uniform(seed, first + locus) < rates[k]) | (locus == certain)
+        for locus in picked[:count]:
+            value = _mutant(genomes, parents[k], factors[k], scales, locus)
+            if not scales[locus, CONTINUOUS]:
+                # Rounding at random lets a step of under a half move a whole number now and then.
+                value = np.floor(value + uniform(seed, first + length + locus))
+            trials[k, locus] = min(max(value, scales[locus, LOW]), scales[locus, HIGH])
+    return trials
+
+
+@helper
+def _mutant(genomes: Floats, parents: Ints, factor: float, scales: Floats, locus: int) -> float:
+    """One value of it. If that is past a bound, it lands halfway there from the target's."""
+    old, leading = genomes[parents[_TARGET], locus], genomes[parents[_LEADER], locus]
+    plus, minus = genomes[parents[_PLUS], locus], genomes[parents[_MINUS], locus]
+    low, high = scales[locus, LOW], scales[locus, HIGH]
+    if scales[locus, LOGARITHMIC]:
+        old, leading, plus, minus = np.log(old), np.log(leading), np.log(plus), np.log(minus)
+        low, high = np.log(low), np.log(high)
+    value = old + factor * ((leading - old) + (plus - minus))
+    if not low <= value <= high:
+        value = (min(max(value, low), high) + old) / 2
+    return float(np.exp(value) if scales[locus, LOGARITHMIC] else value)
+
+
+@kernel
+def _successful_means(
+    before: Floats, after: Floats, factors: Floats, rates: Floats
+) -> tuple[float, float]:
+    """Lehmer's mean of F and the plain mean of CR, weighted by gain; NaN if nothing was gained."""
+    gains, largest = np.empty(len(after)), 0.0
+    for k in range(len(after)):
+        # A whole gain could overflow.
+        gains[k] = before[k] / 2 - after[k] / 2 if after[k] < before[k] < np.inf else 0.0
+        largest = max(largest, gains[k])
+    weights = factor = square = rate = 0.0
+    for k in range(len(after)):
+        if gains[k]:
+            weight = gains[k] / largest
+            weights, rate = weights + weight, rate + weight * rates[k]
+            factor, square = factor + weight * factors[k], square + weight * factors[k] ** 2
+    return square / factor, rate / weights

@@ -20,7 +20,7 @@ from evodb.strategies.seen import Seen
 
 def _read_only(array: Array) -> Array:
     view = array.view()
-    view.flags.writeable = False
+    view.setflags(write=False)
     return view
 
 

@@ -15,15 +15,19 @@ def elites(costs: Floats, count: int) -> Ints:
     """The rows of the best `count` that have a score; among equals, the oldest."""
     if not count:
         return NO_INTS
-    rows = np.array([costs.argmin()]) if count == 1 else costs.argsort(kind="stable")[:count]
+    if count == 1:
+        best = costs.argmin(keepdims=True)
+        return best if costs.item(best.item()) < np.inf else NO_INTS
+    rows = costs.argsort(kind="stable")[:count]
     return np.asarray(rows[costs[rows] < np.inf])
 
 
 def not_culled(scores: Floats, ranking: Ranking) -> Flags:
     """Who is not culled."""
-    evolution, sign = ranking.settings.evolution, ranking.signs[0]
+    evolution = ranking.settings.evolution
     kept = np.ones(len(scores), bool)
     if evolution.cull_past is not None:
+        sign = ranking.signs[0]
         kept &= scores[:, FITNESS] * sign <= evolution.cull_past * sign
     if evolution.cull_illegal:
         kept &= ~np.isnan(scores[:, FITNESS]) & (scores[:, VIOLATION] == 0)
