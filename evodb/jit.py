@@ -4,6 +4,7 @@ from collections.abc import Callable
 from typing import Any, cast
 
 import numba
+from numba.extending import register_jitable
 
 # `no_cfunc_wrapper`, `no_cpython_wrapper` and `_nrt` are not in Numba's public interface, so
 # tests/gep/test_jit.py checks that each still works. The first two each save about a tenth of the
@@ -41,6 +42,8 @@ def reduction[Function: Callable[..., Any]](function: Function) -> Function:
 
 
 def helper[Function: Callable[..., Any]](function: Function) -> Function:
-    """A function that only kernels call. It is cached as part of them."""
-    options = {"forceinline": True, "no_cpython_wrapper": True, **_OPTIONS}
-    return cast(Function, numba.njit(**options)(function))
+    """A function that only kernels call. It is cached as part of them.
+
+    Unlike `njit`, this does not compile it again for each literal number that it is given.
+    """
+    return cast(Function, register_jitable(forceinline=True, **_OPTIONS)(function))

@@ -29,13 +29,9 @@ def llvm(tmp_path_factory, monkeypatch):
 
 
 def test_only_the_wrappers_that_are_called_are_compiled(llvm):
-    plain, kernel, helper = map(llvm, (numba.njit, jit.kernel, jit.helper))
+    plain, kernel, reduction = map(llvm, (numba.njit, jit.kernel, jit.reduction))
     assert "@cfunc." in plain and "@cfunc." not in kernel
-    assert "@_ZN7cpython" in kernel and "@_ZN7cpython" not in helper
-
-
-def test_a_helper_is_always_inlined(llvm):
-    assert "alwaysinline" in llvm(jit.helper)
+    assert "@_ZN7cpython" in kernel and "@_ZN7cpython" not in reduction
 
 
 def test_a_lean_kernel_counts_no_references(llvm):

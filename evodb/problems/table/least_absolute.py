@@ -53,7 +53,7 @@ def reweigh(
                 matrix[i, size] = matrix[size, i] = dot(design[i], errors, pulls)
             matrix[size, size] = 0.0
             for i in range(size):
-                sweep(matrix[: size + 1, : size + 1], i, 1.0)
+                sweep(matrix, size + 1, i, 1.0)
             for i in range(size):
                 for row in range(rows):
                     errors[row] -= matrix[i, size] * design[i, row]

@@ -45,14 +45,15 @@ def covariances(cases: Cases, graph: Graph, terms: Ints) -> tuple[Floats, Floats
 
 
 @helper
-def sweep(matrix: Floats, pivot: int, sign: float) -> None:
-    """Take a term into the regression (sign 1), or out of it again (sign -1)."""
+def sweep(matrix: Floats, size: int, pivot: int, sign: float) -> None:
+    """Take a term into the regression (sign 1), or out of it again (sign -1). Only the first
+    `size` rows and columns count."""
     inverse = 1 / matrix[pivot, pivot]
-    for i in range(len(matrix)):
-        for j in range(len(matrix)):
+    for i in range(size):
+        for j in range(size):
             if pivot not in (i, j):
                 matrix[i, j] -= matrix[i, pivot] * matrix[pivot, j] * inverse
-    for i in range(len(matrix)):
+    for i in range(size):
         matrix[i, pivot] = matrix[pivot, i] = matrix[i, pivot] * inverse * sign
     matrix[pivot, pivot] = -inverse
 
@@ -76,7 +77,7 @@ def _select(
         if best >= 0:
             state[best] = _IN if matrix[best, best] > _COLLINEAR * covariance[best, best] else _OUT
             if state[best] == _IN:
-                sweep(matrix, best, 1.0)
+                sweep(matrix, terms + 1, best, 1.0)
     while True:
         error = max(matrix[terms, terms], 0.0) + 1e-12 * covariance[terms, terms]
         worst, least, spent = -1, np.inf, 0.0
@@ -88,7 +89,7 @@ def _select(
                     worst, least = i, worth
         if worst < 0 or (least >= 1 and spent <= budget):
             return dropped
-        sweep(matrix, worst, -1.0)
+        sweep(matrix, terms + 1, worst, -1.0)
         state[worst], dropped = _OUT, True
 
 

@@ -73,7 +73,7 @@ def refit(
                 )
             matrix[size, size] = 0.0
             for i in range(size):
-                sweep(matrix[: size + 1, : size + 1], i, 1.0)
+                sweep(matrix, size + 1, i, 1.0)
             for i in range(size):
                 solution[i] += matrix[i, size]
             if -matrix[size, size] < 2 * _SETTLED:

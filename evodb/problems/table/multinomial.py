@@ -68,7 +68,7 @@ def refit_classes(
                     matrix[i, size] = matrix[size, i] = pull
                 matrix[size, size], longest = 0.0, _LONGEST_STEP
                 for i in range(size):
-                    sweep(matrix[: size + 1, : size + 1], i, 1.0)
+                    sweep(matrix, size + 1, i, 1.0)
                 for i in range(size):
                     longest = max(longest, abs(matrix[i, size]))
                 promise -= matrix[size, size] / 2

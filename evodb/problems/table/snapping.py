@@ -46,7 +46,7 @@ def _hold(spread: Floats, found: Floats, size: int, place: int, value: float) ->
     rise = pull * (found[place] - value)
     for i in range(size):
         found[i] -= spread[i, place] * pull
-    sweep(spread[:size, :size], place, 1.0)
+    sweep(spread, size, place, 1.0)
     for i in range(size):
         spread[i, place] = spread[place, i] = 0.0
     found[place] = value
@@ -71,13 +71,14 @@ def snap(
     """
     count, terms = whole.shape
     is_product = rule.is_product
-    nodes, measured = np.zeros(count), np.zeros(count)
+    nodes, measured = np.empty(count), np.empty(count)
     # `spread` is the inverse of the normal matrix, for terms that are scaled to a variance of 1.
     spread, found = np.empty((terms + 1, terms + 1)), np.empty(terms + 1)
-    used, units = np.zeros(terms + 1, np.int64), np.ones(terms + 1)
+    used, units = np.empty(terms + 1, np.int64), np.empty(terms + 1)
     values, is_free = np.empty(terms + 1), np.empty(terms + 1, np.bool_)
+    used[0], units[0] = 0, 1.0
     for k in range(count):
-        size = 1
+        size, nodes[k], measured[k] = 1, 0.0, 0.0
         for term in range(terms):
             if weights[k, term + 1] != 0:
                 used[size], units[size] = term, np.sqrt(covariance[k, term, term])
@@ -90,13 +91,15 @@ def snap(
         # This is the negated normal matrix with the intercept swept, so the rest completes it.
         spread[0, 0] = 1.0
         for i in range(1, size):
-            sweep(spread[:size, :size], i, -1.0)
+            sweep(spread, size, i, -1.0)
         error, floor = max(errors[k], 0.0), _EXACT * covariance[k, terms, terms]
         while True:
-            best, best_value, best_gain = -1, 0.0, 0.0
+            best, best_value, best_gain, has_measured = -1, 0.0, 0.0, False
+            for i in range(1, size):
+                has_measured |= is_free[i]
             for i in range(size):
                 # Beside a measured exponent, a coefficient is simple only by the choice of units.
-                if not is_free[i] or (is_product and i == 0 and is_free[1:size].any()):
+                if not is_free[i] or (is_product and i == 0 and has_measured):
                     continue
                 weight, is_logarithm = found[i] / units[i], is_product and i == 0
                 nearest = _nearest(np.exp(weight) if is_logarithm else weight)

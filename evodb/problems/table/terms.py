@@ -84,14 +84,15 @@ class Surveyor:
 @kernel
 def _inspect(nodes: Ints, groups: Ints) -> tuple[Floats, Flags]:
     """For each node's tree: how many constants are not simple, and whether it nests a group."""
-    measured, nested = np.zeros(len(nodes)), np.zeros(len(nodes), np.bool_)
-    within, literals = np.zeros(len(nodes), np.int64), nodes.view(np.float64)
+    measured, nested = np.empty(len(nodes)), np.empty(len(nodes), np.bool_)
+    within = np.empty(len(nodes), np.int64)
     for k in range(len(nodes)):
         opcode = nodes[k, op.OPCODE]
+        measured[k], nested[k], within[k] = 0.0, False, 0
         if opcode == op.CONSTANT:
             measured[k] = 1
             for place in range(len(SIMPLE)):
-                if SIMPLE[place] == literals[k, op.LITERAL]:
+                if SIMPLE[place] == np.int64(nodes[k, op.LITERAL]).view(np.float64):
                     measured[k] = 0
         for place in range(op.FIRST, op.LITERAL):
             operand = nodes[k, place]

@@ -22,7 +22,8 @@ from evodb.store.reader import OnProgress
 from evodb.store.sources import COPIED_TABLES, StoredRun
 
 _RISING = ("id", "individual_id", "child_id", "expressed_id", "parent_id", "generation")
-_ZSTD_LEVEL = 9  # higher ones save little, and take much longer
+_PARTNERS = ("second_parent_id", "partner_id")
+_ZSTD_LEVEL = 13  # higher ones save little, and take much longer
 
 
 def write_archive(run: StoredRun, path: Path, progress: OnProgress) -> None:
@@ -52,8 +53,8 @@ def _entry(name: str, mode: int = stat.S_IFREG | 0o644, modified: float | None =
 def _write_table(archive: ZipFile, run: StoredRun, table: Table) -> int:
     """Returns the number of rows."""
     columns, count = contents.arrow_schema(table), 0
-    # Ids rise by small steps, so their differences take next to no room. The other whole numbers,
-    # such as loci and codes, have few values.
+    # Ids rise by small steps, so their differences take next to no room. Those of partners do not.
+    # The other whole numbers, such as loci and codes, have few values.
     whole = [each.name for each in columns if each.type == "int64"]
     rising = [name for name in whole if name in _RISING]
     with (
@@ -64,8 +65,9 @@ def _write_table(archive: ZipFile, run: StoredRun, table: Table) -> int:
             compression="zstd",
             compression_level=_ZSTD_LEVEL,
             column_encoding=dict.fromkeys(rising, "DELTA_BINARY_PACKED"),
-            use_dictionary=[name for name in whole if name not in rising],
+            use_dictionary=[name for name in whole if name not in _RISING + _PARTNERS],
             data_page_size=CHUNK_BYTES,  # a genome is much like its parent's, some way back
+            max_rows_per_page=CHUNK_BYTES,
         ) as writer,
     ):
         for chunk in run.chunks(table):
