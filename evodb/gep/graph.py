@@ -21,7 +21,8 @@ from evodb.gep.opcodes import (
 )
 from evodb.jit import helper, kernel
 
-_KEY, _NODE = range(2)  # the columns of a hash table; the key of an empty slot is 0
+_NO_OPERAND = np.array([-1])
+_KEY, _NODE = range(2)  # the columns of a list of genes
 
 
 class Graph:
@@ -35,21 +36,27 @@ class Graph:
         self.opcodes = np.array([codes[name] for name in names] + leaves)
         self.link = codes[gep.link.name]
         self.nodes = np.empty((0, NODE_COLUMNS), np.int64)
-        self.index = np.empty((0, 2), np.uint64)
+        self.keys = np.empty(0, np.uint64)  # a hash of each node
+        self.index = np.empty(0, np.int32)  # a hash table of nodes, with -1 in an empty slot
         self.count = 0
 
     def clear(self) -> None:
-        self.index.fill(0)
+        self.index.fill(-1)
         self.count = 0
 
     def _reserve(self, more: int) -> None:
         needed = (self.count + more) * 5 // 4  # a fifth of the hash table stays empty
         if needed >= len(self.nodes):
-            nodes = self.nodes[: self.count]
-            capacity = 1 << needed.bit_length()
+            old, capacity = self.nodes[: self.count].T.copy(), 1 << needed.bit_length()
             self.nodes = np.empty((capacity, NODE_COLUMNS), np.int64)
-            self.index = np.zeros((capacity, 2), np.uint64)
-            _, self.count = _add(self.nodes, self.index, 0, nodes)
+            self.keys, self.index = np.empty(capacity, np.uint64), np.empty(capacity, np.int32)
+            self.clear()
+            self._enter(old.shape[1], *old)
+
+    def _enter(self, size: int, *columns: Ints) -> Ints:
+        found = np.empty(size, np.int64)
+        self.count = _add(self.nodes, self.keys, self.index, self.count, found, *columns)
+        return found
 
     def genes(self, genomes: Floats) -> Ints:
         """The node of each gene, with a row for each genome."""
@@ -57,7 +64,7 @@ class Graph:
         genes = genomes.reshape(-1, layout.gene_length)
         self._reserve(len(genes) * layout.dc_start)
         roots, self.count = _parse(
-            self.nodes, self.index, self.count, genes, layout, arities, self.opcodes
+            self.nodes, self.keys, self.index, self.count, genes, layout, arities, self.opcodes
         )
         return roots.reshape(len(genomes), -1)
 
@@ -69,17 +76,14 @@ class Graph:
         return total
 
     def add(self, opcode: int, *operands: Ints, literal: int | Ints = 0) -> Ints:
-        """A node for each element of the operands, or of `literal` if there are none."""
-        shape = np.shape(operands[0] if operands else literal)
-        wanted = np.full((*shape, NODE_COLUMNS), -1)
-        wanted[..., OPCODE], wanted[..., LITERAL] = opcode, literal
-        for place, operand in enumerate(operands, FIRST):
-            wanted[..., place] = operand
-        self._reserve(wanted.size // NODE_COLUMNS)
-        found, self.count = _add(
-            self.nodes, self.index, self.count, wanted.reshape(-1, NODE_COLUMNS)
-        )
-        return found.reshape(shape)
+        """A node for each element of the operands, or of `literal` if there are none. Each is
+        like the first in shape, or is one number."""
+        like = np.asarray(operands[0] if operands else literal)
+        a, b, c = [*map(np.ravel, operands), _NO_OPERAND, _NO_OPERAND, _NO_OPERAND][:3]
+        assert {len(a), len(b), len(c)} <= {1, like.size}
+        self._reserve(like.size)
+        found = self._enter(like.size, np.array([opcode]), a, b, c, np.array(literal).ravel())
+        return found.reshape(like.shape)
 
     def constants(self, values: Floats) -> Ints:
         return self.add(CONSTANT, literal=values.view(np.int64))
@@ -91,39 +95,68 @@ class Graph:
 
 @helper
 def _node(
-    nodes: Ints, index: Array, count: int, opcode: int, a: int, b: int, c: int, literal: int
+    nodes: Ints,
+    keys: Array,
+    index: Array,
+    count: int,
+    opcode: int,
+    a: int,
+    b: int,
+    c: int,
+    literal: int,
 ) -> int:
-    """The number of this node, which is `count` if it is new. `index` is the hash table."""
+    """The number of this node, which is `count` if it is new."""
     commutes = (opcode == op.ADD) | (opcode == op.MULTIPLY) | (opcode == DOT)
     a, b = (min(a, b), max(a, b)) if commutes else (a, b)
     key = mix(np.uint64(opcode + (c << 32)) * np.uint64(0xD6E8FEB86659FD93), np.uint64(literal))
-    key = mix(mix(key, np.uint64(a)), np.uint64(b)) | np.uint64(1 << 63)
+    keys[count] = key = mix(mix(key, np.uint64(a)), np.uint64(b))
     last = np.uint64(len(index) - 1)
     place = key & last
-    # Probe until the slot is empty or holds this key; `min` tests both with one branch.
-    while min(index[place, _KEY], index[place, _KEY] ^ key):
+    # The CPU cannot predict whether a node is new, so nothing branches on that: an empty slot
+    # counts as holding the new node.
+    node = min(np.uint32(index[place]), np.uint32(count))
+    while keys[node] != key:
         place = (place + np.uint64(1)) & last
-    # The CPU cannot predict whether a node is new, so these lines do not branch on it.
-    index[place, _NODE] += np.uint64(count * (index[place, _KEY] != key))
-    index[place, _KEY] = key
+        node = min(np.uint32(index[place]), np.uint32(count))
+    index[place] = node
     nodes[count, OPCODE], nodes[count, FIRST], nodes[count, SECOND] = opcode, a, b
     nodes[count, THIRD], nodes[count, LITERAL] = c, literal
-    return int(index[place, _NODE])
+    return int(np.int64(node))
 
 
 @kernel
-def _add(nodes: Ints, index: Array, count: int, wanted: Ints) -> tuple[Ints, int]:
-    found = np.empty(len(wanted), np.int64)
-    for k in range(len(wanted)):
-        a, b, c = wanted[k, FIRST], wanted[k, SECOND], wanted[k, THIRD]
-        found[k] = _node(nodes, index, count, wanted[k, OPCODE], a, b, c, wanted[k, LITERAL])
+def _add(
+    nodes: Ints,
+    keys: Array,
+    index: Array,
+    count: int,
+    found: Ints,
+    opcodes: Ints,
+    firsts: Ints,
+    seconds: Ints,
+    thirds: Ints,
+    literals: Ints,
+) -> int:
+    """Fill `found`, and return the new count. An array of one entry holds for all."""
+    for k in range(len(found)):
+        opcode, literal = opcodes[min(k, len(opcodes) - 1)], literals[min(k, len(literals) - 1)]
+        a, b = firsts[min(k, len(firsts) - 1)], seconds[min(k, len(seconds) - 1)]
+        c = thirds[min(k, len(thirds) - 1)]
+        found[k] = _node(nodes, keys, index, count, opcode, a, b, c, literal)
         count += found[k] == count
-    return found, count
+    return count
 
 
 @kernel
 def _parse(
-    nodes: Ints, index: Array, count: int, genes: Floats, layout: Layout, arities: Ints, codes: Ints
+    nodes: Ints,
+    keys: Array,
+    index: Array,
+    count: int,
+    genes: Floats,
+    layout: Layout,
+    arities: Ints,
+    codes: Ints,
 ) -> tuple[Ints, int]:
     words, functions = genes.view(np.int64), 0
     while arities[functions]:
@@ -149,7 +182,7 @@ def _parse(
             if code == layout.constant_code:
                 constants -= 1
                 literal = words[k, constant_locus(genes[k], 0, layout, constants)]
-            built[position] = _node(nodes, index, count, opcode, a, b, c, literal)
+            built[position] = _node(nodes, keys, index, count, opcode, a, b, c, literal)
             count += built[position] == count
         if seen[slot, _KEY] != key:
             seen[slot, _KEY], seen[slot, _NODE] = key, built[0]
