@@ -61,10 +61,11 @@ def founder_checksums(packed: Array, parent_ids: Ints) -> Ints:
     return checksums
 
 
-def birth_rows(broods: Sequence[Brood], genome: Genome, stock: GeneStock | None) -> Tables:
+def birth_rows(broods: Sequence[Brood], stock: GeneStock | None) -> Tables:
+    """Of broods whose genomes are packed."""
     sizes = [len(brood.genomes) for brood in broods]
     parent_ids = join([brood.parent_ids[:size] for brood, size in zip(broods, sizes, strict=True)])
-    packed = genome.pack(join([brood.genomes for brood in broods]))
+    packed = join([brood.genomes for brood in broods])
     further = join([brood.further_parents for brood in broods])
     births = {
         "id": broods[0].first_id + np.arange(len(packed)),

@@ -4,7 +4,7 @@ import os
 import threading
 import time
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 from sqlalchemy import delete
@@ -45,7 +45,7 @@ class CommitAbandoned(EvodbError):
 class _Group:
     """The events of one commit."""
 
-    broods: list[Brood] = field(default_factory=list)
+    broods: list[Brood] = field(default_factory=list)  # with their genomes packed
     notes: list[Note] = field(default_factory=list)
     steps: list[Step] = field(default_factory=list)
     attempts: list[Attempts] = field(default_factory=list)
@@ -102,6 +102,8 @@ class Writer:
 
     def add_brood(self, brood: Brood, imported: Results | None = None) -> None:
         """Scores that are `imported` get into the same commit, or a resume would score again."""
+        # Packed now, a brood's large arrays are soon free, and are used again while still cached.
+        brood = replace(brood, genomes=self.genome.pack(brood.genomes))
         with self._adding:
             self._group.broods.append(brood)
             self._group.bytes += brood.genomes.nbytes + _BYTES_A_BIRTH * len(brood.genomes)
@@ -198,7 +200,7 @@ class Writer:
     def _tables(self, group: _Group) -> Tables:
         tables: Tables = step_rows(0, group.steps) if group.steps else {}
         if broods := [brood for brood in group.broods if len(brood.genomes)]:
-            tables |= rows.birth_rows(broods, self.genome, self._stock)
+            tables |= rows.birth_rows(broods, self._stock)
             tables |= rows.operation_rows(broods, self.genome)
         if group.attempts:
             tables |= rows.attempt_rows(group.attempts, self.objectives)
