@@ -66,7 +66,7 @@ def _read(path: Path, with_records: bool, ancestors: tuple[Path, ...]) -> Entry:
     children = []
     for child in sorted(path.iterdir()):
         with suppress(FileNotFoundError):  # another process has removed it meanwhile
-            counts = _is_visible(child) and (with_records or not _is_record(child))
+            counts = _is_visible(child) and (with_records or not is_record(child))
             if counts and child.resolve() not in ancestors:
                 children.append(_read(child, with_records, ancestors))
     contents = digest([(child.path.name, child.digest) for child in children])
@@ -79,12 +79,20 @@ def _is_visible(path: Path) -> bool:
     return not is_hidden and (path.is_dir() or path.is_file())
 
 
-def _is_record(path: Path) -> bool:
+def is_record(path: Path) -> bool:
     if path.is_dir():
         return _ATTEMPT.fullmatch(path.name) is not None
     side_file = _SIDE_FILE.fullmatch(path.name)
     database = path.with_name(side_file[1]) if side_file else path
     return _is_database(database) or _is_report(path)
+
+
+def is_in_attempt(path: Path) -> bool:
+    return any(map(_ATTEMPT.fullmatch, path.parts))
+
+
+def is_named_like_a_log(name: str) -> bool:
+    return _LOG_NAME.fullmatch(name.rpartition("/")[2]) is not None
 
 
 def _is_database(path: Path) -> bool:
@@ -144,7 +152,7 @@ def _may_be_output(entry: Entry, run_ended: float) -> bool:
     path = entry.path
     if path.suffix == ".py" or _start(path, 4).startswith((b"#!", b"\x7fELF")):
         return False
-    return entry.modified <= run_ended or _LOG_NAME.fullmatch(path.name) is not None
+    return entry.modified <= run_ended or is_named_like_a_log(path.name)
 
 
 def _files_being_written() -> set[Path]:

@@ -8,8 +8,7 @@ is refused if not.
 A fingerprint does not see:
 
 - the code of installed packages, or of compiled extensions;
-- files, environment variables and whatever else is read during a call, or what a command's
-  script imports (name such files in `depends_on`).
+- what a call reads although neither the code nor its scripts name it (see `inputs`).
 
 Code is compared as bytecode, so a new minor version of Python counts as a change.
 """
@@ -26,6 +25,7 @@ from typing import Any
 
 from evodb.errors import listing
 from evodb.usercode import files
+from evodb.usercode.inputs import Inputs
 from evodb.usercode.inspection import ABSENT, Inspection, Reading
 from evodb.usercode.objects import digest
 from evodb.usercode.programs import find_program, named_path
@@ -36,6 +36,7 @@ SEARCH_CODE = "search: "  # begins the labels of code that is not the fitness
 TABLE_LABEL = "the training table"
 _DATA_LABELS = (TABLE_LABEL, "command", "file ", "folder ")
 _SOURCES = "sources"  # a run with code has this label, unless 0.1.0 stored it
+_INPUTS = "inputs"  # the label of the files and variables that the fitness names
 _HASH_SEED = str(hash("evodb"))  # stands for what the order of a set depends on
 _UNRECORDED_SECONDS = 2  # how long a killed run may have lived after its last commit
 
@@ -93,6 +94,10 @@ class Fingerprint:
             if digest([entry.digest]) == self._data[_label(entry)]  # no other has its name
         }
         self._code = self._read_code(_readings)
+        self._inputs: Inputs | None = None
+        if fitness or command:
+            covered = [*self._paths, *_files_of_command(command or [], folder)]
+            self._inputs = Inputs(fitness, command or [], folder, covered)
         may_doubt = self._workplaces or not all(each.is_certain for each in self._code.values())
         with warnings.catch_warnings(action="ignore"):  # Python has warned of this source before
             self._sources = source_digests() if may_doubt else {}
@@ -119,10 +124,18 @@ class Fingerprint:
         stored |= {label: self._original(label).digests for label in self._code}
         if self._code or self._workplaces:
             stored[_SOURCES] = self._stored_sources()
+        if self._inputs:
+            stored[_INPUTS] = _stored_inputs(self._inputs.digests())
         return stored
 
     def _stored_sources(self) -> list[str]:
         return ["", _HASH_SEED, *_as_lines(self._sources)]  # "" keeps them out of the grouping
+
+    def during_run(self, stored: Stored) -> Stored:
+        """Accept that some of the named files are outputs. This seldom does any work."""
+        if self._inputs and self._inputs.is_look_due:
+            return _with_outputs_marked(stored, self._inputs)
+        return stored
 
     def after_run(self, stored: Stored) -> Stored:
         """Accept also what the code has made of itself, as by filling a cache of its own."""
@@ -133,6 +146,9 @@ class Fingerprint:
                 stored[label] = stored.get(label, ABSENT.digests)[:2] + now.digests
                 if now is not ABSENT:
                     _before_run[label, now] = self._original(label)
+        if self._inputs:
+            self._inputs.read_code()
+            return _with_outputs_marked(stored, self._inputs)
         return stored
 
     def compare(self, stored: Stored, heartbeat: float, killed: bool) -> Comparison:
@@ -141,6 +157,12 @@ class Fingerprint:
         stored = self._with_workplaces_renamed(stored)
         run_ended = heartbeat + _UNRECORDED_SECONDS if killed else heartbeat
         self._compare_data(stored, run_ended, comparison)
+        if self._inputs and _INPUTS in stored:
+            changed, doubtful = self._inputs.changes(_from_lines(stored[_INPUTS][1:]), killed)
+            comparison.changed += changed
+            comparison.doubtful += doubtful
+        elif self._inputs:
+            stored = stored | {_INPUTS: comparison.stored[_INPUTS]}
         if _SOURCES not in stored:
             self._compare_code_of_0_1_0(stored, comparison)
             return comparison
@@ -213,7 +235,16 @@ def _digests_of_0_1_0(root: Any) -> dict[str, str]:
 
 
 def _code_labels(labels: Iterable[str]) -> list[str]:
-    return [label for label in labels if label != _SOURCES and not label.startswith(_DATA_LABELS)]
+    return [label for label in labels if not label.startswith((_SOURCES, _INPUTS, *_DATA_LABELS))]
+
+
+def _stored_inputs(digests: dict[str, str]) -> list[str]:
+    return ["", *_as_lines(digests)]  # outputs are among them, so they are kept out of the grouping
+
+
+def _with_outputs_marked(stored: Stored, inputs: Inputs) -> Stored:
+    marked = inputs.with_outputs_marked(_from_lines(stored.get(_INPUTS, [])[1:]))
+    return stored | {_INPUTS: _stored_inputs(marked)}
 
 
 def _as_lines(digests: dict[str, str]) -> list[str]:
@@ -229,13 +260,22 @@ def _of_command(command: list[str], folder: Path) -> dict[str, str]:
     if not command:
         return {}
     program = find_program(command, folder)
-    installed = str(program.parent) in [*os.get_exec_path(), str(Path(sys.executable).parent)]
     named = [named_path(argument, folder) for argument in command[1:]]
     words = [program.name, *(text + (path.name if path else "") for text, path in named)]
+    paths = _files_of_command(command, folder)
+    return {"command": digest(words)} | _of_files(map(files.read, paths))
+
+
+def _files_of_command(command: list[str], folder: Path) -> list[Path]:
+    if not command:
+        return []
+    program = find_program(command, folder)
+    installed = str(program.parent) in [*os.get_exec_path(), str(Path(sys.executable).parent)]
+    named = [named_path(argument, folder) for argument in command[1:]]
     paths = [path for _, path in named if path and path.is_file()]
     if not installed or program.parent == folder.absolute():
         paths.append(program)
-    return {"command": digest(words)} | _of_files(map(files.read, paths))
+    return paths
 
 
 def _of_files(entries: Iterable[files.Entry]) -> dict[str, str]:

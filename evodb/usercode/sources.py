@@ -23,12 +23,12 @@ def source_digests() -> dict[str, str]:
     for name, module in list(sys.modules.items()):
         filename = vars(module).get("__file__") if type(module) is ModuleType else None
         if filename and not str(filename).startswith(_LIBRARIES) and is_users_module(module):
-            found[name] = _source_digest(_source(filename))
+            found[name] = source_digest(_source(filename))
     return found
 
 
 @lru_cache(maxsize=256)
-def _source_digest(source: str) -> str:
+def source_digest(source: str) -> str:
     """Comments and layout do not count, nor what users edit to extend a run: the call to evodb."""
     try:
         tree = ast.parse(source)
