@@ -229,6 +229,7 @@ class Driver:
             self.record_attempts(*self.open.enter(results))
 
     def record_attempts(self, numbers: Ints, results: Results) -> None:
+        self.record.fingerprint = self.experiment.fingerprint.during_run(self.record.fingerprint)
         self.recorder.scored(numbers, results)
         self.attempts += len(numbers)
         if self.calls:
