@@ -1,5 +1,6 @@
 """A large run says how large it will be, and pauses while the disk has room for other work."""
 
+import os
 from types import SimpleNamespace
 
 import pytest
@@ -64,12 +65,14 @@ def test_a_resume_goes_on_only_once_there_is_room():
     assert simulate(free=50, rate=0.01, seconds=1000, size=5) is None
 
 
-def test_a_paused_run_resumes_to_the_same_history(monkeypatch):
+def test_a_paused_run_resumes_to_the_same_history(db, monkeypatch):
+    if "://" in db and os.environ.get("EVODB_TEST_POSTGRES_URL"):
+        pytest.skip("the server may be on another machine")
     monkeypatch.setattr(writer, "_INTERVAL", 0.001)
     with monkeypatch.context() as patch:
         patch.setattr("shutil.disk_usage", lambda path: SimpleNamespace(free=20e6))
         with pytest.raises(evodb.RunStopped, match="nearly full, with 20 MB left"):
-            evolve("runs.sqlite", generations=50)
-        evodb.resume(ones, db="runs.sqlite", keep_free=0.01)
+            evolve(db, generations=50)
+        evodb.resume(ones, db=db, keep_free=0.01)
     evolve("unbroken.sqlite", generations=50)
-    assert history("runs.sqlite") == history("unbroken.sqlite")
+    assert history(db) == history("unbroken.sqlite")

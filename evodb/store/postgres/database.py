@@ -3,11 +3,13 @@
 import logging
 import os
 import re
+import shutil
 import socket
 import time
 from collections.abc import Callable, Iterator
 from contextlib import suppress
 from functools import partial
+from pathlib import Path
 from typing import Any
 from urllib.parse import unquote
 from weakref import WeakSet
@@ -29,7 +31,7 @@ from evodb.errors import EvodbError, spelled
 from evodb.store import schema, views
 from evodb.store.columns import ColumnValues
 from evodb.store.database import PAGE_ROWS, Database, DatabaseFailure, Mode
-from evodb.store.postgres import copying, space
+from evodb.store.postgres import copying, disk, space
 from evodb.store.postgres.escaping import encoded, unescaped, use_server_encoding
 from evodb.store.runs import RunStatus
 
@@ -113,6 +115,7 @@ class Postgres(Database):
         super().__init__(label=label, location=label, mode=mode)
         self._held: set[int] = set()
         self._held_by: Any = None  # the connection on which those runs were locked
+        self._folder: Path | None = None  # the server's, if a run is held and it is on this machine
 
     def another_reader(self) -> Postgres:
         return Postgres(self._given, "read")
@@ -242,7 +245,7 @@ class Postgres(Database):
         if not self.value(_LOCK, {"run": run_id}):
             return False
         if not self._held:
-            self._held_by = self.driver
+            self._held_by, self._folder = self.driver, disk.local_folder(self)
         self._held.add(run_id)
         _lockers.add(self)
         return True
@@ -257,6 +260,18 @@ class Postgres(Database):
 
     def size(self) -> int:
         return int(self.value(_SIZE))
+
+    def room(self) -> float:
+        with suppress(OSError):  # this user may not look there
+            if self._folder:
+                return shutil.disk_usage(self._folder).free
+        return super().room()
+
+    def capacity(self) -> float:
+        with suppress(OSError):
+            if self._folder:
+                return shutil.disk_usage(self._folder).total
+        return super().capacity()
 
     def release_space(self, is_last: bool = True) -> str | None:
         return space.release(self) if is_last else None
