@@ -32,7 +32,7 @@ class Calibration:
         classes, shares = target.astype(np.int64), weights / weights.sum()
         rates = np.log(np.bincount(classes, shares, scores.shape[1]) + 1e-12)
         rates -= rates.mean()
-        scores, truth = _finite(scores), np.eye(scores.shape[1])[classes]
+        scores, truth = finite(scores), np.eye(scores.shape[1])[classes]
 
         def loss(values: Floats) -> tuple[float, Floats]:
             logarithms = _log_softmax(values[0] * scores + values[1] * rates)
@@ -44,12 +44,15 @@ class Calibration:
         slope, shift = minimize(loss, np.ones(2), jac=True, bounds=limits, tol=1e-12).x
         return cls(float(slope), tuple((shift * rates).tolist()))
 
+    def logits(self, scores: Floats) -> Floats:
+        return np.asarray(self.slope * finite(scores) + self.shifts)
+
     def __call__(self, scores: Floats) -> Floats:
-        return softmax(self.slope * _finite(scores) + self.shifts)
+        return softmax(self.logits(scores))
 
 
 def softmax(scores: Floats) -> Floats:
-    return np.exp(_log_softmax(_finite(scores)))
+    return np.exp(_log_softmax(finite(scores)))
 
 
 def left_out_scores(design: Floats, table: Dataset, classes: int) -> Floats:
@@ -80,7 +83,7 @@ def _logistic(design: Floats, truth: Floats, shares: Floats, ridge: float) -> Fl
     return np.asarray(found.x.reshape(design.shape[1], -1))
 
 
-def _finite(scores: Floats) -> Floats:
+def finite(scores: Floats) -> Floats:
     """An undefined score is the lowest, as it is in a prediction."""
     return np.nan_to_num(scores, nan=-_LARGEST_SCORE).clip(-_LARGEST_SCORE, _LARGEST_SCORE)
 
