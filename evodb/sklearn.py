@@ -10,10 +10,12 @@ from pathlib import Path
 from typing import Any, Self
 
 import numpy as np
+from scipy.special import softmax
 
 from evodb import Run, Store, api  # these public names refuse Windows in one line
 from evodb.arrays import Array, Floats
 from evodb.audit.answers import Rows
+from evodb.audit.chances import finite
 from evodb.audit.lineage import Descent
 from evodb.audit.models import Model
 from evodb.errors import EvodbError
@@ -223,30 +225,61 @@ class GEPRegressor(RegressorMixin, _Estimator):  # type: ignore[misc]
 
 
 class GEPClassifier(ClassifierMixin, _Estimator):  # type: ignore[misc]
-    """As `GEPRegressor`, for classes. `predict` counts them all equally, however rare one is, and
-    `predict_proba` goes by how common they are."""
+    """As `GEPRegressor`, for classes. `predict` names the likeliest. With `balanced=True`
+    all classes are taken to be equally common, as they are by `formula_` and `evodb.fit`."""
+
+    balanced = True  # for a pickle that does not say
+
+    def __init__(
+        self,
+        *,
+        balanced: bool = False,
+        generations: int | None = None,
+        max_seconds: float | None = None,
+        population: int | None = None,
+        workers: int | None = None,
+        random_state: Any = None,
+        db: Location | None = None,
+        settings: Mapping[str, Any] | None = None,
+    ) -> None:
+        super().__init__(
+            generations=generations,
+            max_seconds=max_seconds,
+            population=population,
+            workers=workers,
+            random_state=random_state,
+            db=db,
+            settings=settings,
+        )
+        self.balanced = balanced
 
     def predict(self, X: Any) -> Array:
-        inputs = self._inputs(X)
-        return self.model_.predict(inputs).astype(self.classes_.dtype)
+        scores = self._scores(X)
+        return np.asarray(self.classes_[scores.argmax(axis=1)])
 
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
         """The accuracy, over the rows whose target is not masked."""
         return float(super().score(*_rows_with_target(X, y, sample_weight)))
 
     def decision_function(self, X: Any) -> Floats:
-        """Each class's score; for two, how far the formula lies past its threshold, towards
-        `classes_[1]`."""
-        inputs = self._inputs(X)
-        scores = self._by_class(self.model_.class_scores(inputs), -np.inf)
+        """Each class's score; for two, by how much that of `classes_[1]` leads."""
+        scores = self._scores(X)
         return scores[:, 1] - scores[:, 0] if len(self.classes_) == 2 else scores
 
     def predict_proba(self, X: Any) -> Floats:
-        inputs = self._inputs(X)
-        return self._by_class(self.model_.probabilities(inputs), 0.0)
+        scores = self._scores(X)
+        slope = self.model_.calibration.slope if self.balanced else 1
+        return np.asarray(softmax(slope * scores, axis=1))
 
-    def _by_class(self, columns: Floats, absent: float) -> Floats:
+    def _scores(self, X: Any) -> Floats:
+        """A column for each class. All answers come from these, so that they agree."""
+        inputs = self._inputs(X)
+        scores = self.model_.class_scores(inputs)
+        scores = finite(scores) if self.balanced else self.model_.calibration.logits(scores)
+        return self._by_class(scores)
+
+    def _by_class(self, columns: Floats) -> Floats:
         """In the order of `classes_`. One whose rows all had the weight 0 is not in the model."""
-        ordered = np.full((len(columns), len(self.classes_)), absent)
+        ordered = np.full((len(columns), len(self.classes_)), -np.inf)
         ordered[:, self.classes_.searchsorted(np.array(self.model_.columns.labels))] = columns
         return ordered

@@ -64,6 +64,19 @@ def test_a_classifier_returns_the_labels_it_was_given(rare, common):
     assert roc_auc_score(labels, margins) > 0.95
 
 
+@pytest.mark.parametrize("limits", [[1.2], [-1.2, 1.2]])
+def test_a_classifier_predicts_the_class_that_it_finds_likeliest(limits):
+    x, noise = np.random.default_rng(0).normal(size=(2, 300, 1))
+    labels = np.digitize(x + noise, limits).ravel()
+    estimator = GEPClassifier(**SMALL).fit(x, labels)
+    accuracies = []
+    for balanced in (False, True):
+        predicted = estimator.set_params(balanced=balanced).predict(x)
+        assert np.array_equal(predicted, estimator.predict_proba(x).argmax(axis=1))
+        accuracies.append(estimator.score(x, labels))
+    assert np.array_equal(predicted, estimator.run_.predict(x)) and accuracies[0] > accuracies[1]
+
+
 def test_three_classes_have_probabilities_in_the_order_of_their_labels():
     labels = np.array(["small", "Middle", "large"])[np.digitize(Y, [6, 12])]
     estimator = pickle.loads(pickle.dumps(GEPClassifier(**SMALL).fit(X, labels)))
