@@ -18,6 +18,7 @@ from evodb.strategies.cube import UnitCube
 from evodb.strategies.generation import Children, Generation
 from evodb.strategies.modelling.candidates import JUMP, STEPS, Breeder, Candidates, Space
 from evodb.strategies.modelling.forecast import Forecast
+from evodb.strategies.modelling.headway import Headway
 
 MOST_GENES = 200
 
@@ -31,6 +32,9 @@ _FAVOURITES, _VARIANTS, _GUIDED = 12, 120, 36  # in each round; the guided varia
 # A model that has misjudged a gene stays on a plateau for good. So after some births without a new
 # best, a share of the generations are probes, of which it sees only a few for each child.
 _PATIENCE, _PROBING, _PROBES = 8, 0.6, 4
+
+_LEAST_IDLE, _IDLE_A_GENE = 60, 10  # evaluations without headway, after which it restarts
+_IDLE_GENERATIONS = 8  # and at least so many generations' worth
 
 
 class Parameters(Struct):
@@ -99,10 +103,18 @@ class Surrogate(BuiltIn):
         return self._kept(np.concatenate((children.member_costs, children.costs)))
 
     def observe(self, generation: Generation, children: Children) -> Memory:
-        """The models' hyperparameters, which take one step a generation."""
+        """The models' hyperparameters, which take one step a generation; and the headway."""
         stay = self.survivors(generation, children)
         genomes = np.concatenate((generation.genomes, children.genomes))
-        return self._forecast(generation, genomes[stay], children.all_scores[stay]).learnt()
+        learnt = self._forecast(generation, genomes[stay], children.all_scores[stay]).learnt()
+        return learnt | Headway.after(generation, children).memory("headway")
+
+    def restarts(self, generation: Generation) -> bool:
+        # Under `rescore` only members can be the run's best, so a restart would lose it.
+        if generation.ranking.settings.evolution.rescore or len(generation.ranking.signs) > 1:
+            return False
+        patience = _LEAST_IDLE + _IDLE_A_GENE * len(self.space.choices)
+        return Headway.of(generation).idle >= max(patience, _IDLE_GENERATIONS * self.children)
 
     def rescored(self, generation: Generation) -> Ints:
         """Only the best few, since scoring the whole record again would use up any budget."""

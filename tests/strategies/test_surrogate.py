@@ -84,6 +84,12 @@ def test_the_members_are_the_best_and_the_newest():
     assert {each.id for each in run.population()} == {*best, *newest}
 
 
+def test_once_it_has_converged_it_restarts_and_keeps_its_best():
+    small = {"strategy": {"name": "surrogate", "members": 20}, "population": 10}
+    run = evolve(lambda x: 1 + bowl(x), evodb.Reals(1, -5, 5), evaluations=150, **small)
+    assert len(run.restarts()) == 1 and run.best.fitness < 1.0001
+
+
 def test_only_the_best_few_are_scored_again():
     assert evolve(rescore=True, evaluations=28).individuals == 12 + 4 + 4
 
