@@ -9,6 +9,7 @@ from evodb.strategies.continuous.axes import AXIS, MERGE, SUM_TEST, Axes
 from evodb.strategies.continuous.descent import PROBE, QUASI_NEWTON, Descent
 from evodb.strategies.continuous.gaussian import MAX_FULL
 from evodb.strategies.continuous.phase import Phase, Sample
+from evodb.strategies.continuous.projection import ProjectedSampling
 from evodb.strategies.continuous.recombination import MEAN, Recombination
 from evodb.strategies.continuous.sampling import Sampling
 from evodb.strategies.continuous.trust_region import (
@@ -28,6 +29,7 @@ class Parameters(cmaes.Parameters):
     screening: bool = True
     descent: bool = True
     descent_share: Share = 0.3  # of the evaluations, up to which restarts are descents
+    projection: bool = False
 
 
 class Hybrid(Cmaes):
@@ -35,7 +37,7 @@ class Hybrid(Cmaes):
 
     name = "hybrid"
     steps = (MEAN, PROBE, QUASI_NEWTON, NEWTON, SUM_TEST, AXIS, MERGE, *Cmaes.steps)
-    phases = (Sampling, Recombination, Descent, Axes, TrustRegion)
+    phases = (Sampling, Recombination, Descent, Axes, TrustRegion, ProjectedSampling)
     parameter_type = Parameters
     parameters: Parameters
 
@@ -49,6 +51,12 @@ class Hybrid(Cmaes):
         most = MOST_DIMENSIONS if self._asynchronous else MAX_FULL
         self._descends = exact and self.parameters.descent and dimensions <= most
         self._follows_axes = exact and dimensions <= _MOST_AXES
+        self._real = ~self.cube.whole[self.free]
+        is_in_step = not (
+            settings.problem.repair or settings.evolution.rescore or self._asynchronous
+        )
+        can_project = is_in_step and self._real.any() and dimensions <= MAX_FULL
+        self._projects = self.parameters.projection and can_project
 
     @classmethod
     def default_population(cls, settings: Settings, genome: Genome) -> int:
@@ -88,6 +96,10 @@ class Hybrid(Cmaes):
         return self._sampling(
             tally, members, best, _POLISHING_SIZE if polishing else _SIZE_AFTER_DESCENT
         )
+
+    def _sampling(self, tally: Tally, members: Sample, parents: Sample, size: float) -> Sampling:
+        sampling = super()._sampling(tally, members, parents, size)
+        return ProjectedSampling.of(sampling, self._real) if self._projects else sampling
 
     def _descent(self, members: Sample) -> Phase:
         """Each turn of `Descent` waits for the last, which an asynchronous run must not."""

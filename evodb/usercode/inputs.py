@@ -6,7 +6,6 @@ Some of those files are its outputs. They give themselves away by changing while
 import os
 import re
 import time
-import warnings
 from collections import Counter, defaultdict
 from contextlib import suppress
 from functools import lru_cache
@@ -53,8 +52,7 @@ class Inputs:
 
     def read_code(self) -> Search:
         """Take in the code as it is now."""
-        with warnings.catch_warnings(action="ignore"):  # some objects warn when they are pickled
-            walk = WordWalk(self._code)
+        walk = WordWalk(self._code)
         self._covered |= walk.sources
         for word in self._command:
             walk.words.add(word)
@@ -66,6 +64,12 @@ class Inputs:
         self._homes = sorted(walk.words.folders, key=lambda it: (it == self._working_folder, it))
         self._search = Search(walk.words)
         return self._search
+
+    def mentions(self, word: str) -> bool:
+        """Whether the code has this text, or one of the scripts that it names."""
+        search = self._search or self.read_code()
+        search.named_files()
+        return word in search.words.texts
 
     def digests(self, known: Digests | None = None) -> Digests:
         """As they are now; with `known`, listed in the same way as those."""

@@ -74,7 +74,9 @@ class Words:
         docstrings = {node.value for node in ast.walk(tree) if isinstance(node, ast.Expr)}
         for node in ast.walk(tree):
             match node:
-                case ast.Constant(str() as text) if node not in docstrings:
+                case ast.Constant(str() as text) | ast.keyword(str() as text) if (
+                    node not in docstrings
+                ):
                     self.add(text)
                 case ast.Import(names):
                     for each in names:
@@ -98,7 +100,8 @@ class WordWalk(Walk):
         self.words = Words()
         self.sources: set[Path] = set()  # of the code that was read
         super().__init__(root)
-        self.digests()
+        with warnings.catch_warnings(action="ignore"):  # some objects warn when they are pickled
+            self.digests()
 
     def _text(self, plain: Any) -> str:
         items = plain if type(plain) in (list, tuple) else [plain]

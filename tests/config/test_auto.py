@@ -1,6 +1,8 @@
 """What `strategy="auto"` chooses, and that the choice is said and kept."""
 
 import logging
+import sys
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -51,6 +53,23 @@ def evolve(**settings):
 def test_the_choice(genome, objectives, settings, expected):
     given = {"function": bowl, "genome": genome, "direction": ["minimize"] * objectives}
     assert new_experiment(keywords.request(given | settings)).strategy.name == expected
+
+
+@pytest.mark.parametrize(("budget", "most"), [(100, 36), (400, 27.5)])
+def test_an_equality_beside_a_choice_is_met(budget, most):
+    def cost(genes):
+        side, height, area = genes["side"], genes["height"], genes["area"]
+        return {"fitness": side * (side * area + height), "equalities": [side**2 * height / 54 - 1]}
+
+    genes = {"side": Real(1, 20), "height": Real(1, 20), "area": Choice([3, 1, 2])}
+    run = evodb.evolve(cost, Mixed(genes), direction="minimize", evaluations=budget, seed=1)
+    assert run.best.violation == 0 and run.best.fitness < most  # the least is 27
+
+
+def test_equalities_are_seen_in_the_script_of_a_command():
+    Path("model.py").write_text("print(json.dumps(dict(fitness=1, equalities=[0])))")
+    given = {"command": [sys.executable, "model.py"], "genome": LABELS, "direction": "minimize"}
+    assert new_experiment(keywords.request(given)).strategy.name == "hybrid"
 
 
 def test_the_choice_is_said_and_stored(caplog):

@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 
 import evodb
+from benchmarks.histories import history
 from evodb.strategies.continuous.gaussian import Gaussian, rates
 from evodb.strategies.continuous.quadratic import Quadratic, agreement
 
@@ -105,6 +106,18 @@ def test_an_equality_is_followed_to_its_optimum(held, budget):
 
     best = evolve(score, evodb.Reals(3, -10, 10), batch=False, **budget).best
     assert best.violation == 0 and best.fitness == pytest.approx(3, abs=1e-3)
+
+
+def test_two_equalities_are_met_early_and_a_resume_goes_the_same_way():
+    def score(x):
+        return {"fitness": x.sum(), "equalities": [x @ x - 3, x[0] - x[1] - 1]}
+
+    usual = {"batch": False, "evaluations": 150, "strategy": {"name": "hybrid", "projection": True}}
+    assert evolve(score, db="whole.sqlite", **usual).best.violation == 0
+    evolve(score, db="parts.sqlite", generations=2, **usual)
+    for generations in (3, 4, 9, 999):
+        evodb.resume(score, db="parts.sqlite", generations=generations, evaluations=150)
+    assert history("parts.sqlite") == history("whole.sqlite")
 
 
 def test_columns_are_read_as_rows_would_be():
