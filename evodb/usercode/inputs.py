@@ -5,6 +5,7 @@ Some of those files are its outputs. They give themselves away by changing while
 
 import os
 import re
+import sys
 import time
 from collections import Counter, defaultdict
 from contextlib import suppress
@@ -54,6 +55,7 @@ class Inputs:
         """Take in the code as it is now."""
         walk = WordWalk(self._code)
         self._covered |= walk.sources
+        self._arguments = sys.argv[1:] if walk.reads_arguments else []
         for word in self._command:
             walk.words.add(word)
         if "-m" in self._command[:-1]:
@@ -74,16 +76,11 @@ class Inputs:
     def digests(self, known: Digests | None = None) -> Digests:
         """As they are now; with `known`, listed in the same way as those."""
         search = self._search or self.read_code()
-        kinds: dict[str, list[Path]] = defaultdict(list)
         paths: dict[str, list[Path]] = defaultdict(list)
-        for path in sorted(search.named_files()):
-            name = self._name(path)
-            if not _is_scratch(name) and path.resolve() not in self._covered:
-                kinds[_kind(name)].append(path)
-        for kind, members in kinds.items():
+        for kind, members in self._files_by_kind(search).items():
             is_one_entry = len(members) > _MOST_LISTED if known is None else kind in known
-            for path in members:
-                paths[kind if is_one_entry else self._name(path)].append(path)
+            for name, path in members:
+                paths[kind if is_one_entry else name].append(path)
         found = {
             name: _OUTPUT if known and known.get(name) == _OUTPUT else _digest_of(each)
             for name, each in paths.items()
@@ -92,13 +89,28 @@ class Inputs:
         for name in sorted(search.words.texts & os.environ.keys()):
             if _VARIABLE.fullmatch(name) and not _INCIDENTAL.fullmatch(name):
                 found[f"${name}"] = digest(os.environ[name].replace(str(self._homes[0]), ""))[:12]
+        if self._arguments:
+            found["$sys.argv"] = digest(self._arguments)[:12]
         return found
 
-    def _name(self, path: Path) -> str:
-        home = next((each for each in self._homes if path.is_relative_to(each)), None)
-        if home is None and path.is_relative_to(self._homes[0].parent):
-            return str(path.relative_to(self._homes[0], walk_up=True))
-        return str(path.relative_to(home) if home else path)
+    def _files_by_kind(self, search: Search) -> dict[str, list[tuple[str, Path]]]:
+        kinds, found = defaultdict(list), sorted(search.named_files())
+        texts = map(os.path.expanduser, search.words.texts)
+        places = tuple(text for text in texts if text.startswith("/") and text != "/")
+        for path in found:
+            name = self._name(path, places)
+            if not _is_scratch(name) and path.resolve() not in self._covered:
+                kinds[_kind(name)].append((name, path))
+        return kinds
+
+    def _name(self, path: Path, places: tuple[str, ...]) -> str:
+        """Relative, unless the code spells out a place outside its folders."""
+        for home in self._homes:
+            if path.is_relative_to(home):
+                return str(path.relative_to(home))
+        if str(path).startswith(places):
+            return str(path)
+        return str(path.relative_to(self._homes[0], walk_up=True))
 
     def changes(self, known: Digests, killed: bool) -> tuple[list[str], list[str]]:
         """The labels of the inputs that differ, and of files that may be inputs or outputs."""

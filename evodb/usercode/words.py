@@ -2,6 +2,7 @@
 
 import ast
 import re
+import sys
 import warnings
 from collections.abc import Iterator
 from dataclasses import dataclass, field
@@ -26,6 +27,7 @@ _LEADS_UPWARDS = {"parent", "parents", "dirname"}
 _SEPARATORS = re.compile(r"""[\s"'`=<>|;,:()\[\]]+""")
 _PLACEHOLDER = re.compile(r"\$?\{[^{}]*\}|%[\d.]*[dsif]|\$\w+")
 _VARIABLE = re.compile(r"(?:\$\{?|env\.)(\w+)")
+_NO_NAME = re.compile(r"[\0\ud800-\udc7f\udd00-\udfff]")  # what the system refuses in a path
 _COMMENT_LINE = re.compile(r"(?m)^\s*(#|//).*")
 
 
@@ -38,7 +40,7 @@ class Words:
 
     def add(self, text: str) -> None:
         """Take a text whole, as a command line, and as a template such as "case_{}.csv"."""
-        if len(text) <= _LONGEST_WORD and "\0" not in text:
+        if len(text) <= _LONGEST_WORD and not _NO_NAME.search(text):
             self.texts.update(_VARIABLE.findall(text))
             for word in (text, *_SEPARATORS.split(text)):
                 for piece in (word, *_PLACEHOLDER.split(word)):
@@ -98,6 +100,7 @@ class WordWalk(Walk):
 
     def __init__(self, root: Any) -> None:
         self.words = Words()
+        self.reads_arguments = False  # those of this process
         self.sources: set[Path] = set()  # of the code that was read
         super().__init__(root)
         with warnings.catch_warnings(action="ignore"):  # some objects warn when they are pickled
@@ -122,8 +125,11 @@ class WordWalk(Walk):
         if source := function.__globals__.get("__file__"):
             self.sources.add(Path(source).resolve())
             self.words.folders.add(Path(source).resolve().parent)
-        constants = []
+        constants: list[Any] = []
         for code in _with_inner_code(function.__code__):
+            if "argv" in code.co_names:
+                self.reads_arguments = True
+                constants += sys.argv[1:]
             for name in code.co_names:
                 self.words.add_name(name)
             constants += [each for each in code.co_consts if not isinstance(each, CodeType)]

@@ -83,17 +83,31 @@ def test_an_edit_while_the_run_went_on_is_refused_and_a_fork_scores_again():
 
 
 def test_the_folder_may_move(tmp_path):
-    write({"old/data.csv": "1"})
-    os.chdir("old")
-    start("np.loadtxt(Path(__file__).with_name('data.csv'))")
-    os.chdir((tmp_path / "old").rename(tmp_path / "new"))
+    write({"old/code/data.csv": "1", "old/beside.csv": "1", "fixed.csv": "1"})
+    os.chdir("old/code")
+    fixed = str(tmp_path / "fixed.csv")
+    start(f"Path(__file__).with_name('data.csv'), '../beside.csv', {fixed!r}")
+    (tmp_path / "new").mkdir()
+    os.chdir((tmp_path / "old").rename(tmp_path / "new/place") / "code")
     resume()
+    write({"../beside.csv": "2", fixed: "2"})
+    with pytest.raises(evodb.EvodbError, match=r"file \.\./beside\.csv.*fixed|fixed.*beside"):
+        resume()
 
 
 def test_a_file_name_need_not_be_utf_8():
     write({"cases/\udcff.csv": "1"})
     start("glob.glob('cases/*.csv')")
     resume()
+
+
+def test_the_scripts_arguments_count_if_the_function_reads_them(monkeypatch):
+    monkeypatch.setattr("sys.argv", ["job.py", "1"])
+    start("float(sys.argv[1])", "import sys")
+    resume()
+    sys.argv[1] = "2"
+    with pytest.raises(evodb.EvodbError, match=r"sys\.argv"):
+        resume()
 
 
 def test_a_variable_counts_unless_it_describes_the_job(monkeypatch):
