@@ -21,6 +21,7 @@ from evodb.problems.table.data import from_inputs
 from evodb.run import Run
 from evodb.settings import Direction
 from evodb.store.database import Location
+from evodb.store.runs import RunStatus
 
 Score = Callable[..., Any]
 Directions = Direction | Sequence[Direction] | Mapping[str, Direction]
@@ -273,5 +274,8 @@ def result_of(outcome: RunOutcome, remedy: str = "") -> Run:
     if run.failures:
         notice = "%d attempts failed in run %r; the `evaluations` view says why."
         log.warning(notice, run.failures, run.name)
+    if outcome.least_violation and ending.status == RunStatus.FINISHED:
+        notice = "Run %r found nothing feasible; its best has a violation of %.3g."
+        log.warning(notice, run.name, outcome.least_violation)
     run.reader.keep_checkpoint()  # this opens the file, which may be a temporary one
     return run

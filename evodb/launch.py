@@ -15,7 +15,7 @@ from evodb.engine.driver import Driver
 from evodb.engine.ending import ASKED_TO_STOP, Ending
 from evodb.engine.watching import check_progress, watching
 from evodb.errors import RunStopped, require
-from evodb.events import Task
+from evodb.events import VIOLATION, Task
 from evodb.run import Run
 from evodb.settings import RECORDED
 from evodb.store.connecting import connect
@@ -42,6 +42,7 @@ class RunOutcome:
     bytes_written: int
     waiting: Task | None  # those of the open generation that have no score
     reachable: bool  # whether the database answered at the end
+    least_violation: float  # of the run's best, so 0 if anything was feasible
     told: int = 0  # how many scores `tell` recorded
 
     @property
@@ -151,6 +152,7 @@ def outcome_of(driver: Driver, told: int = 0) -> RunOutcome:
     reader = Reader(database.another_reader(), driver.record, primitives)
     reader.checkpoint = driver.state.dump()
     database.unlock(driver.record.id)
+    best_scores = driver.state.archive.scores
     return RunOutcome(
         run=Run(reader),
         ending=driver.ending,
@@ -158,5 +160,6 @@ def outcome_of(driver: Driver, told: int = 0) -> RunOutcome:
         bytes_written=driver.bytes_written,
         waiting=opened.task[opened.unscored] if opened else None,
         reachable=not database.abandoned,
+        least_violation=float(best_scores[0, VIOLATION]) if len(best_scores) else 0.0,
         told=told,
     )

@@ -25,6 +25,7 @@ from evodb.store.reader import Reader
 from evodb.store.results import stored_results
 from evodb.store.runs import has_run
 from evodb.strategies.founders import Imported
+from evodb.usercode.fingerprint import SEARCH_CODE
 lazy from evodb.tables.evaluations import read_evaluations
 
 _KEY = "evolution.reuse"
@@ -188,6 +189,8 @@ def _from_run(
             f"only one of this run and run {name!r} has {listing(genes)}; give the value for which "
             "the earlier scores hold in `assume`"
         )
+    if until is None:  # a fork has compared the code already
+        _require_same_fitness(source, experiment)
     columns = [*range(FITNESS), *(FITNESS + k for k in _objective_order(source, experiment, until))]
     parts = [part[has_score(part.statuses)] for part in stored_results(source, until=until)]
     require(parts, f"run {name!r} has no score yet")
@@ -198,6 +201,20 @@ def _from_run(
     held = list(rows) if is_same else translation.held(list(map(source.genome.parameters, rows)))
     genomes = dict(zip(results.ids.tolist(), held, strict=True))
     return _renumbered(genomes, results, experiment.genome, has_sources=True)
+
+
+def _require_same_fitness(source: Reader, experiment: Experiment) -> None:
+    problems = (source.settings.problem, experiment.settings.problem)
+    has_code = all(each.function or each.command for each in problems)
+    if not has_code or experiment.request.given("evolution.assume") is not None:
+        return
+    record = source.record
+    comparison = experiment.fingerprint.compare(record.fingerprint, record.heartbeat, killed=True)
+    if edited := [label for label in comparison.changed if not label.startswith(SEARCH_CODE)]:
+        raise EvodbError(
+            f"run {record.name!r} was scored with other code or data ({listing(edited)}); use "
+            "`start_from` to score its best again, or give `assume={}` if its scores still hold"
+        )
 
 
 def _objective_order(source: Reader, experiment: Experiment, until: int | None) -> list[int]:

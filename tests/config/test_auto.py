@@ -66,6 +66,15 @@ def test_an_equality_beside_a_choice_is_met(budget, most):
     assert run.best.violation == 0 and run.best.fitness < most  # the least is 27
 
 
+def test_a_run_that_finds_nothing_feasible_says_so(caplog):
+    evolve(evaluations=10)
+    assert "feasible" not in caplog.text
+    evodb.evolve(
+        lambda x: {"fitness": 0, "violation": 2}, BOX, direction="minimize", evaluations=10
+    )
+    assert "nothing feasible; its best has a violation of 2" in caplog.text
+
+
 def test_equalities_are_seen_in_the_script_of_a_command():
     Path("model.py").write_text("print(json.dumps(dict(fitness=1, equalities=[0])))")
     given = {"command": [sys.executable, "model.py"], "genome": LABELS, "direction": "minimize"}

@@ -143,6 +143,15 @@ def test_start_from_takes_a_whole_front():
     assert seeded == {tuple(each.listed) for each in first.front} and len(seeded) > 3
 
 
+def test_scores_of_another_function_are_reused_only_if_the_user_vouches_for_them():
+    first = evolve(evaluations=10)
+    with pytest.raises(evodb.EvodbError, match=r"other code or data \(.*function bowl"):
+        evolve(lambda x: x.sum(), reuse=first)
+    assert (
+        statuses(evolve(lambda x: x.sum(), reuse=first, assume={}, evaluations=1))["imported"] == 10
+    )
+
+
 def test_an_export_can_be_reused_with_its_violations():
     def score(x):
         return {"fitness": x.sum(), "constraints": {"low": 0.5 - x[0]}, "note": "=1+1"}
