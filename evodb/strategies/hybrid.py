@@ -52,10 +52,8 @@ class Hybrid(Cmaes):
         self._descends = exact and self.parameters.descent and dimensions <= most
         self._follows_axes = exact and dimensions <= _MOST_AXES
         self._real = ~self.cube.whole[self.free]
-        is_in_step = not (
-            settings.problem.repair or settings.evolution.rescore or self._asynchronous
-        )
-        can_project = is_in_step and self._real.any() and dimensions <= MAX_FULL
+        as_asked = not (settings.problem.repair or settings.evolution.rescore)
+        can_project = as_asked and self._real.any() and dimensions <= MAX_FULL
         self._projects = self.parameters.projection and can_project
 
     @classmethod

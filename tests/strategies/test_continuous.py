@@ -120,6 +120,13 @@ def test_two_equalities_are_met_early_and_a_resume_goes_the_same_way():
     assert history("parts.sqlite") == history("whole.sqlite")
 
 
+def test_an_asynchronous_run_meets_an_equality_early_too():
+    def score(x):
+        return {"fitness": x.sum(), "equalities": [x @ x - 3]}
+
+    assert evolve(score, batch=False, evaluations=100, asynchronous=True).best.violation == 0
+
+
 def test_columns_are_read_as_rows_would_be():
     def columns(x):
         fitness = np.where(x[:, 0] > 4, np.nan, x[:, 1])

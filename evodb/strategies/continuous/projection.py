@@ -17,6 +17,7 @@ from evodb.strategies.continuous.trust_region import NEWTON
 
 _PROBE_REACH = 1e-7
 _MOST_TURNS, _PLANES = 10, 4  # of one projection; and the latest planes, which a step heeds
+_PATIENCE = 200  # children, in an asynchronous run
 _MARGIN = 1e-3  # of the violation, by which a step overshoots, so that rounding leaves none
 _SAMPLING_SHARE = 2  # evaluations of CMA-ES, for each one that the last projection took
 
@@ -30,11 +31,13 @@ class Projection(Remembered):
     slopes: Floats  # of the planes, a row each
     heights: Floats  # of the planes at the origin
     target: Floats  # of the next step; empty while the slopes at `point` are unknown
+    arrived: Sample  # in an asynchronous run, those of this turn that have come
+    waited: int = 0  # other children that have come meanwhile
     turns: int = 0
 
     @classmethod
     def starting(cls, point: Sample) -> Projection:
-        return cls(point, point.points[:0], np.zeros(0), point.points[:0])
+        return cls(point, point.points[:0], np.zeros(0), point.points[:0], point[:0])
 
     def propose(self, real: Flags) -> Proposal:
         if len(self.target):
@@ -42,6 +45,19 @@ class Projection(Remembered):
         here = self.point.points
         inwards = np.where(here > 0.5, -_PROBE_REACH, _PROBE_REACH)
         return Proposal(here + np.eye(len(real))[real] * inwards, self.point.ids, PROBE)
+
+    def gather(self, arrivals: Sample, real: Flags) -> Sample:
+        """Take the arrivals that it asked for, and return the others."""
+        wanted = self.propose(real).points
+        is_own = _is_among(arrivals.points, wanted)
+        self.arrived += arrivals[is_own]
+        self.waited += int(np.count_nonzero(~is_own))
+        if _is_among(wanted, self.arrived.points).all():
+            arrived, self.arrived, self.waited = self.arrived, arrivals[:0], 0
+            self.observe(arrived, real)
+        elif self.waited > _PATIENCE:  # under `distinct`, a point that is a repeat never comes
+            self.point = arrivals[:0]
+        return arrivals[~is_own]
 
     def observe(self, children: Sample, real: Flags) -> None:
         if not np.isfinite(children.losses).all() or not children.violations.all():
@@ -72,6 +88,12 @@ class Projection(Remembered):
         self.target = (here + step * real).clip(0, 1)[None]
 
 
+def _is_among(points: Floats, others: Floats) -> Flags:
+    """But for the rounding on the way to a genome and back."""
+    gaps = abs(points[:, None] - others).max(axis=2)
+    return np.asarray((gaps < _PROBE_REACH / 10).any(axis=1))
+
+
 def _shortest_step(slopes: Floats, excesses: Floats, here: Floats) -> Floats | None:
     """To under all the planes, within the cube; None if there is no such point. This is Lawson
     and Hanson's least distance programming."""
@@ -100,19 +122,41 @@ class ProjectedSampling(Sampling):
 
     def propose(self, count: int, rng: Generator, pending: Floats) -> Proposal:
         if len(self.projection.point):
-            return self.projection.propose(self.real)
+            proposal = self.projection.propose(self.real)
+            under_way = np.concatenate((pending, self.projection.arrived.points))
+            proposal.points = proposal.points[~_is_among(proposal.points, under_way)]
+            if len(proposal.points):
+                return proposal
         return super().propose(count, rng, pending)
 
+    def gather(self, arrivals: Sample, count: int, rng: Generator) -> None:
+        """CMA-ES goes on beside a projection, so that no worker waits."""
+        self._note_feasible(arrivals)
+        if len(self.projection.point):
+            others = self.projection.gather(arrivals, self.real)
+            self.owed += _SAMPLING_SHARE * (len(arrivals) - len(others))
+            arrivals = others
+        self.gathered += arrivals
+        if len(self.gathered) >= 0.75 * count:
+            children, self.gathered = self.gathered, arrivals[:0]
+            self._observe_draws(children, rng)
+
     def observe(self, children: Sample, rng: Generator) -> None:
-        feasible_losses = children.losses[children.violations == 0]
-        self.feasible_loss = feasible_losses.min(initial=self.feasible_loss)
+        self._note_feasible(children)
         if len(self.projection.point):
             self.projection.observe(children, self.real)
             self.owed += _SAMPLING_SHARE * len(children)
-            return
+        else:
+            self._observe_draws(children, rng)
+
+    def _note_feasible(self, children: Sample) -> None:
+        losses = children.losses[children.violations == 0]
+        self.feasible_loss = losses.min(initial=self.feasible_loss)
+
+    def _observe_draws(self, children: Sample, rng: Generator) -> None:
         super().observe(children, rng)
         self.owed = max(0, self.owed - len(children))
         leader = children[self.penalty.losses(children).argsort(kind="stable")[:1]]
         may_gain = leader.losses[0] < min(self.feasible_loss, self.to_beat)
-        if may_gain and not (self.owed or len(feasible_losses)):
+        if may_gain and children.violations.all() and not (self.owed or len(self.projection.point)):
             self.projection = Projection.starting(leader)
