@@ -24,6 +24,8 @@ from evodb.usercode.words import WordWalk
 Digests = dict[str, str]
 
 _OUTPUT = "output"  # stands for the digest of what the run itself changes
+_ARGUMENTS = "sys.argv"
+_EMPTY = "empty"
 _MADE = "new "  # begins the name of a kind of file that the run makes
 _MOST_LISTED = 100  # files of one kind
 _MOST_READ = 256 << 20  # bytes under one name; past that, sizes and times stand for the contents
@@ -90,7 +92,7 @@ class Inputs:
             if _VARIABLE.fullmatch(name) and not _INCIDENTAL.fullmatch(name):
                 found[f"${name}"] = digest(os.environ[name].replace(str(self._homes[0]), ""))[:12]
         if self._arguments:
-            found["$sys.argv"] = digest(self._arguments)[:12]
+            found[_ARGUMENTS] = digest(self._arguments)[:12]
         return found
 
     def _files_by_kind(self, search: Search) -> dict[str, list[tuple[str, Path]]]:
@@ -113,13 +115,17 @@ class Inputs:
         return str(path.relative_to(self._homes[0], walk_up=True))
 
     def changes(self, known: Digests, killed: bool) -> tuple[list[str], list[str]]:
-        """The labels of the inputs that differ, and of files that may be inputs or outputs."""
+        """The labels of the inputs that differ, and of what differs but may be no input."""
         changed, doubtful, now = [], [], self.digests(known)
         for name in known | now:
             if known.get(name) in (_OUTPUT, now.get(name)):
                 continue
-            if name.startswith("$"):
-                changed.append(f"variable {name[1:]}")
+            if name == _ARGUMENTS:
+                changed.append(name)
+            elif name.startswith("$"):  # as many steer logging or name a server as set a parameter
+                doubtful.append(f"variable {name[1:]}")
+            elif {known.get(name), now.get(name)} == {_EMPTY, None}:  # a signal, or a lock
+                doubtful.append(f"file {name}")
             elif name not in known and killed:  # the run may have made it in its last moments
                 doubtful.append(f"file {name}")
             elif name in known or not files.is_named_like_a_log(name):
@@ -165,7 +171,9 @@ def _kind(name: str) -> str:
 def _digest_of(paths: list[Path]) -> str:
     with suppress(OSError, EvodbError):
         statuses = [path.stat() for path in paths]
-        if sum(each.st_size for each in statuses) > _MOST_READ:
+        if not (size := sum(each.st_size for each in statuses)):
+            return _EMPTY
+        if size > _MOST_READ:
             return digest([(each.st_size, int(each.st_mtime)) for each in statuses])[:12]
         versions = tuple((each.st_size, each.st_ctime_ns) for each in statuses)
         return _digest_of_contents(tuple(paths), versions)

@@ -110,14 +110,15 @@ def test_the_scripts_arguments_count_if_the_function_reads_them(monkeypatch):
         resume()
 
 
-def test_a_variable_counts_unless_it_describes_the_job(monkeypatch):
+def test_a_variable_is_in_doubt_unless_it_describes_the_job(monkeypatch, caplog):
     monkeypatch.setenv("SLURM_JOB_ID", "1")
     start("os.environ.get('SCALE'), os.environ['SLURM_JOB_ID']")
     monkeypatch.setenv("SLURM_JOB_ID", "2")
     resume()
     monkeypatch.setenv("SCALE", "2")
-    with pytest.raises(evodb.EvodbError, match=r"\(variable SCALE\)"):
-        resume()
+    assert not caplog.text
+    resume()
+    assert "changed: variable SCALE." in caplog.text
 
 
 @pytest.mark.parametrize(
