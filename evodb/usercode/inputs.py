@@ -120,13 +120,13 @@ class Inputs:
         for name in known | now:
             if known.get(name) in (_OUTPUT, now.get(name)):
                 continue
+            is_lock = {known.get(name), now.get(name)} == {_EMPTY, None}
+            is_last_output = killed and name not in known  # perhaps made in the run's last moments
             if name == _ARGUMENTS:
                 changed.append(name)
             elif name.startswith("$"):  # as many steer logging or name a server as set a parameter
                 doubtful.append(f"variable {name[1:]}")
-            elif {known.get(name), now.get(name)} == {_EMPTY, None}:  # a signal, or a lock
-                doubtful.append(f"file {name}")
-            elif name not in known and killed:  # the run may have made it in its last moments
+            elif is_lock or is_last_output:
                 doubtful.append(f"file {name}")
             elif name in known or not files.is_named_like_a_log(name):
                 changed.append(f"file {name}")

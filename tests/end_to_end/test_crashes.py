@@ -16,7 +16,7 @@ import evodb
 from benchmarks.histories import history
 from tests.support.waiting import eventually
 
-# While the file `trap` exists, the call numbered in it says so and then hangs. With `hold`, calls
+# While the file `trap` exists, call number TRAPPED says so and then hangs. With `hold`, calls
 # take a while and keep Python's lock, as some compiled simulators do.
 MODEL = """
 import ctypes, os, pathlib, time
@@ -25,8 +25,7 @@ def score(bits):
     with open("calls", "a") as calls:
         calls.write(".")
     library = (ctypes.PyDLL if os.path.exists("hold") else ctypes.CDLL)(None)
-    trap = pathlib.Path("trap")
-    if trap.exists() and os.path.getsize("calls") >= int(trap.read_text()):
+    if os.path.exists("trap") and os.path.getsize("calls") >= TRAPPED:
         pathlib.Path("hanging").touch()
         library.sleep(60)
     if os.path.exists("hold"):
@@ -45,9 +44,9 @@ stop.generations = 4
 @contextmanager
 def hanging(db, call, *options):
     """A driver that is stuck in this call of the fitness."""
-    Path("model.py").write_text(MODEL)
+    Path("model.py").write_text(f"{MODEL}TRAPPED = {call}")
     Path("it.toml").write_text(EXPERIMENT)
-    Path("trap").write_text(str(call))
+    Path("trap").touch()
     command = [sys.executable, "-m", "evodb", "run", "it.toml", "--db", db, *options]
     with subprocess.Popen(command, stderr=subprocess.PIPE, text=True) as driver:
         try:
