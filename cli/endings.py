@@ -7,12 +7,15 @@ from typing import Any
 
 from evodb.text import brief
 lazy from evodb import Individual, Run
+lazy from evodb.audit.assessment import Assessment
 lazy from evodb.audit.models import rule_lines
+lazy from evodb.audit.uncertainty import FittedConstant
 lazy from evodb.launch import RunOutcome
 
 from .output import notice, say, shown
 
 _OUTLYING = 0.75  # of the error
+_FEWEST_ROWS = 20  # among fewer, one may have that share by chance
 
 
 def conclude(outcome: RunOutcome, file: str | None, quiet: bool) -> int:
@@ -48,7 +51,12 @@ def _best(run: Run) -> None:
     best, columns = run.best, run.columns()
     say("", f"Best: individual {best.id}, born in generation {best.generation}")
     if columns and best.formula:
-        say(*(f"  {line}" for line in (*_rule(run), *_figures(run))))
+        assessment = run.assessment()
+        lines = rule_lines(best.formula, columns, assessment.model.problem.threshold, 6, ">=")
+        lines += _figures(assessment)
+        if not columns.labels and run.reason != "perfect":
+            lines += _outlier(assessment)
+        say(*(f"  {line}" for line in lines))
         if best.pole:
             say("  It could not be shown to be bounded and smooth between the training rows.")
     else:
@@ -60,40 +68,37 @@ def _best(run: Run) -> None:
     say("", f"Next: {_command('front' if several else 'lineage best', run)}")
 
 
-def _rule(run: Run) -> list[str]:
-    model = run.model()
-    return rule_lines(model.formula, model.columns, model.problem.threshold, 6, ">=")
-
-
-def _figures(run: Run) -> list[str]:
-    model, scores, lines = run.model(), run.scores(), []
-    if not model.columns.labels:
-        if constants := run.constants():
+def _figures(assessment: Assessment) -> list[str]:
+    scores, lines = assessment.scores(), []
+    if not assessment.model.columns.labels:
+        if constants := assessment.constants():
             lines.append(f"constants: {', '.join(map(_with_error, constants))}")
-        lines.append(f"noise: {_noise(model, scores['train'])}")
+        lines.append(f"noise: {_noise(assessment.noise, scores['train'])}")
     lines += [f"{part}: {shown(each)}" for part, each in scores.items()]
-    for name, each in run.estimates().items():
+    for name, each in assessment.estimates().items():
         is_known = not all(map(math.isnan, each.values()))
         subject = "" if name == "formula" else f", {name}"
         said = brief(each, 4) if is_known else "too few rows to tell"
         lines.append(f"expected on new rows{subject}: {said}")
-    if not model.columns.labels and run.reason != "perfect":
-        target, share, rows = run.worst_row()
-        if share > _OUTLYING and rows >= 20:
-            lines.append(
-                f"One row, where {model.columns.target} is {target:g}, has {share:.0%} of the "
-                "error. If it is a mistake, leave it out."
-            )
     return lines
 
 
-def _with_error(constant: Any) -> str:
+def _outlier(assessment: Assessment) -> list[str]:
+    target, share, rows = assessment.worst_row()
+    if not (share > _OUTLYING and rows >= _FEWEST_ROWS):
+        return []
+    return [
+        f"One row, where {assessment.model.columns.target} is {target:g}, has {share:.0%} of the "
+        "error. If it is a mistake, leave it out."
+    ]
+
+
+def _with_error(constant: FittedConstant) -> str:
     error = "?" if constant.standard_error is None else f"{constant.standard_error:.2g}"
     return f"{abs(constant.value):.6g} ± {error}"
 
 
-def _noise(model: Any, scores: dict[str, float]) -> str:
-    kind = "multiplicative" if model.is_relative else "additive"
+def _noise(kind: str, scores: dict[str, float]) -> str:
     if "log_mse" in scores:
         percent = float(f"{100 * scores['log_mse'] ** 0.5:.2g}")
         return f"taken as {kind}; a typical row is off by {percent:g}%"

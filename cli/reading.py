@@ -124,16 +124,13 @@ def _operation(operation: Operation) -> str:
 @options.reads_run
 def front(run: Run, generation: int | None, reference: str | None, as_json: bool) -> None:
     """List the whole run's non-dominated solutions, or formulas by size and error."""
-    if generation is not None:
-        members = list(run.front_at(generation))
-    else:  # a table's formulas are printed from `front_rows`, which works out the front itself
-        members = [] if run.columns() and not as_json else list(run.front)
     try:
         point = [float(value) for value in reference.split(",")] if reference else None
     except ValueError:
         raise click.BadParameter(
             "it is numbers with commas between", param_hint="--reference"
         ) from None
+    members = run.front if generation is None else run.front_at(generation)
     volume = run.hypervolume(point, generation) if point else None
     rows = run.front_rows() if run.columns(generation) else []
     if as_json:

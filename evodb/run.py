@@ -10,8 +10,9 @@ from typing import Any, Literal, TextIO
 import numpy as np
 
 from evodb.arrays import Array
-from evodb.audit import export, fronts, lineage, migrations, mutations, pedigree, uncertainty
+from evodb.audit import export, fronts, lineage, migrations, mutations, pedigree
 from evodb.audit.answers import Rows, as_json
+from evodb.audit.assessment import Assessment, Scores
 from evodb.audit.convergence import convergence
 from evodb.audit.credit import Credit, operator_credit
 from evodb.audit.individuals import Individual, load
@@ -30,7 +31,7 @@ from evodb.store.connecting import located
 from evodb.store.files import RunFiles
 from evodb.store.reader import OnProgress, Reader
 from evodb.store.runs import RunRecord, RunStatus
-from evodb.tables.dataset import Columns, Dataset
+from evodb.tables.dataset import Columns
 lazy from evodb.audit import importance, origin, shares
 lazy from evodb.audit.blame import Blame, blame
 lazy from evodb.audit.edges import Edge, edges
@@ -155,13 +156,21 @@ class Run:
     @property
     def front(self) -> Rows[Individual]:
         """The whole run's non-dominated solutions; for a table, formulas that beat all shorter."""
+        return Rows(self._front)
+
+    @cached_property
+    def _front(self) -> Rows[Individual]:
+        """It is slow to find, so it is kept, and callers get copies."""
         return fronts.front(self.reader)
 
     def front_at(self, generation: int) -> Rows[Individual]:
         return fronts.front(self.reader, generation)
 
     def hypervolume(self, reference: Sequence[float], generation: int | None = None) -> float:
-        return fronts.hypervolume(self.reader, reference, generation)
+        signs = self.reader.rules(generation).ranking.signs
+        corner = fronts.reference_point(reference, len(signs))
+        members = self._front if generation is None else self.front_at(generation)
+        return fronts.hypervolume(members, corner, signs)
 
     def population(self, generation: int | None = None) -> Rows[Individual]:
         """A generation's members, with the scores that they had then; by default, the last."""
@@ -364,45 +373,33 @@ class Run:
         """For each row, the probability of each class, in the order of `columns().labels`."""
         return self.model(individual, experiment).probabilities(data)
 
-    def scores(self, individual: Id = "best") -> dict[str, dict[str, float]]:
-        """How a formula does on the "train" rows and, if some were held out, the "test" rows."""
-        model = self.model(individual)
-        parts = {part: self.reader.dataset(part) for part in ("train", "test")}
-        return {
-            part: model.scores(rows.inputs, rows.target, rows.weights)
-            for part, rows in parts.items()
-            if rows
-        }
+    def assessment(self, individual: Id = "best") -> Assessment:
+        """The next four questions in one object, which reads the table only once."""
+        found = self.best if individual == "best" else self.individual(individual)
+        return Assessment(self.reader, found)
 
-    def estimates(self, individual: Id = "best") -> dict[str, dict[str, float]]:
+    def scores(self, individual: Id = "best") -> dict[str, Scores]:
+        """How a formula does on the "train" rows and, if some were held out, the "test" rows."""
+        return self.assessment(individual).scores()
+
+    def estimates(self, individual: Id = "best") -> dict[str, Scores]:
         """The scores to expect on new rows, judged from the training rows alone: of the "formula",
         and of a linear model."""
-        model, table = self.model(individual), self._training_rows()
-        baseline = uncertainty.linear_scores(model, table)
-        return dict(
-            [("formula", uncertainty.expected_scores(model, table)), *filter(None, [baseline])]
-        )
+        return self.assessment(individual).estimates()
 
     def constants(self, individual: Id = "best") -> Rows[FittedConstant]:
         """The constants of a formula for numbers that were fitted, with their standard errors."""
-        model = self.model(individual)
-        require(not model.columns.labels, "standard errors are for a target of numbers")
-        return Rows(uncertainty.constants(model, self._training_rows()), FittedConstant)
+        return self.assessment(individual).constants()
 
     def worst_row(self, individual: Id = "best") -> tuple[float, float, int]:
         """The target of the training row that is missed most, its share of the error, and how many
         rows there are."""
-        table = self._training_rows()
-        return *uncertainty.worst_row(self.model(individual), table), len(table.target)
+        return self.assessment(individual).worst_row()
 
     def front_rows(self) -> Rows[fronts.FrontRow]:
         """For a table, `front` with each formula's size, and its error on new rows."""
-        return fronts.front_rows(self.reader)
-
-    def _training_rows(self) -> Dataset:
-        table = self.reader.dataset()
-        assert table
-        return table
+        require(self.columns(), f"run {self.name!r} did not fit a table")
+        return fronts.front_rows(self.reader, self._front)
 
     def replay(self, to: int | None = None, recompute: bool = False, **code: Any) -> Replayed:
         """Rebuild the run, as it now stands, from its events. Raises `DamageError` at the first
@@ -441,10 +438,7 @@ class Run:
         if with_best:
             summary |= {"restarts": len(self.restarts()), "convergence": self.convergence}
         if summary["best"] and self.columns():
-            summary |= {"scores": self.scores(), "estimates": self.estimates()}
-            if not (model := self.model()).columns.labels:
-                noise = "multiplicative" if model.is_relative else "additive"
-                summary |= {"noise": noise, "constants": self.constants()}
+            summary |= self.assessment().as_json()
         return dict(as_json(summary))
 
 

@@ -108,11 +108,11 @@ class FrontRow:
     formula: Formula
 
 
-def front_rows(reader: Reader) -> Rows[FrontRow]:
+def front_rows(reader: Reader, members: Sequence[Individual]) -> Rows[FrontRow]:
+    """`members` are the front of a run on a table."""
     train, test, rows = reader.dataset(), reader.dataset("test"), Rows[FrontRow](kind=FrontRow)
-    if train is None:
-        raise EvodbError(f"run {reader.record.name!r} did not fit a table")
-    for each in _formulas(reader):
+    assert train
+    for each in members:
         model = Model(reader, each)
         held_out = _held_out(model, train, test)
         rows.append(
@@ -121,16 +121,19 @@ def front_rows(reader: Reader) -> Rows[FrontRow]:
     return rows
 
 
-def hypervolume(reader: Reader, reference: Sequence[float], generation: int | None = None) -> float:
+def reference_point(reference: Sequence[float], objectives: int) -> Floats:
+    corner = as_floats(reference, "the reference values")
+    if objectives == 1 or corner.shape != (objectives,) or not np.isfinite(corner).all():
+        raise EvodbError("a hypervolume needs several objectives, and a reference value for each")
+    return corner
+
+
+def hypervolume(members: Sequence[Individual], corner: Floats, signs: Floats) -> float:
     """The volume that a front dominates, up to a reference point in the user's own units.
 
     Where the exact volume would take long it is estimated, and a warning says so.
     """
-    signs = reader.rules(generation).ranking.signs
-    corner = as_floats(reference, "the reference values")
-    if len(signs) == 1 or corner.shape != signs.shape or not np.isfinite(corner).all():
-        raise EvodbError("a hypervolume needs several objectives, and a reference value for each")
-    points = np.reshape([each.fitness for each in front(reader, generation)], (-1, len(signs)))
+    points = np.reshape([each.fitness for each in members], (-1, len(signs)))
     return volume_of((corner - points) * signs)
 
 

@@ -3,7 +3,7 @@
 import numpy as np
 
 from evodb.arrays import Floats, spread
-from evodb.audit import uncertainty
+from evodb.audit.assessment import Assessment
 from evodb.audit.models import Model
 from evodb.pages.blocks import Block, Chart, Table, Text
 from evodb.pages.charts import axis, bars, chart, opening, series, upright
@@ -18,12 +18,14 @@ Parts = dict[str, tuple[Floats, Floats]]  # the target and the outputs of each p
 
 
 def fit(place: Place) -> list[Block]:
-    reader, model = place.reader, Model(place.reader, place.individual)
-    tables = {name: rows for part, name in _PARTS.items() if (rows := reader.dataset(part))}
-    parts = {name: (rows.target, model.outputs(rows.inputs)) for name, rows in tables.items()}
-    scores = {name: model.scores(it.inputs, it.target, it.weights) for name, it in tables.items()}
-    train = tables[_PARTS["train"]]
-    scores["expected on new rows"] = uncertainty.expected_scores(model, train)
+    assessment = Assessment(place.reader, place.individual)
+    model, train = assessment.model, assessment.tables["train"]
+    parts = {
+        _PARTS[part]: (rows.target, model.outputs(rows.inputs))
+        for part, rows in assessment.tables.items()
+    }
+    scores = {_PARTS[part]: each for part, each in assessment.scores().items()}
+    scores["expected on new rows"] = assessment.expected_scores()
     lines = [(name, *each.values()) for name, each in scores.items()]
     blocks: list[Block] = [Table(("", *scores[_PARTS["train"]]), lines)]
     if undefined := sum(int((~np.isfinite(outputs)).sum()) for _, outputs in parts.values()):

@@ -18,7 +18,8 @@ _STAR = {"symbol": "star", "size": 14}
 
 
 def sizes(place: Place) -> list[Block]:
-    reader, rows = place.reader, front_rows(place.reader)
+    reader = place.reader
+    rows = front_rows(reader, front(reader))
     held_out = "expected on new rows" if rows[0].is_estimate else "held-out rows"
     nodes, texts = [it.nodes for it in rows], [it.formula.text(6) for it in rows]
     links, line = opening([place.target(it.id) for it in rows], texts), {"shape": "hv"}
