@@ -14,6 +14,7 @@ from evodb.store.runs import RunStatus, check_name, find_run, has_run, hidden_ru
 from evodb.store.sources import StoredRun
 lazy from evodb.store.archives.reading import open_archive
 lazy from evodb.store.archives.writing import write_archive
+lazy from evodb.store.destination import destination
 
 
 def copy(
@@ -27,7 +28,7 @@ def copy(
     """Copy a run, even a live one, to another database, which is made if need be."""
     with connect(db) as source:
         find_run(source, run)  # a wrong name must make no database
-        with connect(to, "create") as target, source.snapshot():
+        with destination(to) as target, source.snapshot():
             record = find_run(source, run)
             if source.snapshot_blocks(target):
                 raise EvodbError(
@@ -69,7 +70,7 @@ def restore(
         check_name(name := name or source.record.name)
         if room_at(db) < TIGHT_BYTES + source.path.stat().st_size:
             raise EvodbError("the database's disk is nearly full; make room first")
-        with connect(db, "create") as target:
+        with destination(db) as target:
             transfer.sweep(target)  # a killed restore still holds the name
             if has_run(target, name):
                 raise EvodbError(

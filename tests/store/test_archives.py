@@ -4,6 +4,7 @@ import errno
 import json
 import os
 import shutil
+from functools import partial
 from pathlib import Path
 from zipfile import ZipFile, ZipInfo
 
@@ -167,6 +168,29 @@ def test_a_bad_archive_gets_one_line_and_makes_no_database(cli):
     ):
         assert words in refusal(rewritten(change))
     assert "--name" in cli("db", "restore", "run.zip", "--db", DB, code=1)
+
+
+def test_a_failed_restore_or_copy_removes_only_a_new_file_that_nobody_uses():
+    def fail(_):
+        raise KeyboardInterrupt
+
+    def fail_beside_a_run(_):
+        evolve("shared.sqlite")
+        raise KeyboardInterrupt
+
+    evolve(DB, name="it").release()
+    evodb.archive("run.zip", db=DB)
+    for job in (partial(evodb.restore, "run.zip", db=OTHER), partial(evodb.copy, OTHER, db=DB)):
+        with pytest.raises(KeyboardInterrupt):
+            job(progress=fail)
+        assert files() == ["run.zip", DB]
+    with pytest.raises(KeyboardInterrupt):
+        evodb.restore("run.zip", db="shared.sqlite", progress=fail_beside_a_run)
+    assert len(sql("shared.sqlite", "select * from runs")) == 1
+    evodb.delete("it", db=DB)
+    with pytest.raises(KeyboardInterrupt):
+        evodb.restore("run.zip", db=DB, progress=fail)
+    assert Path(DB).exists()
 
 
 def test_nothing_is_written_through_a_link(tmp_path):
