@@ -86,7 +86,8 @@ def curves(place: Place) -> list[Block]:
 
 
 def differences(place: Place) -> list[Block]:
-    comparison = compare(place.database, [each.record.name for each in _compared(place)], None)
+    # By id, since the name x would stand for the repeats x.1, x.2 and so on.
+    comparison = compare(place.database, [each.record.id for each in _compared(place)], None)
     groups = comparison.groups
     warnings: list[Block] = [Text(each, tone="warning") for each in comparison.warnings]
     rows = [[key, *(it.settings[key] for it in groups)] for key in groups[0].settings]
