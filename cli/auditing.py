@@ -8,6 +8,7 @@ from typing import Any
 
 import click
 
+from evodb.text import counted
 lazy from evodb.audit.changes import MOST_LISTED
 lazy from evodb.audit.credit import RULE, Credit
 lazy from evodb.audit.lineage import Descent
@@ -15,7 +16,7 @@ lazy from evodb.audit.origin import Act, Milestone, Origin
 lazy from evodb.run import Run
 
 from . import options
-from .output import counted, document, infeasibility, say, scored, shown, spans, table
+from .output import document, infeasibility, say, scored, shown, spans, table
 
 _MOST_CHANGES = 12  # that a step lists
 

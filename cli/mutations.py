@@ -6,12 +6,13 @@ from typing import Any
 
 import click
 
+from evodb.text import counted
 lazy from evodb.audit.mutations import Mutation, Waker
-lazy from evodb.audit.story import Effect, Story
+lazy from evodb.audit.story import FirstCounting, Story
 lazy from evodb.run import Run
 
 from . import options
-from .output import counted, document, limited, say, shown, table
+from .output import document, limited, say, shown, table
 
 
 @click.command()
@@ -124,7 +125,7 @@ def mutation(run: Run, individual: Any, locus: int, as_json: bool) -> None:
     if not it.effective:
         say("That gene did not count in the formula.")
     if story.counted:
-        _effect(story.counted, is_later=not it.effective)
+        _first_counting(story.counted, is_later=not it.effective)
     else:
         say("No copy of it ever counted.")
     if story.loci_in_best:
@@ -139,14 +140,14 @@ def _line(story: Story) -> str:
     return " → ".join(ids if len(ids) <= 12 else [*ids[:5], f"({len(ids) - 10:,} more)", *ids[-5:]])
 
 
-def _effect(effect: Effect, is_later: bool) -> None:
+def _first_counting(birth: FirstCounting, is_later: bool) -> None:
     if is_later:
-        cause = f"through {effect.operator}" if effect.operator else "when its gene got a weight"
-        say(f"It first counted in individual {effect.id}, generation {effect.generation}, {cause}.")
+        cause = f"through {birth.operator}" if birth.operator else "when its gene got a weight"
+        say(f"It first counted in individual {birth.id}, generation {birth.generation}, {cause}.")
     say("", "That birth, with all its other changes:")
     for title, fitness, formula in (
-        ("before", effect.fitness_before, effect.formula_before),
-        ("after ", effect.fitness_after, effect.formula_after),
+        ("before", birth.fitness_before, birth.formula_before),
+        ("after ", birth.fitness_after, birth.formula_after),
     ):
         say(f"  {title}  fitness {shown(fitness) or 'none'}: {shown(formula, 240)}")
 

@@ -67,10 +67,6 @@ def scored(individual: Any) -> str:
     return fitness + infeasibility(individual.violation)
 
 
-def counted(count: int, noun: str) -> str:
-    return f"1 {noun}" if count == 1 else f"{count:,} {noun}s"
-
-
 def spans(numbers: Iterable[int]) -> str:
     """Rising numbers, as in `0-4, 7`."""
     ranges: list[range] = []

@@ -43,21 +43,18 @@ def individuals(members: list[Individual]) -> None:
     table(("id", "born", "fitness", "phenotype"), rows)
 
 
+def _listed(run: Run) -> dict[str, Any]:
+    attributes = (name for name in (*_LISTED, *_ONLY_IN_JSON) if name != "generation")
+    return {name: getattr(run, name) for name in attributes} | {"generation": run.generations}
+
+
 @click.command()
 @options.database
 @options.json_flag
 def runs(db: str, as_json: bool) -> None:
     """List the runs in a database."""
     with evodb.open(db) as store:
-        rows = [
-            {
-                name: getattr(run, name)
-                for name in (*_LISTED, *_ONLY_IN_JSON)
-                if name != "generation"
-            }
-            | {"generation": run.generations}
-            for run in store.runs()
-        ]
+        rows = list(map(_listed, store.runs()))
     if as_json:
         document(rows)
     else:

@@ -15,11 +15,11 @@ from evodb.config.request import Request
 from evodb.config.tables import has_classes
 from evodb.errors import RunStopped
 from evodb.genomes.base import Genome
-from evodb.keywords import AnyKeywords, EvolveKeywords, File, FitKeywords, spelled_out
+from evodb.keywords import AnyKeywords, EvolveKeywords, FitKeywords, spelled_out
 from evodb.launch import RunOutcome
 from evodb.problems.table.data import from_inputs
 from evodb.run import Run
-from evodb.settings import Direction
+from evodb.settings import Direction, File
 from evodb.store.database import Location
 
 Score = Callable[..., Any]

@@ -43,6 +43,13 @@ def spread(count: int, most: int) -> Ints:
     return np.linspace(0, count - 1, min(count, most)).round().astype(np.int64)
 
 
+def none_for_nan(values: Array) -> list[Any]:
+    """As `tolist`, with None for each NaN."""
+    if values.dtype.kind == "f":
+        values = np.where(np.isnan(values), np.array(None), values)
+    return list(values.tolist())
+
+
 def standardised(columns: Floats) -> Floats:
     """Those that vary, each with the mean 0 and the variance 1."""
     columns = columns[:, np.ptp(columns, axis=0) > 0]

@@ -1,11 +1,11 @@
 """Looking after a database: copying, archiving, deleting and stopping runs, and upgrading it."""
 
 import logging
-from os import PathLike
 from pathlib import Path
 
 from evodb.errors import EvodbError, listing, spelled
 from evodb.run import Run
+from evodb.settings import File
 from evodb.store import stop_requests, transfer
 from evodb.store.connecting import connect, connect_to_delete, room_at
 from evodb.store.database import TIGHT_BYTES, Location
@@ -40,7 +40,7 @@ def copy(
 
 
 def archive(
-    file: str | PathLike[str],
+    file: File,
     *,
     db: Location | None = None,
     run: str | int | None = None,
@@ -58,7 +58,7 @@ def archive(
 
 
 def restore(
-    file: str | PathLike[str],
+    file: File,
     *,
     db: Location | None = None,
     name: str | None = None,
@@ -81,7 +81,7 @@ def restore(
     return Run(Reader(target.another_reader(), made))
 
 
-def _path(file: str | PathLike[str]) -> Path:
+def _path(file: File) -> Path:
     path = Path(file)
     if "\0" in str(path) or not path.name or "://" in str(file):
         raise EvodbError("an archive is a file; give its path, such as run.zip")

@@ -2,7 +2,6 @@
 
 import inspect
 from collections.abc import Callable, Mapping, Sequence
-from os import PathLike
 from typing import Any, Literal, TypedDict
 
 from evodb.engine.progress import Progress
@@ -11,10 +10,8 @@ from evodb.gep.primitives import Primitive
 from evodb.operators.protocol import Operator
 from evodb.problems.table.metrics import Metric
 from evodb.run import Run
-from evodb.settings import Direction, Named, Survivors
+from evodb.settings import Direction, File, Named, Survivors
 from evodb.strategies.base import Strategy
-
-File = str | PathLike[str]
 
 
 class SearchKeywords(TypedDict, total=False):

@@ -25,7 +25,7 @@ from evodb.audit.uncertainty import FittedConstant
 from evodb.errors import EvodbError, require
 from evodb.genomes.base import Genome
 from evodb.gep.primitives import Primitive
-from evodb.settings import Direction, Tree, split_named
+from evodb.settings import Direction, File, Tree, split_named
 from evodb.store import lookups, summaries
 from evodb.store.connecting import located
 from evodb.store.files import RunFiles
@@ -45,7 +45,6 @@ lazy from evodb.report.page import write_report
 lazy from evodb.report.summary import notebook_summary
 
 Id = int | Literal["best"]
-File = str | PathLike[str]
 
 
 @dataclass(frozen=True)
@@ -340,7 +339,7 @@ class Run:
     def export(
         self,
         format: str,
-        to: TextIO | str | PathLike[str],
+        to: TextIO | File,
         individual: Id | None = None,
         first_parent: bool = False,
     ) -> None:
@@ -413,7 +412,7 @@ class Run:
             with continued(reader, request(code)).problem.scorer() as score:
                 return rescoring.recompute(reader, to, score)
 
-    def report(self, path: str | PathLike[str] = "report.html") -> Path:
+    def report(self, path: File = "report.html") -> Path:
         """Write one HTML page that works offline. Only an earlier report is ever replaced."""
         return write_report(self.reader, path)
 

@@ -1,12 +1,12 @@
 """A database of runs, open for reading."""
 
 from collections.abc import Iterator, Sequence
-from os import PathLike
 from typing import Any, Self
 
 from evodb.audit.answers import Rows
 from evodb.gep.primitives import Primitive
 from evodb.run import Run
+from evodb.settings import File
 from evodb.store import streaming
 from evodb.store.connecting import connect
 from evodb.store.database import Location
@@ -41,7 +41,7 @@ class Store:
         return streaming.query(self.database, query)
 
     def compare(
-        self, *runs: str | int, target: float | None = None, plot: str | PathLike[str] | None = None
+        self, *runs: str | int, target: float | None = None, plot: File | None = None
     ) -> Comparison:
         """Runs or groups of repeats side by side; by default all, grouped by their settings.
         `target` is the fitness that is a success, and `plot` a PNG or SVG file to draw."""

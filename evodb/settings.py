@@ -3,6 +3,7 @@
 import json
 import re
 from collections.abc import Mapping
+from os import PathLike
 from typing import Annotated, Any, Literal, get_args
 
 import msgspec
@@ -22,6 +23,7 @@ Share = Annotated[float, Meta(ge=0, le=1)]
 Amount = Annotated[float, Meta(ge=0, le=1e300)]
 Duration = Annotated[float, Meta(gt=0, le=1e12)]
 Number = Annotated[float, Meta(ge=-1e308, le=1e308)]
+File = str | PathLike[str]
 Tree = dict[str, Any]
 Named = str | Tree  # "mse", or { name = "hits", precision = 0.01 }
 

@@ -43,6 +43,10 @@ def _entry(value: Any, digits: int) -> str:
     return "None" if value is None else brief(value, digits)
 
 
+def counted(count: int, noun: str) -> str:
+    return f"1 {noun}" if count == 1 else f"{count:,} {noun}s"
+
+
 def amount_of_bytes(count: float) -> str:
     """Such as 240 MB or 1.5 GB."""
     units = ((1e12, "TB"), (1e9, "GB"), (1e6, "MB"))

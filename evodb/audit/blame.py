@@ -11,7 +11,7 @@ import numpy as np
 from evodb.arrays import NO_INTS, Ints
 from evodb.audit.answers import Rows
 from evodb.audit.birth import Births, regrow, source_loci
-from evodb.audit.individuals import load
+from evodb.audit.individuals import founding_writer, load
 from evodb.events import Founding
 from evodb.store import lookups
 from evodb.store.reader import Reader
@@ -142,17 +142,13 @@ class _Backtrace:
         if birth.parent_id > 0:
             self._enqueue(birth.parent_id, trail[_ASKED], trail[_NOW])
         else:
-            self._settle(trail, _founder(Founding(birth.parent_id).name.lower()), visit)
+            self._settle(trail, founding_writer(Founding(birth.parent_id).name.lower()), visit)
 
     def _settle(self, trail: Ints, writer: str, visit: _Visit) -> None:
         for locus, place in zip(trail[_ASKED].tolist(), trail[_AT_BIRTH].tolist(), strict=True):
             row = self.rows[locus]
             row.writer, row.written_locus = writer, place
             row.written_id, row.written_generation = visit.individual, visit.generation
-
-
-def _founder(origin: str) -> str:
-    return "founder" if origin == "drawn" else origin
 
 
 def _blame_derived(reader: Reader, rows: Rows[Blame], individual: int, births: Births) -> None:
@@ -168,7 +164,7 @@ def _blame_derived(reader: Reader, rows: Rows[Blame], individual: int, births: B
             if not differs.all():
                 waiting[parent] = np.append(waiting.get(parent, NO_INTS), loci[~differs])
             loci = loci[differs]
-        writers = dict.fromkeys(loci.tolist(), _founder(child.origin))
+        writers = dict.fromkeys(loci.tolist(), founding_writer(child.origin))
         if writers and child.parents:
             birth = regrow(births, child.id)
             for each, (old, new) in zip(birth.operations, pairwise(birth.genomes), strict=True):

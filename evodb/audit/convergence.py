@@ -7,6 +7,7 @@ from evodb.events import Round
 from evodb.store import summaries
 from evodb.store.attempts import scores_as_of
 from evodb.store.reader import Reader
+from evodb.text import counted
 
 _LATELY = 0.8  # of the generations under the latest fitness, after which gains count as recent
 _SLIGHT = 1e-3  # of the best score, or of the hypervolume
@@ -55,9 +56,7 @@ def _of_best(reader: Reader, start: Round, then: Round, now: Round, lately: str)
     if is_visible and gain > max(_SLIGHT * min(abs(before), whole), _NEGLIGIBLE * whole):
         return f"It is still improving: the best went from {before:.6g} to {after:.6g} in {lately}."
     restarts = [each for each in summaries.restarts(reader) if each > reader.scored_from()]
-    tried = (
-        f", and it restarted {len(restarts):,} time{'s' * (len(restarts) > 1)}" if restarts else ""
-    )
+    tried = f", and it restarted {counted(len(restarts), 'time')}" if restarts else ""
     gained = f"gained only {gain:.2g}" if gain > 0 else "gained nothing"
     return f"It seems to have converged: the best {gained} in {lately}{tried}."
 

@@ -10,7 +10,7 @@ from evodb.arrays import NO_INTS
 from evodb.audit.answers import Rows
 from evodb.audit.birth import Births, regrow
 from evodb.audit.changes import edge_keys, named_edges
-from evodb.audit.individuals import load
+from evodb.audit.individuals import founding_writer, load
 from evodb.errors import require
 from evodb.store import lookups
 from evodb.store.reader import Reader
@@ -52,8 +52,7 @@ def edges(reader: Reader, individual: int) -> Rows[Edge]:
     rows = Rows[Edge]((), Edge)
     for key, ends in zip(keys.tolist(), named_edges(genome, keys), strict=True):
         writer = writers[written[key]]
-        founder = "founder" if writer.origin == "drawn" else writer.origin
-        name = joined[writer.id][key] if writer.parents else founder
+        name = joined[writer.id][key] if writer.parents else founding_writer(writer.origin)
         rows.append(Edge(*ends, name, writer.id, writer.generation))
     return rows
 

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple, TextIO
 import msgspec
 import numpy as np
 
-from evodb.arrays import Floats, Ints, ranges
+from evodb.arrays import Ints, none_for_nan, ranges
 from evodb.audit import graphviz, pedigree
 from evodb.audit.lineage import main_line
 from evodb.audit.outcomes import UNSCORED, column_names, fields_of, objective_names, outcomes
@@ -60,7 +60,7 @@ class _Individuals:
             births = in_order(read(reader, "births", names, low, high), "id")
             ids, generations = (births[name][wanted].tolist() for name in ("id", "generation"))
             objectives, violations = map(
-                _or_none, (found.objectives[wanted], found.violations[wanted])
+                none_for_nan, (found.objectives[wanted], found.violations[wanted])
             )
             columns = [column[wanted].tolist() for column in found.fields.values()]
             fields = zip(*columns, strict=True) if columns else [()] * len(ids)
@@ -88,10 +88,6 @@ class _Individuals:
         edges, listed = children.searchsorted(np.arange(low, high + 2)).tolist(), parents.tolist()
         most = 1 if self.first_parent else None
         return [listed[start:stop][:most] for start, stop in pairwise(edges)]
-
-
-def _or_none(values: Floats) -> list[Any]:
-    return list(np.where(np.isnan(values), np.array(None), values).tolist())
 
 
 def _json(value: Any) -> str:

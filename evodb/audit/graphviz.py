@@ -1,26 +1,23 @@
 """Drawings in Graphviz's DOT language."""
 
-import re
 from collections.abc import Iterable, Iterator
 from itertools import pairwise
 from textwrap import wrap
-from typing import Any
 
 from evodb.audit.individuals import load
 from evodb.audit.lineage import Descent, lineage
 from evodb.errors import EvodbError
 from evodb.gep.expression import Call, Expression, Variable
 from evodb.store.reader import Reader
+from evodb.text import brief, clean
 
-_CONTROL = re.compile(r"[\x00-\x1f\x7f-\x9f]")
 _ESCAPES = str.maketrans({"\\": "\\\\", '"': '\\"', "&": "&amp;"})  # Graphviz reads entities too
 _BLUE, _YELLOW, _GREY = '"#dbe9f6"', '"#fdf0c2"', '"#eeeeee"'
 
 
 def _label(*lines: str) -> str:
     """Lines of users' text, which Graphviz is to show and not to interpret."""
-    visible = (_CONTROL.sub(lambda found: repr(found[0])[1:-1], line) for line in lines)
-    return 'label="' + "\\n".join(line.translate(_ESCAPES) for line in visible) + '"'
+    return 'label="' + "\\n".join(clean(line).translate(_ESCAPES) for line in lines) + '"'
 
 
 def _graph(statements: Iterable[str]) -> str:
@@ -31,14 +28,8 @@ def _graph(statements: Iterable[str]) -> str:
     return "digraph {\n" + "".join(f"  {each};\n" for each in (*styles, *statements)) + "}\n"
 
 
-def _number(value: Any) -> str:
-    if isinstance(value, list):
-        return ", ".join(map(_number, value))
-    return "none" if value is None else f"{value:.6g}"
-
-
 def _descent(step: Descent) -> str:
-    lines = [f"id {step.id}, generation {step.generation}, fitness {_number(step.fitness)}"]
+    lines = [f"id {step.id}, generation {step.generation}, fitness {brief(step.fitness)}"]
     if step.island is not None:
         lines.append(f"born on island {step.island}")
     if step.formula:
@@ -74,7 +65,7 @@ def _nodes(root: Expression) -> Iterator[str]:
         elif isinstance(node, Variable):
             yield f"{number} [{_label(node.name)}, fillcolor={_YELLOW}]"
         else:
-            yield f"{number} [{_label(_number(node.value))}, fillcolor={_GREY}]"
+            yield f"{number} [{_label(brief(float(node.value)))}, fillcolor={_GREY}]"
 
 
 def expression_graph(reader: Reader, individual: int) -> str:

@@ -36,6 +36,11 @@ def first_of(fitness: float | list[float] | None) -> float | None:
     return fitness[0] if isinstance(fitness, list) else fitness
 
 
+def founding_writer(origin: str) -> str:
+    """Who is said to have written the values of a founder of this origin."""
+    return "founder" if origin == "drawn" else origin
+
+
 @dataclass(eq=False, repr=False)
 class Individual:
     """`fitness` is the latest score: a list under several objectives, None if there is none."""

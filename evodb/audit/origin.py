@@ -250,7 +250,6 @@ def origins(reader: Reader, ids: Sequence[int], ablate: Request | None = None) -
 
 @contextmanager
 def rescorer(reader: Reader, request: Request) -> Iterator[Rescorer]:
-    # Without ablation, the engine need not load.
     experiment = continued(reader, request)
     if edited := changed_code(reader.record, experiment):
         raise EvodbError(f"ablation needs the run's own fitness, but {listing(edited)} changed")

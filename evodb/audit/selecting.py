@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from evodb.arrays import Array, Flags
-from evodb.audit.trials import Columns, Trials
+from evodb.audit.trials import TrialColumns, Trials
 from evodb.errors import EvodbError, require, unknown
 
 _RELATIONS = {"<=": operator.le, ">=": operator.ge, "!=": operator.ne, "==": operator.eq}
@@ -53,7 +53,7 @@ class Selection:
             return np.asarray(_RELATIONS[relation](texts, value.casefold()), bool)
         return np.asarray(_RELATIONS[relation](numbers, wanted))
 
-    def stretches(self) -> Iterator[Columns]:
+    def stretches(self) -> Iterator[TrialColumns]:
         for columns in self.trials.stretches():
             for name, relation, value in self.conditions:
                 kept = self._holds(columns[name], relation, value)

@@ -21,7 +21,7 @@ from evodb.store.reader import Reader
 
 
 @dataclass
-class Effect:
+class FirstCounting:
     """The birth at which a copy first counted in a formula, beside that child's first parent."""
 
     id: int
@@ -43,7 +43,7 @@ class Story:
     writer: str
     carriers: int = 1
     line: list[int] = field(default_factory=list)
-    counted: Effect | None = None
+    counted: FirstCounting | None = None
     loci_in_best: list[int] = field(default_factory=list)
     counts_in_best: bool = False
 
@@ -62,7 +62,9 @@ def story(reader: Reader, individual: int, locus: int) -> Story:
         if child.counting[place]:
             (parent,) = load(reader, child.parents[:1], child.generation - 1)
             formulas, scores = (parent.formula, child.formula), (parent.fitness, child.fitness)
-            told.counted = Effect(child.id, child.generation, place, operator, *formulas, *scores)
+            told.counted = FirstCounting(
+                child.id, child.generation, place, operator, *formulas, *scores
+            )
             break
     last = told.counted.id if told.counted else max(copies.given_by)
     told.carriers = sum(id <= last for id in copies.given_by)

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 lazy import pandas
 
-from evodb.arrays import Array, Flags, Ints
+from evodb.arrays import Array, Flags, Ints, none_for_nan
 from evodb.audit import pedigree
 from evodb.audit.individuals import load
 from evodb.audit.outcomes import column_names, fields_of, objective_names, outcomes
@@ -16,13 +16,13 @@ from evodb.store.columns import in_order
 from evodb.store.history import read
 from evodb.store.reader import Reader
 
-Columns = dict[str, Array]
+TrialColumns = dict[str, Array]
 
 _LOCI = 1_000_000  # in memory at a time
 _OWN = ("id", "generation", "status", "fitness", "violation", "seconds")
 
 
-def parameter_columns(genome: Genome, genomes: Array) -> Columns:
+def parameter_columns(genome: Genome, genomes: Array) -> TrialColumns:
     """Decoded values by name. An inactive gene is None, and a formula has no parameters."""
     if genome.kind == "gep":
         return {}
@@ -49,14 +49,14 @@ class Trials:
         self.names = [*_OWN, *column_names(further, _OWN)]
         self.parameter_columns = self.names[len(_OWN) :][: len(genes)]
 
-    def stretches(self) -> Iterator[Columns]:
+    def stretches(self) -> Iterator[TrialColumns]:
         """Everyone, also those who wait for a score."""
         reader = self.reader
         size = _LOCI // (reader.genome.length + 20) + 1
         for low, high in pedigree.stretches(reader, 1, reader.last_born, size=size):
             yield self.between(low, high)
 
-    def between(self, low: int, high: int) -> Columns:
+    def between(self, low: int, high: int) -> TrialColumns:
         reader, genome = self.reader, self.reader.genome
         names = ("id", "generation") if genome.kind == "gep" else ("id", "generation", "genome")
         births = in_order(read(reader, "births", names, low, high), "id")
@@ -128,12 +128,6 @@ class Trials:
         return frame
 
 
-def listed_rows(columns: Columns) -> Iterator[dict[str, Any]]:
-    cells = (_listed(column) for column in columns.values())
+def listed_rows(columns: TrialColumns) -> Iterator[dict[str, Any]]:
+    cells = map(none_for_nan, columns.values())
     return (dict(zip(columns, row, strict=True)) for row in zip(*cells, strict=True))
-
-
-def _listed(column: Array) -> list[Any]:
-    if column.dtype.kind == "f":
-        column = np.where(np.isnan(column), np.array(None), column)
-    return list(column.tolist())

@@ -5,13 +5,12 @@ Code is only ever loaded from a request, never from the settings that a database
 
 import tomllib
 from dataclasses import dataclass, field
-from os import PathLike
 from pathlib import Path
 from typing import Any
 
 from evodb.config.dotted import flattened, overridden
 from evodb.errors import EvodbError
-from evodb.settings import Tree
+from evodb.settings import File, Tree
 from evodb.usercode.loading import load_object
 
 IN_PYTHON = "<python>"  # stands in the settings for an object
@@ -47,7 +46,7 @@ class Request:
     typed_in: Path = field(default_factory=Path.cwd)  # users' code may change folder later
 
     @classmethod
-    def read(cls, path: str | PathLike[str] | None, overrides: Tree) -> Request:
+    def read(cls, path: File | None, overrides: Tree) -> Request:
         if path is None:
             return cls(overrides=overrides)
         try:

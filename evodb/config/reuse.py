@@ -25,6 +25,7 @@ from evodb.store.reader import Reader
 from evodb.store.results import stored_results
 from evodb.store.runs import has_run
 from evodb.strategies.founders import Imported
+from evodb.text import counted
 lazy from evodb.tables.evaluations import read_evaluations
 
 _KEY = "evolution.reuse"
@@ -154,7 +155,7 @@ def _announced(found: Imported, misfits: Counter[str], may_be_empty: bool) -> Im
         f"{count:,} earlier evaluations fit, but at most {MAX_POPULATION // 2:,} can be reused",
     )
     log = logging.getLogger("evodb")
-    log.info("Reusing %s earlier evaluation%s.", f"{count:,}", "" if count == 1 else "s")
+    log.info("Reusing %s.", counted(count, "earlier evaluation"))
     if left_out == 1:
         log.warning("1 earlier evaluation does not fit, and is left out%s.", example)
     elif left_out:

@@ -22,8 +22,7 @@ def _shown(value: Any, exact: bool = False) -> str:
     return value.text() if exact and hasattr(value, "expression") else brief(value)
 
 
-def _sort(value: Any) -> str:
-    """What kind of cell it is."""
+def _kind_of_cell(value: Any) -> str:
     if isinstance(value, Link | Share | Tick):
         return type(value).__name__.lower()
     return "formula" if hasattr(value, "expression") else "text"
@@ -39,7 +38,7 @@ def templates() -> Environment:
         lstrip_blocks=True,
         auto_reload=False,
     )
-    found.filters |= {"brief": brief, "shown": _shown, "sort_of": _sort}
+    found.filters |= {"brief": brief, "shown": _shown, "sort_of": _kind_of_cell}
     return found
 
 

@@ -11,14 +11,15 @@ from evodb.arrays import Floats
 from evodb.audit.compare import Comparison, Group
 from evodb.errors import EvodbError
 from evodb.pages.style import PALETTE, colours, scale
-from evodb.report.files import MARK, Destination, writable
+from evodb.report.files import MARK, writable
+from evodb.settings import File
 from evodb.text import brief
 
 _METADATA = {".png": {"Software": MARK}, ".svg": {"Creator": MARK, "Date": None}}
 _DASHES = ("-", "--", ":", "-.")
 
 
-def write_plot(comparison: Comparison, destination: Destination) -> Path:
+def write_plot(comparison: Comparison, destination: File) -> Path:
     suffix = Path(destination).suffix.lower()
     if suffix not in _METADATA:
         raise EvodbError(f"a plot's name ends in .png or .svg, unlike {destination}")

@@ -1,17 +1,15 @@
 """Where a page or a picture may be written."""
 
-import os
 from pathlib import Path
 
 from evodb.errors import EvodbError
-
-Destination = str | os.PathLike[str]
+from evodb.settings import File
 
 MARK = "made by evodb"  # near the start of every page and picture
 _SUFFIXES = (".html", ".png", ".svg")
 
 
-def writable(destination: Destination) -> Path:
+def writable(destination: File) -> Path:
     """A path at which nothing is lost: a new file, or one that evodb drew."""
     path = Path(destination)
     if not path.parent.is_dir():

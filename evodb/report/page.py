@@ -14,7 +14,8 @@ from evodb.pages.blocks import Block, Link
 from evodb.pages.catalogue import Panel
 from evodb.pages.place import Address, Place
 from evodb.pages.rendering import rendered, templates
-from evodb.report.files import MARK, Destination, writable
+from evodb.report.files import MARK, writable
+from evodb.settings import File
 from evodb.store.reader import Reader
 
 _MOST_PAGES, _MOST_LOCI = 100, 100_000  # of individuals and picks, that one page leads to
@@ -59,7 +60,7 @@ def _pages(reader: Reader) -> dict[str, Page]:
     return pages
 
 
-def write_report(reader: Reader, destination: Destination) -> Path:
+def write_report(reader: Reader, destination: File) -> Path:
     path, record = writable(destination), reader.record
     is_html = path.suffix.lower() in (".html", ".htm")
     require(is_html, f"a report is a web page, so its name ends in .html, unlike {path.name}")

@@ -297,8 +297,7 @@ class Database:
         for name, values in found.items():
             kind = selected[name].type.python_type
             if kind is bytes:
-                lengths = np.fromiter(map(len, values), np.int64, len(values))
-                found[name] = Blobs.joined(np.frombuffer(b"".join(values), np.uint8), lengths)
+                found[name] = Blobs.of_list(values)
             else:
                 found[name] = np.array(values, kind)
         return found

@@ -224,17 +224,17 @@ def moves(reader: Reader, first: int, last: int) -> tuple[dict[int, Ints], dict[
     stays = in_order(stays, "exited", "first_id")
     counts = (stays["last_id"] - stays["first_id"] + 1).clip(0, 2 * MAX_POPULATION)
     exits = stays["exited"].repeat(counts), ranges(stays["first_id"], counts)
-    return _grouped(*exits, first, last), _listed(reader, "returns", first, last)
+    return _grouped(*exits, first, last), _ids_by_generation(reader, "returns", first, last)
 
 
 def arrivals(reader: Reader, first: int, last: int) -> dict[int, Ints]:
     """By generation, the ids whose scores an asynchronous run took in."""
     if not any(rules.is_asynchronous for rules in reader.all_rules):
         return {}
-    return _listed(reader, "arrivals", first, last)
+    return _ids_by_generation(reader, "arrivals", first, last)
 
 
-def _listed(reader: Reader, table: str, first: int, last: int) -> dict[int, Ints]:
+def _ids_by_generation(reader: Reader, table: str, first: int, last: int) -> dict[int, Ints]:
     names = ("generation", "individual_id")
     rows = in_order(read(reader, table, names, first, last), *names)
     return _grouped(rows["generation"], rows["individual_id"], first, last)

@@ -13,7 +13,8 @@ from evodb.arrays import Array, Floats, first_true
 from evodb.errors import EvodbError
 from evodb.floats import as_floats, is_missing
 from evodb.tables.limits import MAX_CLASSES, check_magnitude, check_size
-from evodb.tables.table import counted, places
+from evodb.tables.table import places
+from evodb.text import counted
 
 Label = bool | int | float | str
 

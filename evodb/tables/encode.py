@@ -10,8 +10,9 @@ from evodb.tables.dataset import Columns, Date, Indicator, Number
 from evodb.tables.dates import read_dates
 from evodb.tables.limits import check_size
 from evodb.tables.numeric import read_numbers
-from evodb.tables.table import Table, counted, places
+from evodb.tables.table import Table, places
 from evodb.tables.threads import THREADED_ROWS, shared_out
+from evodb.text import counted
 
 BAND_ROWS = 16_384  # filled at a time, so that they stay in the cache
 

@@ -13,7 +13,8 @@ from evodb.tables.cells import fold
 from evodb.tables.parameters import PREFIXES, Values, listed_columns, read_parameters
 from evodb.tables.read import Source, read
 from evodb.tables.scores import Score, fitness_columns, full_scores, read_collection, read_floats
-from evodb.tables.table import Table, counted
+from evodb.tables.table import Table
+from evodb.text import counted
 
 # Those of an export and of a sheet, and the index that pandas saves as a first column.
 _BOOKKEEPING = {

@@ -16,7 +16,8 @@ from evodb.tables.header import Cells, filled, find_header, is_comment
 from evodb.tables.limits import MAX_CELLS, check_size
 from evodb.tables.packed import PackedText, bytes_at, bytes_of, pack
 from evodb.tables.pieces import Block
-from evodb.tables.table import TEXT, Column, Table, counted, places
+from evodb.tables.table import TEXT, Column, Table, places
+from evodb.text import counted
 
 Row = tuple[int, Cells]  # with its line number
 

@@ -62,7 +62,7 @@ def read_numbers(table: Table, name: str) -> Floats:
     return values
 
 
-def as_floats(cells: Column) -> Floats:
+def strict_floats(cells: Column) -> Floats:
     """What `float` makes of each cell. Raises its ValueError."""
     if not isinstance(cells, PackedText):
         return np.asarray(cells, np.float64)

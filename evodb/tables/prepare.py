@@ -15,8 +15,9 @@ from evodb.tables.limits import check_magnitude
 from evodb.tables.numeric import read_numbers
 from evodb.tables.read import Source, read
 from evodb.tables.recipe import add_column, row_number_column
-from evodb.tables.table import Table, counted
+from evodb.tables.table import Table
 from evodb.tables.target import find_labels, read_target
+from evodb.text import counted
 
 if TYPE_CHECKING:
     from pandas import DataFrame

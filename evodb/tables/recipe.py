@@ -11,7 +11,7 @@ from evodb.tables.categories import levels_and_gaps
 from evodb.tables.dataset import Columns, Date, Indicator, Number
 from evodb.tables.dates import day_text, is_dated, read_dates
 from evodb.tables.limits import check_magnitude
-from evodb.tables.numeric import as_floats, is_numeric, read_numbers
+from evodb.tables.numeric import is_numeric, read_numbers, strict_floats
 from evodb.tables.packed import PackedText
 from evodb.tables.table import Table, distinct
 
@@ -34,9 +34,9 @@ def row_number_column(table: Table) -> str | None:
         return None
     cells = table.columns[name]
     try:
-        if as_floats(cells[:3]).tolist() not in ([0, 1, 2], [1, 2, 3]):
+        if strict_floats(cells[:3]).tolist() not in ([0, 1, 2], [1, 2, 3]):
             return None
-        numbers = as_floats(cells)
+        numbers = strict_floats(cells)
     except ValueError:
         return None
     counts_on = np.diff(numbers) == 1

@@ -11,7 +11,7 @@ from evodb.errors import EvodbError, unknown
 from evodb.tables.cells import fold
 from evodb.tables.packed import TEXT, PackedText
 
-__all__ = ["TEXT", "Column", "Table", "counted", "distinct", "places"]
+__all__ = ["TEXT", "Column", "Table", "distinct", "places"]
 
 # TEXT, or in a typed table also floats (NaN if missing) and booleans.
 type Column = Array | PackedText
@@ -81,10 +81,6 @@ def _texts(cells: Column) -> list[str]:
     if cells.dtype == TEXT:
         return list(cells.tolist())
     return [str(cell).removesuffix(".0") for cell in cells.tolist()]
-
-
-def counted(count: int, noun: str) -> str:
-    return f"{count:,} {noun}{'' if count == 1 else 's'}"
 
 
 def places(unit: str, lines: Sequence[int] | Ints) -> str:

@@ -9,7 +9,8 @@ from evodb.errors import EvodbError, spelled
 from evodb.tables.categories import ABSENT, UNSEEN, find_levels, read_levels
 from evodb.tables.dataset import Label, ordered_classes
 from evodb.tables.numeric import is_numeric, read_numbers
-from evodb.tables.table import TEXT, Table, counted, places
+from evodb.tables.table import TEXT, Table, places
+from evodb.text import counted
 
 
 def find_labels(table: Table, name: str) -> list[Label]:
