@@ -1,6 +1,7 @@
 """One table of all that was tried: a row for each individual, in the user's own names."""
 
 from collections.abc import Iterator
+from itertools import groupby
 from typing import Any
 
 import numpy as np
@@ -19,6 +20,7 @@ from evodb.store.reader import Reader
 TrialColumns = dict[str, Array]
 
 _LOCI = 1_000_000  # in memory at a time
+_NEAR = 200  # individuals that take about as long to read as a further query
 _OWN = ("id", "generation", "status", "fitness", "violation", "seconds")
 
 
@@ -82,7 +84,15 @@ class Trials:
         return outcomes(self.reader, low, int(ids.max()), []).scored_in[ids - low] >= first
 
     def rows_of(self, ids: list[int]) -> Iterator[dict[str, Any]]:
-        return (row for id in ids for row in listed_rows(self.between(id, id)))
+        """In the order given. Those that lie close together are read together."""
+        size = min(_NEAR, _LOCI // self.reader.genome.length + 1)
+        found: dict[int, dict[str, Any]] = {}
+        for _, neighbours in groupby(sorted(ids), lambda id: id // size):
+            near = np.array(list(neighbours))
+            columns = self.between(near[0], near[-1])
+            wanted = {name: column[near - near[0]] for name, column in columns.items()}
+            found.update(zip(near.tolist(), listed_rows(wanted), strict=True))
+        return (found[id] for id in ids)
 
     def _best(self, count: int) -> list[int]:
         reader, ranking = self.reader, self.reader.rules().ranking

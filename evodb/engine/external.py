@@ -1,6 +1,7 @@
 """`ask` and `tell`: the same loop, with the scoring done elsewhere, days later perhaps."""
 
 from collections.abc import Iterable, Sized
+from itertools import groupby
 from typing import Any
 
 import numpy as np
@@ -15,7 +16,10 @@ from evodb.evaluation.returns import interpret
 from evodb.events import Results, is_failure
 from evodb.store.attempts import StoredAttempts
 from evodb.store.database import Database
+from evodb.store.reader import Reader
 from evodb.store.runs import find_run
+
+_STRETCH = 5000  # individuals whose attempts are read together
 
 
 def resume_waiting(database: Database, run: str | int | None, request: Request) -> Driver:
@@ -54,12 +58,15 @@ def tell(driver: Driver, scores: Iterable[tuple[int, Any]]) -> int:
 
 def _new(driver: Driver, told: Results) -> Results:
     waiting = set(driver.open.task.ids[driver.open.unscored].tolist() if driver.open else ())
-    known: dict[int, Floats] = {}
+    stored = _stored_scores(driver.reader, set(told.ids.tolist()) - waiting)
+    known = {individual: score for individual, score in stored.items() if individual not in waiting}
     fresh = np.zeros(len(told.ids), bool)
     for row, individual in enumerate(told.ids.tolist()):
         if individual not in known:
-            fresh[row] = individual in waiting
-            known[individual] = told.scores[row] if fresh[row] else _told(driver, individual)
+            if individual not in waiting:
+                name = driver.record.name
+                raise EvodbError(f"run {name!r} has not asked for individual {individual}")
+            fresh[row], known[individual] = True, told.scores[row]
         if not np.array_equal(known[individual], told.scores[row], equal_nan=True):
             raise EvodbError(
                 f"individual {individual} already has another score; nothing was recorded"
@@ -72,9 +79,12 @@ def _new(driver: Driver, told: Results) -> Results:
     return new
 
 
-def _told(driver: Driver, individual: int) -> Floats:
-    """The score that an individual already has."""
-    earlier = StoredAttempts(driver.reader, individual, individual).latest()
-    if not earlier:
-        raise EvodbError(f"run {driver.record.name!r} has not asked for individual {individual}")
-    return np.asarray(earlier[max(earlier)].scores[0])
+def _stored_scores(reader: Reader, ids: set[int]) -> dict[int, Floats]:
+    """The latest score of each of these that has one, and of some of their neighbours."""
+    scores: dict[int, Floats] = {}
+    for _, neighbours in groupby(sorted(ids), lambda id: id // _STRETCH):
+        near = list(neighbours)
+        by_generation = StoredAttempts(reader, near[0], near[-1]).latest()
+        for _, attempts in sorted(by_generation.items()):
+            scores.update(zip(attempts.ids.tolist(), attempts.scores, strict=True))
+    return scores

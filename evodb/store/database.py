@@ -33,6 +33,7 @@ TIGHT_BYTES = 64 << 20  # with less room than this, a transaction of the usual s
 Location = str | os.PathLike[str]
 Mode = Literal["read", "write", "create"]
 
+_REVISION = select(schema.version.c.version_num)
 _REOPENINGS = 5  # in a row, before a lost connection is an error
 
 _opener: ContextVar[Callable[[], Any]] = ContextVar("opener")
@@ -362,16 +363,22 @@ class Database:
             return None
         if schema.version.name not in tables:
             raise EvodbError(self.not_evodb())
-        revision = self.value(select(schema.version.c.version_num))
+        return self._stored_revision()
+
+    def _stored_revision(self) -> str:
+        revision = self.value(_REVISION)
         if revision not in schema.REVISIONS:
             raise EvodbError(f"{self.label} was written by a newer evodb; upgrade evodb to use it")
         return str(revision)
 
     def has(self, table: Table) -> bool:
         """Readers leave an older database as it is, so it lacks the tables of later revisions."""
-        if self.revision != schema.REVISIONS[-1]:
-            self.revision = self.read_revision()  # a writer may have upgraded it meanwhile
-        return bool((self.revision or "") >= table.info.get("since", schema.REVISIONS[0]))
+        since: str = table.info.get("since", schema.REVISIONS[0])
+        if self.revision is None:
+            self.revision = self.read_revision()
+        elif self.revision < since:  # a writer may have upgraded it meanwhile
+            self.revision = self._stored_revision()
+        return (self.revision or "") >= since
 
     def not_evodb(self) -> str:
         return f"{self.label} is not an evodb database; choose another with {spelled('db=')}"
