@@ -46,6 +46,13 @@ def test_the_charts_hold_the_runs_own_figures(serve, db, table):
     assert [row[-1] for row in front] == [str(each.formula) for each in run.front]
 
 
+def test_a_ticked_run_is_not_taken_for_the_repeats_of_its_name(serve):
+    for name, population in (("x", 10), ("x.1", 12)):
+        evolve(sphere, evodb.Reals(2, -1, 1), name=name, population=population)
+    differences = rows(serve().panels("/compare?run=1&run=2")["differences"])
+    assert ["evolution.population", 10, 12] in differences
+
+
 @pytest.mark.parametrize(
     ("genome", "score", "settings"),
     [
