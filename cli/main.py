@@ -1,5 +1,6 @@
 """The `evodb` command. Its modules import little until a command runs, to keep --help quick."""
 
+import gc
 import logging
 import os
 import signal
@@ -45,6 +46,7 @@ class _Commands(click.Group):
         return super().parse_args(context, arguments)
 
     def invoke(self, context: click.Context) -> Any:
+        gc.set_threshold(50_000)  # imports make many objects, and hardly any garbage
         log, handler = logging.getLogger("evodb"), _Notices()
         log.addHandler(handler)
         log.setLevel(logging.INFO)
