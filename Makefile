@@ -16,8 +16,9 @@ demo: .venv/base
 	$(BIN)/evodb run examples/kepler/kepler.toml --db demo.sqlite
 	$(BIN)/evodb lineage best --db demo.sqlite
 
+# Tests often wait for other processes, so two cores have room for four.
 test: .venv/dev
-	$(BIN)/pytest --numprocesses 2 --dist worksteal
+	$(BIN)/pytest --numprocesses 4 --dist worksteal
 
 lint: .venv/dev
 	$(BIN)/ruff check .

@@ -5,6 +5,7 @@ import shutil
 import subprocess
 import sys
 from pathlib import Path
+from tempfile import TemporaryDirectory
 from types import SimpleNamespace
 
 import pytest
@@ -35,6 +36,13 @@ for name, run in zip(sys.argv[1::2], sys.argv[2::2]):
     open("small/filler", "w").close()
 print(json.dumps(freed))
 """
+
+
+@pytest.fixture
+def tmp_path():
+    """Holes are to be tried on a real disk, even where other tests' files are in memory."""
+    with TemporaryDirectory(dir="/var/tmp") as folder:
+        yield Path(folder)
 
 
 def add_large_run(db):
