@@ -43,21 +43,18 @@ def individuals(members: list[Individual]) -> None:
     table(("id", "born", "fitness", "phenotype"), rows)
 
 
+def _listed(run: Run) -> dict[str, Any]:
+    attributes = (name for name in (*_LISTED, *_ONLY_IN_JSON) if name != "generation")
+    return {name: getattr(run, name) for name in attributes} | {"generation": run.generations}
+
+
 @click.command()
 @options.database
 @options.json_flag
 def runs(db: str, as_json: bool) -> None:
     """List the runs in a database."""
     with evodb.open(db) as store:
-        rows = [
-            {
-                name: getattr(run, name)
-                for name in (*_LISTED, *_ONLY_IN_JSON)
-                if name != "generation"
-            }
-            | {"generation": run.generations}
-            for run in store.runs()
-        ]
+        rows = list(map(_listed, store.runs()))
     if as_json:
         document(rows)
     else:
@@ -124,16 +121,13 @@ def _operation(operation: Operation) -> str:
 @options.reads_run
 def front(run: Run, generation: int | None, reference: str | None, as_json: bool) -> None:
     """List the whole run's non-dominated solutions, or formulas by size and error."""
-    if generation is not None:
-        members = list(run.front_at(generation))
-    else:  # a table's formulas are printed from `front_rows`, which works out the front itself
-        members = [] if run.columns() and not as_json else list(run.front)
     try:
         point = [float(value) for value in reference.split(",")] if reference else None
     except ValueError:
         raise click.BadParameter(
             "it is numbers with commas between", param_hint="--reference"
         ) from None
+    members = run.front if generation is None else run.front_at(generation)
     volume = run.hypervolume(point, generation) if point else None
     rows = run.front_rows() if run.columns(generation) else []
     if as_json:
@@ -206,10 +200,9 @@ def predict(
 @click.command()
 @click.argument("query")
 @click.option("--format", "form", type=click.Choice(["table", "csv", "json"]), default="table")
-@click.option("--csv", "as_csv", is_flag=True, help="Short for --format csv.")
 @options.json_flag
 @options.database
-def sql(query: str, form: str, as_csv: bool, as_json: bool, db: str) -> None:
+def sql(query: str, form: str, as_json: bool, db: str) -> None:
     """Run a query, which cannot write."""
     with evodb.open(db) as store:
         names, rows = store.stream_sql(query)
@@ -218,7 +211,7 @@ def sql(query: str, form: str, as_csv: bool, as_json: bool, db: str) -> None:
                 name if names.index(name) == k else f"{name}:{k}" for k, name in enumerate(names)
             ]
             document(dict(zip(keys, row, strict=True)) for row in rows)
-        elif as_csv or form == "csv":
+        elif form == "csv":
             write_csv(sys.stdout, names, rows)
         else:
             table(names, rows)

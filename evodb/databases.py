@@ -1,11 +1,11 @@
 """Looking after a database: copying, archiving, deleting and stopping runs, and upgrading it."""
 
 import logging
-from os import PathLike
 from pathlib import Path
 
 from evodb.errors import EvodbError, listing, spelled
 from evodb.run import Run
+from evodb.settings import File
 from evodb.store import stop_requests, transfer
 from evodb.store.connecting import connect, connect_to_delete, room_at
 from evodb.store.database import TIGHT_BYTES, Location
@@ -14,6 +14,7 @@ from evodb.store.runs import RunStatus, check_name, find_run, has_run, hidden_ru
 from evodb.store.sources import StoredRun
 lazy from evodb.store.archives.reading import open_archive
 lazy from evodb.store.archives.writing import write_archive
+lazy from evodb.store.destination import destination
 
 
 def copy(
@@ -27,7 +28,7 @@ def copy(
     """Copy a run, even a live one, to another database, which is made if need be."""
     with connect(db) as source:
         find_run(source, run)  # a wrong name must make no database
-        with connect(to, "create") as target, source.snapshot():
+        with destination(to) as target, source.snapshot():
             record = find_run(source, run)
             if source.snapshot_blocks(target):
                 raise EvodbError(
@@ -39,7 +40,7 @@ def copy(
 
 
 def archive(
-    file: str | PathLike[str],
+    file: File,
     *,
     db: Location | None = None,
     run: str | int | None = None,
@@ -57,7 +58,7 @@ def archive(
 
 
 def restore(
-    file: str | PathLike[str],
+    file: File,
     *,
     db: Location | None = None,
     name: str | None = None,
@@ -69,7 +70,7 @@ def restore(
         check_name(name := name or source.record.name)
         if room_at(db) < TIGHT_BYTES + source.path.stat().st_size:
             raise EvodbError("the database's disk is nearly full; make room first")
-        with connect(db, "create") as target:
+        with destination(db) as target:
             transfer.sweep(target)  # a killed restore still holds the name
             if has_run(target, name):
                 raise EvodbError(
@@ -80,7 +81,7 @@ def restore(
     return Run(Reader(target.another_reader(), made))
 
 
-def _path(file: str | PathLike[str]) -> Path:
+def _path(file: File) -> Path:
     path = Path(file)
     if "\0" in str(path) or not path.name or "://" in str(file):
         raise EvodbError("an archive is a file; give its path, such as run.zip")
