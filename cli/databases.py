@@ -35,15 +35,25 @@ def upgrade(db: str, as_json: bool) -> None:
 
 
 @group.command()
-@click.argument("destination", metavar="PATH|URL")
+@click.argument("destination", required=False, metavar="[PATH|URL]")
+@click.option("--to", metavar="PATH|URL", help="The destination, if it is not the argument.")
 @click.option("--name", help="The copy's name.  [default: the same]")
 @options.which_run
 @options.database
 @options.json_flag
-def copy(destination: str, name: str | None, run_name: str | None, db: str, as_json: bool) -> None:
+def copy(
+    destination: str | None,
+    to: str | None,
+    name: str | None,
+    run_name: str | None,
+    db: str,
+    as_json: bool,
+) -> None:
     """Copy a run to another database, which is made if need be. A live run may be copied."""
+    if not (place := destination or to):
+        raise click.UsageError("Say where to copy the run to.")
     with Bar("copying") as progress:
-        made = evodb.copy(destination, db=db, run=run_name, name=name, progress=progress)
+        made = evodb.copy(place, db=db, run=run_name, name=name, progress=progress)
     _done(as_json, f"Copied the run to {made.db} as {made.name}.", run=made.name, id=made.id)
 
 

@@ -200,9 +200,10 @@ def predict(
 @click.command()
 @click.argument("query")
 @click.option("--format", "form", type=click.Choice(["table", "csv", "json"]), default="table")
+@click.option("--csv", "as_csv", is_flag=True, help="Short for --format csv.")
 @options.json_flag
 @options.database
-def sql(query: str, form: str, as_json: bool, db: str) -> None:
+def sql(query: str, form: str, as_csv: bool, as_json: bool, db: str) -> None:
     """Run a query, which cannot write."""
     with evodb.open(db) as store:
         names, rows = store.stream_sql(query)
@@ -211,7 +212,7 @@ def sql(query: str, form: str, as_json: bool, db: str) -> None:
                 name if names.index(name) == k else f"{name}:{k}" for k, name in enumerate(names)
             ]
             document(dict(zip(keys, row, strict=True)) for row in rows)
-        elif form == "csv":
+        elif as_csv or form == "csv":
             write_csv(sys.stdout, names, rows)
         else:
             table(names, rows)
