@@ -25,8 +25,8 @@ from evodb.store.reader import Reader
 from evodb.store.results import stored_results
 from evodb.store.runs import has_run
 from evodb.strategies.founders import Imported
-from evodb.usercode.fingerprint import SEARCH_CODE
 from evodb.text import counted
+from evodb.usercode.fingerprint import SEARCH_CODE
 lazy from evodb.tables.evaluations import read_evaluations
 
 _KEY = "evolution.reuse"
