@@ -215,6 +215,9 @@ def _require_same_fitness(source: Reader, experiment: Experiment) -> None:
             f"run {record.name!r} was scored with other code or data ({listing(edited)}); use "
             "`start_from` to score its best again, or give `assume={}` if its scores still hold"
         )
+    if doubts := [label for label in comparison.doubtful if not label.startswith(SEARCH_CODE)]:
+        notice = "Reusing run %r, but cannot tell whether this changed: %s. If it did, use %s."
+        logging.getLogger("evodb").warning(notice, record.name, listing(doubts), "`start_from`")
 
 
 def _objective_order(source: Reader, experiment: Experiment, until: int | None) -> list[int]:

@@ -117,18 +117,22 @@ class Inputs:
     def changes(self, known: Digests, killed: bool) -> tuple[list[str], list[str]]:
         """The labels of the inputs that differ, and of what differs but may be no input."""
         changed, doubtful, now = [], [], self.digests(known)
+        input_kinds = {_kind(name) for name, each in known.items() if each != _OUTPUT}
         for name in known | now:
             if known.get(name) in (_OUTPUT, now.get(name)):
                 continue
             is_lock = {known.get(name), now.get(name)} == {_EMPTY, None}
-            is_last_output = killed and name not in known  # perhaps made in the run's last moments
+            # A new file may have been saved in the run's last moments, or after it, as a plot is.
+            may_be_output = name not in known and (killed or _kind(name) not in input_kinds)
             if name == _ARGUMENTS:
                 changed.append(name)
             elif name.startswith("$"):  # as many steer logging or name a server as set a parameter
                 doubtful.append(f"variable {name[1:]}")
-            elif is_lock or is_last_output:
+            elif name not in known and files.is_named_like_a_log(name):
+                continue
+            elif is_lock or may_be_output:
                 doubtful.append(f"file {name}")
-            elif name in known or not files.is_named_like_a_log(name):
+            else:
                 changed.append(f"file {name}")
         return changed, doubtful
 

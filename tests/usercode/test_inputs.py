@@ -66,6 +66,24 @@ def test_a_further_case_is_a_change(count):
         resume()
 
 
+def test_a_plot_that_is_saved_after_the_run_is_only_a_doubt(caplog):
+    write({"data.csv": "1"})
+    start("np.loadtxt('data.csv'), PLOT and Path('fit.png').touch()", "PLOT = False")
+    write({"fit.png": "1"})
+    resume()
+    assert "changed: file fit.png." in caplog.text
+    write({"fit.png": "2"})
+    resume()
+
+
+def test_reuse_warns_of_a_further_case(caplog):
+    write({"cases/1.csv": "1"})
+    start("glob.glob('cases/*.csv')")
+    write({"cases/2.csv": "1"})
+    evolve(None, "model.py:score", reuse=1)
+    assert "changed: file cases/2.csv. If it did, use `start_from`" in caplog.text
+
+
 def test_outputs_are_no_change_even_if_another_run_has_written_them_since(caplog):
     write({"calls.csv": "", "out/0.txt": ""})
     start("print(x, file=open('calls.csv', 'a')); Path(f'out/{x @ range(30)}.txt').touch()")
