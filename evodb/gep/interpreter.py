@@ -16,7 +16,7 @@ from evodb.jit import helper, lean_kernel, reduction
 
 BLOCK = 512  # rows; a few registers of this size fit the first-level cache
 _PARTS = 16  # sums are taken in this many fixed parts, so that threads cannot change them
-_THREADED = 400_000  # instructions times rows; on less, threads cost more than they save
+_THREADED = 4_000_000  # instructions times rows; on less, threads cost more than they save
 _START, _COUNT, _PART = range(3)  # the columns of `Interpreter.blocks`
 
 Callback = Callable[[int, int], None]  # it takes an instruction's number and a count of rows
@@ -87,8 +87,11 @@ class Interpreter:
 
         others = [self.pool.submit(work, thread) for thread in range(1, threads)]
         work(0)
-        for other in others:
-            other.result()
+        for thread, other in enumerate(others, 1):
+            if other.cancel():  # its core is busy, as with storing
+                work(thread)
+            else:
+                other.result()
         return sums[:-1], shifts
 
 

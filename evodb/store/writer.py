@@ -24,7 +24,7 @@ from evodb.store.runs import Note, RunRecord, stored_commits
 from evodb.store.sharing import GeneSharing, GeneStock
 
 _INTERVAL = 0.25  # seconds between commits
-_GROUP_BYTES = 16 << 20  # or sooner, when about this much is waiting
+_GROUP_BYTES = 32 << 20  # or sooner, when about this much is waiting
 _SLOW_CALL = 0.1  # seconds, after which the driver waits for the result to be committed
 _BYTES_A_BIRTH = 500  # besides its genome
 _HEARTBEAT = 2.0
@@ -54,6 +54,7 @@ class _Group:
     state: State | None = None
     ending: Note | None = None  # of the run, if this is the last group
     bytes: int = 0
+    tables: Tables | None = None  # if the driver has made them
     taken: threading.Event = field(default_factory=threading.Event)  # by the thread
     inserted: threading.Event = field(default_factory=threading.Event)
     done: threading.Event = field(default_factory=threading.Event)
@@ -83,10 +84,11 @@ class Writer:
         self.initial_size = self.size = database.size()
         self._stop_requested = stop_requested
         self._group, self._adding = _Group(), threading.Lock()
+        self._prepared: _Group | None = None  # it goes before `_group`
         self._committed_at = self._prompted_at = self._scored_at = time.monotonic()
         self._spare_core = (os.process_cpu_count() or 1) > 1
         self._started_at = time.monotonic() - record.seconds
-        self._wake = threading.Event()
+        self._wake, self._is_committing = threading.Event(), False
         self._error: BaseException | None = None
         self._thread = threading.Thread(target=self._serve, name="evodb-writer", daemon=True)
         self._thread.start()
@@ -131,6 +133,7 @@ class Writer:
         # Ignore the thread's own commits here; the next call may hold the GIL for hours.
         if now - self._prompted_at > _INTERVAL or group.bytes > _GROUP_BYTES:
             self._prompted_at = now
+            self._prepare(group)
             self._wake.set()
             if now - previous > _SLOW_CALL:
                 self._wait_for(group.done)
@@ -138,6 +141,13 @@ class Writer:
                 # Quick calls go on during a commit, but never get more than one commit ahead. On
                 # a single core they start once the commit is mostly waiting for the disk.
                 self._wait_for(group.taken if self._spare_core else group.inserted)
+
+    def _prepare(self, group: _Group) -> None:
+        """While the thread waits for the last commit, the driver makes the rows of the next."""
+        with self._adding:
+            if self._is_committing and group is self._group and not self._prepared:
+                self._prepared, self._group = group, _Group()
+                group.tables = self._tables(group)
 
     def add_closing(self, closing: Closing, state: State) -> None:
         with self._adding:
@@ -178,21 +188,29 @@ class Writer:
                 self._wake.clear()  # not after a time-out, or a call that came just then is lost
             elif not self._overdue():
                 continue
-            with self._adding:
-                group, self._group = self._group, _Group()
-            group.taken.set()
+            group = self._take()
             self._committed_at = time.monotonic()
             try:
                 self._commit(group)
             except BaseException as error:  # later events must not be written after a gap
                 self._error = self._error or error
+            self._is_committing = False
             group.inserted.set()
             group.done.set()
             if group.ending:
                 return
 
+    def _take(self) -> _Group:
+        with self._adding:
+            if group := self._prepared:
+                self._prepared = None
+            else:
+                group, self._group = self._group, _Group()
+        group.taken.set()
+        return group
+
     def _overdue(self) -> bool:
-        group = self._group
+        group = self._prepared or self._group
         has_events = group.broods or group.attempts or group.state
         patience = 1.5 * _INTERVAL if has_events else _HEARTBEAT
         return time.monotonic() - self._committed_at > patience
@@ -211,7 +229,9 @@ class Writer:
         return tables
 
     def _commit(self, group: _Group) -> None:
-        database, record, tables = self.database, self.record, self._tables(group)
+        database, record = self.database, self.record
+        tables = group.tables or self._tables(group)
+        self._is_committing = True
         notes = [*group.notes, group.ending] if group.ending else group.notes
         if group.ending:
             record.status, record.reason = group.ending
