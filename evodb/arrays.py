@@ -1,5 +1,6 @@
 """Names for the arrays that a generation is made of."""
 
+from functools import cache
 from typing import Any
 
 import numpy as np
@@ -15,6 +16,7 @@ NO_FLOATS: Floats = np.empty(0)
 NO_BYTES: Array = np.empty((0, 0), np.uint8)
 
 
+@cache
 def narrowest(largest: int) -> str:
     """The smallest little-endian unsigned type that holds 0 to `largest`."""
     return np.min_scalar_type(largest).newbyteorder("<").str

@@ -6,8 +6,8 @@ from dataclasses import dataclass, field
 from enum import IntEnum
 from typing import Any, NamedTuple
 
+import msgspec
 import numpy as np
-from msgspec import Struct
 
 from evodb.arrays import NO_BYTES, NO_FLOATS, NO_INTS, Array, Flags, Floats, Ints, starts
 
@@ -83,7 +83,7 @@ SPANNING_EFFECTS = frozenset({Effect.REVERSE, Effect.INSERT, Effect.MOVE, Effect
 LISTING_EFFECTS = frozenset({Effect.WRITE, Effect.BLEND, Effect.MAP, Effect.SET})
 
 
-class Operations(Struct, eq=False, gc=False):
+class Operations(msgspec.Struct, eq=False, gc=False):
     """What one operator did to one brood: a row of `sites` for each child that it touched.
 
     All of them happen at once, so each reads its partner as it was before this step. Operation
@@ -151,8 +151,7 @@ class Operations(Struct, eq=False, gc=False):
         return some
 
 
-@dataclass(slots=True)
-class Brood:
+class Brood(msgspec.Struct, eq=False):
     """Individuals born together, with consecutive ids.
 
     `parent_ids` names the individual that each was copied from. Entries past the last genome are
@@ -169,7 +168,7 @@ class Brood:
     second_parent_ids: Ints
     further_parents: Ints
     # Numbers that the strategy noted, with one for each child; NaN where there is none.
-    annotations: dict[str, Floats] = field(default_factory=dict)
+    annotations: dict[str, Floats] = msgspec.field(default_factory=dict)
 
     @property
     def ids(self) -> Ints:
