@@ -31,12 +31,13 @@ class PendingBroods:
 
     @classmethod
     def stored(cls, reader: Reader, state: State) -> PendingBroods:
-        found = cls()
-        for generation in np.unique(state.pending.entered).tolist():
-            closed = reader.rounds(generation, generation)[-1]
-            broods = history.broods(
-                reader, [history.Span(generation, closed.first_id, closed.births)]
-            )
+        found, generations = cls(), np.unique(state.pending.entered)
+        stretches = np.split(generations, (np.diff(generations) > 1).nonzero()[0] + 1)
+        for stretch in filter(len, stretches):
+            rounds = reader.rounds(int(stretch[0]), int(stretch[-1]))
+            last_draws = {each.generation: each for each in rounds}.values()
+            spans = [history.Span(it.generation, it.first_id, it.births) for it in last_draws]
+            broods = history.broods(reader, spans)
             history.annotate(reader, broods)
             found._broods += broods
         return found

@@ -55,6 +55,12 @@ def test_random_chromosomes_under_each_linker(linker, constants):
     np.testing.assert_allclose(formulas, expected, rtol=1e-12)
 
 
+@pytest.fixture
+def eager_threads(monkeypatch):
+    monkeypatch.setattr("evodb.gep.interpreter._THREADED", 0)
+
+
+@pytest.mark.usefixtures("eager_threads")
 @pytest.mark.parametrize("rows", [1, 7, BLOCK - 1, BLOCK, BLOCK + 1, 17 * BLOCK + 3])
 @pytest.mark.parametrize("threads", [1, 3])
 def test_any_number_of_rows_and_threads(rows, threads):
@@ -189,6 +195,7 @@ def test_scaling_is_least_squares(linker, offset):
         assert np.mean((individual.phenotype(*INPUTS.T) - target) ** 2) == pytest.approx(least)
 
 
+@pytest.mark.usefixtures("eager_threads")
 @pytest.mark.parametrize("fitness", ["mse", "mae"])
 def test_threads_change_no_score_in_any_bit(fitness):
     inputs = np.random.default_rng(0).uniform(0.1, 3, (20 * BLOCK + 1, 2))
