@@ -10,12 +10,11 @@ from pathlib import Path
 from typing import Any, Self
 
 import numpy as np
-from scipy.special import softmax
 
 from evodb import Run, Store, api  # these public names refuse Windows in one line
 from evodb.arrays import Array, Floats
 from evodb.audit.answers import Rows
-from evodb.audit.chances import finite
+from evodb.audit.chances import finite, softmax
 from evodb.audit.lineage import Descent
 from evodb.audit.models import Model
 from evodb.errors import EvodbError
@@ -269,7 +268,7 @@ class GEPClassifier(ClassifierMixin, _Estimator):  # type: ignore[misc]
     def predict_proba(self, X: Any) -> Floats:
         scores = self._scores(X)
         slope = self.model_.calibration.slope if self.balanced else 1
-        return np.asarray(softmax(slope * scores, axis=1))
+        return softmax(slope * scores)
 
     def _scores(self, X: Any) -> Floats:
         """A column for each class. All answers come from these, so that they agree."""

@@ -258,9 +258,13 @@ class Pool(Executor):
         """Report what has finished, giving the workers' tickers time to send it."""
         for worker in self._workers:
             worker.progress[STOPPING] = True
-        deadline = time.monotonic() + 1.5 * TICK_SECONDS
+        started = time.monotonic()
         with suppress(EvodbError):
-            while (self._scoring() or self._held) and time.monotonic() < deadline:
+            while self._scoring() or self._held:
+                # On a busy machine a ticker may be late.
+                is_owed = any(it.chunk and it.progress[FIRST] > it.done for it in self._workers)
+                if time.monotonic() - started > (10 if is_owed else 1.5) * TICK_SECONDS:
+                    break
                 self._receive()
         self._finished += (held.results for held in self._held if held.vouched_for)
         self._report(report)

@@ -105,6 +105,8 @@ class Writer:
 
     def add_brood(self, brood: Brood, imported: Results | None = None) -> None:
         """Scores that are `imported` get into the same commit, or a resume would score again."""
+        if not len(brood.genomes):
+            return
         # Packed now, a brood's large arrays are soon free, and are used again while still cached.
         brood = replace(brood, genomes=self.genome.pack(brood.genomes))
         with self._adding:
@@ -218,9 +220,9 @@ class Writer:
 
     def _tables(self, group: _Group) -> Tables:
         tables: Tables = step_rows(0, group.steps) if group.steps else {}
-        if broods := [brood for brood in group.broods if len(brood.genomes)]:
-            tables |= rows.birth_rows(broods, self._stock)
-            tables |= rows.operation_rows(broods, self.genome)
+        if group.broods:
+            tables |= rows.birth_rows(group.broods, self._stock)
+            tables |= rows.operation_rows(group.broods, self.genome)
         if group.attempts:
             tables |= rows.attempt_rows(group.attempts, self.objectives)
         if group.state:

@@ -17,7 +17,7 @@ from evodb.usercode import files
 from evodb.usercode.loading import is_users_file
 from evodb.usercode.words import Words
 
-_SYSTEM = ("/proc/", "/sys/", "/dev/", "/usr/", "/bin/", "/etc/")
+_SYSTEM = re.compile("/(proc|sys|usr|bin|etc|dev(?!/shm/.))/")
 _ENDING = re.compile(r"([_-][\w-]*)?(\.[A-Za-z]\w*)+")  # of a name that is put together
 _GLOB = re.compile(r"[^/]*\*[^/]*\.\w+")
 _MOST_FOLDERS = 200
@@ -102,7 +102,7 @@ class Search:
         return False
 
     def _is_users(self, path: Path) -> bool:
-        if f"{path}/".startswith(_SYSTEM) and not any(map(path.is_relative_to, self._homes)):
+        if _SYSTEM.match(f"{path}/") and not any(map(path.is_relative_to, self._homes)):
             return False
         return is_users_file(str(path)) and not files.is_in_attempt(path)
 

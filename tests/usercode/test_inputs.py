@@ -13,6 +13,11 @@ from tests.support.small_runs import evolve
 HEAD = "import glob, json, os, subprocess\nfrom pathlib import Path\nimport numpy as np\n"
 
 
+@pytest.fixture(autouse=True)
+def only_warnings(caplog):
+    caplog.set_level("WARNING", "evodb")
+
+
 def write(files):
     for name, text in files.items():
         Path(name).parent.mkdir(parents=True, exist_ok=True)
