@@ -10,6 +10,7 @@ import subprocess
 import sys
 from collections.abc import Iterator
 from contextlib import suppress
+from itertools import islice
 from typing import Any
 
 import numba
@@ -73,7 +74,7 @@ class Precompilers:
 
 def _compile(place: int, count: int) -> None:
     gc.disable()
-    for kernel, types in list(later_kernels())[place::count]:
+    for kernel, types in islice(later_kernels(), place, None, count):  # each imports its own
         kernel.compile(types)
 
 

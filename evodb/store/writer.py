@@ -25,9 +25,9 @@ from evodb.store.runs import Note, RunRecord, stored_commits
 from evodb.store.sharing import GeneSharing, GeneStock
 
 _INTERVAL = 0.25  # seconds between commits
-_GROUP_BYTES = 32 << 20  # or sooner, when about this much is waiting
+_GROUP_BYTES = 16 << 20  # or sooner, when about this much is waiting
 _SLOW_CALL = 0.1  # seconds, after which the driver waits for the result to be committed
-_BYTES_A_BIRTH = 500  # besides its genome
+_BYTES_A_BIRTH = 200  # besides its genome
 _HEARTBEAT = 2.0
 
 # How long a commit is still waited for once the user has asked to stop, in seconds.
