@@ -204,15 +204,13 @@ class Cmaes(BuiltIn):
             return None
         children, (tally, phase) = latest
         follows = len(children.ids) and children.ids[-1] + 1 == generation.state.next_id
-        return (tally, phase) if follows and phase else None
+        return (tally, phase) if follows and phase and _has_parents(phase, generation) else None
 
     def _recalled(self, generation: Generation) -> tuple[Tally, Phase]:
         tally = self._tally(generation)
         if 0 <= tally.phase < len(self.phases):
             phase = self.phases[tally.phase].recalled(generation.state.memory, "phase")
-            # A fork to other parameters may expect members that its source did not keep.
-            members, parents = generation.state.population.ids, phase.parents()
-            if (members.take(members.searchsorted(parents), mode="clip") == parents).all():
+            if _has_parents(phase, generation):
                 return tally, phase
         return tally, self._first(tally, generation, self._members(generation))
 
@@ -225,6 +223,12 @@ class Cmaes(BuiltIn):
 
     def _points(self, genomes: Array) -> Floats:
         return self.cube.points(genomes)[:, self.free]
+
+
+def _has_parents(phase: Phase, generation: Generation) -> bool:
+    """A fork to other parameters may expect members that its source did not keep."""
+    members, parents = generation.state.population.ids, phase.parents()
+    return bool((members.take(members.searchsorted(parents), mode="clip") == parents).all())
 
 
 def _tamed(values: Floats) -> Floats:

@@ -9,6 +9,7 @@ import evodb
 from benchmarks.histories import history
 from evodb.strategies.continuous.gaussian import Gaussian, rates
 from evodb.strategies.continuous.quadratic import Quadratic, agreement
+from tests.support.small_runs import sql
 
 ROTATION = np.linalg.qr(np.random.default_rng(0).standard_normal((5, 5)))[0]
 
@@ -72,6 +73,17 @@ def test_a_smooth_loss_is_solved_by_descent():
 def test_a_sum_of_terms_is_solved_along_the_axes():
     run = evolve(rastrigin, evodb.Reals(12, -5, 5), evaluations=4000, target_fitness=1e-6)
     assert run.reason == "target_fitness" and run.origin().operators == ["merge"]
+
+
+def test_ties_along_an_axis_do_not_cut_its_search_short():
+    def terraced(x):
+        return np.floor(4 * (x * x - 10 * np.cos(2 * np.pi * x) + 10)).sum(axis=-1)
+
+    strategy = {"name": "hybrid", "descent": False}
+    run = evolve(terraced, evodb.Reals(10, -5, 5), strategy=strategy, evaluations=1500)
+    tests = "select distinct generation from operations join individuals on id = individual_id"
+    assert len(sql("evodb.sqlite", f"{tests} where operator = 'sum_test'")) == 1
+    assert run.best.fitness == 0
 
 
 def test_restarts_double_the_population():

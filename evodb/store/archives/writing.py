@@ -23,7 +23,7 @@ from evodb.store.sources import COPIED_TABLES, StoredRun
 
 _RISING = ("id", "individual_id", "child_id", "expressed_id", "parent_id", "generation")
 _PARTNERS = ("second_parent_id", "partner_id")
-_ZSTD_LEVEL = 13  # higher ones save little, and take much longer
+_ZSTD_LEVEL = 9  # higher ones save little, and take much longer
 
 
 def write_archive(run: StoredRun, path: Path, progress: OnProgress) -> None:

@@ -135,7 +135,8 @@ class Axes(Phase):
         self.positions, self.rises, self.counts = self._inserted(axes, new, rises)
         gained = (rises < before[axes]) & (rises == self.rises.min(axis=1)[axes])
         self.holders, self.has_gained = self.holders.copy(), bool(gained.any())
-        self.holders[axes[gained]] = children.ids[rows[gained]]
+        is_best = new == self._best()[axes]  # a tie may become the best without a gain
+        self.holders[axes[is_best]] = children.ids[rows[is_best]]
         self.finished = (
             self.broken_promises > _BROKEN_PROMISES
             or self.idle_probes > _PATIENCE * len(self.counts)
