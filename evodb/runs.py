@@ -33,8 +33,7 @@ class Store:
 
     def sql(self, query: str) -> Rows[dict[str, Any]]:
         """The rows of a query, which cannot write."""
-        names, rows = self.stream_sql(query)
-        return Rows(dict(zip(names, row, strict=True)) for row in rows)
+        return Rows(keyed_rows(*self.stream_sql(query)))
 
     def stream_sql(self, query: str) -> tuple[list[str], Iterator[tuple[Any, ...]]]:
         """A query's column names, and its rows as they come."""
@@ -58,6 +57,15 @@ class Store:
 
     def __exit__(self, *_: object) -> None:
         self.close()
+
+
+def keyed_rows(names: list[str], rows: Iterator[tuple[Any, ...]]) -> Iterator[dict[str, Any]]:
+    """Each row as a dict. A repeated name gets its column's place, as `id:1`, so none is lost."""
+    keys = [
+        name if names.index(name) == place else f"{name}:{place}"
+        for place, name in enumerate(names)
+    ]
+    return (dict(zip(keys, row, strict=True)) for row in rows)
 
 
 def open(db: Location | None = None) -> Store:

@@ -148,3 +148,11 @@ def test_a_program_exits_with_a_query_under_way(store):
     script = f"import evodb; held = evodb.open({DB!r}).stream_sql({stuck!r}); next(held[1])"
     with command("-c", script) as process:
         assert (process.wait(20), process.stderr.read()) == (0, "")
+
+
+def test_columns_of_one_name_are_all_kept(db, cli):
+    evolve(db, generations=0)
+    query, rows = "select 1 as id, 2 as id, 3 as other", [{"id": 1, "id:1": 2, "other": 3}]
+    with evodb.open(db) as store:
+        assert store.sql(query) == rows
+    assert cli("sql", query, "--db", db, "--json") == rows
