@@ -9,6 +9,7 @@ lazy from sympy import srepr
 import evodb
 lazy from evodb.audit.individuals import Individual, Operation
 lazy from evodb.run import Run
+lazy from evodb.runs import keyed_rows
 lazy from evodb.tables.spreadsheets import write_csv
 
 from . import options
@@ -175,7 +176,9 @@ def formula(run: Run, individual: Any, form: str) -> None:
 @click.command()
 @click.argument("data")
 @click.option("--id", "individual", default="best", help="The formula.  [default: best]")
-@click.option("--probabilities", is_flag=True, help="Add a column for each class.")
+@click.option(
+    "--probabilities", is_flag=True, help="Add a column for each class, and predict the likeliest."
+)
 @options.experiment_option
 @options.json_flag
 @options.reads_run
@@ -184,13 +187,13 @@ def predict(
 ) -> None:
     """Apply a stored formula to a table, and print CSV."""
     stdout, model = reserve_stdout(), run.model(individual, file)
-    inputs = model.inputs(data)
-    columns = {"prediction": model.predict(inputs).tolist()}
     if probabilities:
-        chances = model.probabilities(inputs).T.tolist()
-        columns |= {
-            f"p({label})": it for label, it in zip(model.columns.labels or (), chances, strict=True)
-        }
+        by_row = model.probabilities(data)
+        columns = {"prediction": model.likeliest(by_row).tolist()}
+        for label, column in zip(model.columns.labels or (), by_row.T, strict=True):
+            columns[f"p({label})"] = column.tolist()
+    else:
+        columns = {"prediction": model.predict(data).tolist()}
     if as_json:
         document({"run": run.name, "id": run.identify(individual), **columns})
     else:
@@ -208,10 +211,7 @@ def sql(query: str, form: str, as_csv: bool, as_json: bool, db: str) -> None:
     with evodb.open(db) as store:
         names, rows = store.stream_sql(query)
         if as_json or form == "json":
-            keys = [
-                name if names.index(name) == k else f"{name}:{k}" for k, name in enumerate(names)
-            ]
-            document(dict(zip(keys, row, strict=True)) for row in rows)
+            document(keyed_rows(names, rows))
         elif as_csv or form == "csv":
             write_csv(sys.stdout, names, rows)
         else:

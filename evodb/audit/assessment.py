@@ -19,12 +19,12 @@ class Assessment:
     """One model and one reading of the table serve all its questions."""
 
     def __init__(self, reader: Reader, individual: Individual) -> None:
-        self._reader, self.model = reader, Model(reader, individual)
+        self.model = Model(reader, individual)
 
     @cached_property
     def tables(self) -> dict[str, Dataset]:
         """The "train" rows and, if some were held out, the "test" rows."""
-        return {part: rows for part in ("train", "test") if (rows := self._reader.dataset(part))}
+        return {part: rows for part in ("train", "test") if (rows := self.model.table(part))}
 
     @property
     def noise(self) -> str:

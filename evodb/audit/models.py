@@ -37,24 +37,34 @@ def rule_lines(
     return lines
 
 
+def _warn_of_undefined(outputs: Floats) -> None:
+    if undefined := np.count_nonzero(~np.isfinite(outputs)):
+        logging.getLogger("evodb").warning(
+            "The formula is not finite in %d of %d rows.", undefined, len(outputs)
+        )
+
+
 class Model:
     """An individual's simplified formula, with the columns and labels of its training table."""
 
     def __init__(self, reader: Reader, individual: Individual) -> None:
-        rules = reader.rules(
-            None if individual.id == reader.record.best_id else individual.generation
-        )
+        # A fork may score a survivor again, and fit its weights to another table or metric.
+        rules = reader.rules(max(individual.generation, individual.scored_in))
         if individual.formula is None or rules.recipe is None:
             raise EvodbError(f"run {reader.record.name!r} did not fit a table")
         self.formula, self.columns = individual.formula, rules.recipe
         self.problem = rules.ranking.settings.problem
-        self._table = partial(reader.dataset, "train", rules.generation)
+        self._table = partial(reader.dataset, generation=rules.generation)
 
     def __getstate__(self) -> dict[str, Any]:
         """A pickle holds what was worked out from the table, and not the table."""
         if self.columns.labels and "_table" in vars(self):
             _ = self.calibration
         return {name: value for name, value in vars(self).items() if name != "_table"}
+
+    def table(self, part: str) -> Dataset | None:
+        """The "train" or "test" rows of the table that the formula was scored on."""
+        return self._table(part)
 
     @property
     def metric(self) -> TableMetric | None:
@@ -96,10 +106,7 @@ class Model:
         """Predictions for a file or DataFrame, whose columns are matched by name, or a matrix.
         For classes they are the user's own labels."""
         outputs = self.outputs(self.inputs(data))
-        if undefined := np.count_nonzero(~np.isfinite(outputs)):
-            logging.getLogger("evodb").warning(
-                "The formula is not finite in %d of %d rows.", undefined, len(outputs)
-            )
+        _warn_of_undefined(outputs)
         if not self.columns.labels:
             return outputs
         return np.array(self.columns.labels)[self.classes(outputs)]
@@ -125,7 +132,7 @@ class Model:
     def calibration(self) -> Calibration:
         require(self.columns.labels, "probabilities are for a run that classifies")
         require("_table" in vars(self), "this model was saved without probabilities; fit it again")
-        table = self._table()
+        table = self.table("train")
         assert table
         # Log odds are never made surer, since the rows that they were fitted to flatter them.
         steepest = 1.0 if isinstance(self.metric, BalancedLogLoss) else 20.0
@@ -135,7 +142,14 @@ class Model:
 
     def probabilities(self, data: Any) -> Floats:
         """A row for each of the data's, and a column for each of `columns.labels`."""
-        return self.calibration(self.class_scores(self.inputs(data)))
+        calibration, inputs = self.calibration, self.inputs(data)
+        _warn_of_undefined(self.outputs(inputs))
+        return calibration(self.class_scores(inputs))
+
+    def likeliest(self, probabilities: Floats) -> Array:
+        """The label with the highest probability in each row. `predict` may name a rarer one,
+        since the formula takes all classes to be equally common."""
+        return np.asarray(np.array(self.columns.labels)[probabilities.argmax(axis=1)])
 
     def python(self) -> str:
         """The source of a stand-alone module whose `predict` agrees with this one."""

@@ -12,6 +12,7 @@ import pandas as pd
 import pytest
 
 import evodb
+from tests.support.small_runs import fit
 
 QUICK = ["--seed", 1, "--population", 100, "--generations", 15]
 
@@ -129,3 +130,36 @@ def test_a_held_out_frame_is_matched_by_name():
     y = frame["a"] * 2
     run = evodb.fit(frame, y, test=(frame[["b", "a"]], y), start=["a"], generations=0, seed=1)
     assert run.scores()["test"]["r2"] == pytest.approx(1)
+
+
+def test_a_survivor_of_a_fork_is_judged_by_the_forks_metric(table):
+    fit(None, table, fitness="mse")
+    fork = evodb.fork(at=12, generations=13, fitness="mae")
+    rows = [row for row in fork.front_rows() if row.id != fork.best_id]
+    assert rows
+    for row in rows:
+        assert fork.scores(row.id)["train"]["mae"] == pytest.approx(row.fitness)
+        assert row.held_out == pytest.approx(row.fitness, rel=0.5)
+
+
+def test_one_that_left_before_a_fork_is_judged_on_its_own_table(table):
+    source = fit(None, table)
+    frame = pd.read_csv(table)
+    frame.assign(y=1000 * frame["y"]).to_csv("grams.csv", index=False)
+    fork = evodb.fork(at=12, generations=13, data="grams.csv")
+    gone = next(
+        it for it in source.population(0) if it.fitness and it.id not in source.member_ids()
+    )
+    assert fork.scores(gone.id) == source.scores(gone.id)
+
+
+def test_beside_probabilities_the_prediction_is_the_likeliest_class(cli):
+    rng = np.random.default_rng(0)
+    dose = rng.normal(size=1000)
+    outcome = np.where(rng.random(1000) < 1 / (1 + np.exp(3 - 1.5 * dose)), "ill", "well")
+    pd.DataFrame({"dose": dose, "outcome": outcome}).to_csv("t.csv", index=False)
+    cli("fit", "t.csv", "--target", "outcome", "--classify", "--seed", 1, "--generations", 1)
+    found = cli("predict", "t.csv", "--probabilities", "--json")
+    likeliest = np.where(np.greater(found["p(ill)"], found["p(well)"]), "ill", "well").tolist()
+    assert found["prediction"] == likeliest
+    assert predicted(cli, "t.csv").count("ill") > likeliest.count("ill") > 0
