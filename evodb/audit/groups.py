@@ -60,16 +60,27 @@ def by_settings(database: Database) -> Groups:
         first, *others = dict.fromkeys(names)
         return first + (f" and {len(others)} more" if others else "")
 
-    return {title(runs): runs for runs in alike.values()}
+    return _by_title([(title(runs), runs) for runs in alike.values()])
 
 
 def by_name(database: Database, names: Sequence[str | int]) -> Groups:
     """For each name, the repeats NAME.1, NAME.2 and so on, or else the run of that name or id."""
-    records, groups = list_runs(database), {}
+    records, titled = list_runs(database), []
     for name in names:
         repeats = [each for each in records if _family(each) == name != each.name]
         runs = repeats or [find_run(database, name)]
-        groups[str(name) if repeats else runs[0].name] = runs
+        titled.append((str(name) if repeats else runs[0].name, runs))
+    return _by_title(titled)
+
+
+def _by_title(titled: list[tuple[str, list[RunRecord]]]) -> Groups:
+    """A run x gets its id in its title if the repeats x.1, x.2 and so on are there too."""
+    groups = {}
+    for title, runs in titled:
+        is_shared = any(other == title and theirs != runs for other, theirs in titled)
+        groups[f"{title} (id {runs[0].id})" if is_shared and runs[0].name == title else title] = (
+            runs
+        )
     return groups
 
 

@@ -45,10 +45,12 @@ class Trials:
         self.reader, self._fields = reader, fields_of(reader)
         objectives = [("objectives", name) for name in objective_names(reader)]
         self._first_is_named = objectives[0][1] != "fitness"
-        genes = [] if reader.genome.kind == "gep" else reader.genome.parameter_names
+        is_gep = reader.genome.kind == "gep"
+        genes = [] if is_gep else reader.genome.parameter_names
         further = [("genome", name) for name in genes]
         further += [*objectives[not self._first_is_named :], *self._fields]
-        self.names = [*_OWN, *column_names(further, _OWN)]
+        taken = [*_OWN, "formula"] if is_gep else _OWN  # `with_formulas` adds that column
+        self.names = [*_OWN, *column_names(further, taken)]
         self.parameter_columns = self.names[len(_OWN) :][: len(genes)]
 
     def stretches(self) -> Iterator[TrialColumns]:

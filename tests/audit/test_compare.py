@@ -149,3 +149,11 @@ def test_the_plot_is_a_picture_that_keeps_names_and_spares_other_files(cli):
     Path("mine.png").write_bytes(b"\x89PNG of mine")
     assert "choose another name" in cli("compare", "--plot", "mine.png", code=1)
     assert ".png or .svg" in cli("compare", "--plot", "evodb.sqlite", code=1)
+
+
+def test_a_run_that_is_named_as_a_group_does_not_replace_it():
+    repeat("rate0.1", 2, population=12)
+    repeat("rate0", 1)  # the run rate0.1
+    for names in ((), ("rate0.1", 3), (3, "rate0.1")):
+        groups = evodb.open().compare(*names).groups
+        assert {each.name: each.runs for each in groups} == {"rate0.1": 2, "rate0.1 (id 3)": 1}

@@ -240,3 +240,14 @@ def test_an_infeasible_step_says_so(cli):
 
     evodb.evolve(score, evodb.Reals(2, 0, 3), direction="minimize", evaluations=40, seed=1)
     assert all("(infeasible by 11)" in cli(command) for command in ("lineage", "origin"))
+
+
+def test_a_measurement_that_is_called_formula_is_kept_beside_the_formula():
+    def score(formula):
+        return {"fitness": formula.size, "formula": "my own"}
+
+    genome = evodb.GEP(functions=["+", "*"], terminals=["a"])
+    run = evodb.evolve(score, genome, direction="minimize", population=4, generations=0)
+    (row,) = run.trials(top=1)
+    assert row["measurements.formula"] == "my own"
+    assert row["formula"].text() == run.individual(row["id"]).formula.text()
