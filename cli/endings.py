@@ -2,6 +2,7 @@
 
 import json
 import math
+import os
 import shlex
 from typing import Any
 
@@ -109,8 +110,14 @@ def _noise(kind: str, scores: dict[str, float]) -> str:
 
 def _command(name: str, run: Run, *arguments: str) -> str:
     """A command about this run, ready to paste."""
-    words = [*arguments, *(["--db", run.db] if run.db != "evodb.sqlite" else [])]
-    return f"evodb {name} {shlex.join([*words, '--run', run.name])}"
+    words = [*arguments, *database_option(run.db), "--run", run.name]
+    return f"evodb {name} {shlex.join(words)}"
+
+
+def database_option(db: str) -> list[str]:
+    """What a command to paste must say to find this database."""
+    is_default = db == "evodb.sqlite" and not os.environ.get("EVODB_DB")
+    return [] if is_default else ["--db", db]
 
 
 def _resume_command(outcome: RunOutcome, file: str | None) -> str:

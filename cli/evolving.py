@@ -1,5 +1,6 @@
 """Commands that evolve: fit, run, resume, fork and stop."""
 
+import shlex
 import sys
 from typing import Any
 
@@ -10,7 +11,7 @@ lazy from evodb import launch
 lazy from evodb.launch import Request, RunOutcome
 
 from . import options
-from .endings import conclude, summary
+from .endings import conclude, database_option, summary
 from .output import document, say, table
 
 
@@ -28,7 +29,7 @@ def _start(request: Request, db: str, as_json: bool, file: str | None, repeat: i
             [*map(each.get, names), each["best"] and each["best"]["fitness"]] for each in summaries
         )
         table((*names, "best"), rows)
-        say("", "Next: evodb compare")
+        say("", f"Next: {shlex.join(['evodb', 'compare', *database_option(outcome.run.db)])}")
     sys.exit(code)
 
 

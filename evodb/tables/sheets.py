@@ -15,7 +15,7 @@ from evodb.tables.limits import MAX_BYTES
 from evodb.tables.numeric import read_numbers
 from evodb.tables.read import read
 from evodb.tables.scores import fitness_columns, full_scores, is_filled, read_floats
-from evodb.tables.spreadsheets import write_csv
+from evodb.tables.spreadsheets import unguarded, write_csv
 
 _RESERVED = ("run", "id", "generation", "violation", "fitness")
 _ASKED = ("id", "generation", "genome")
@@ -87,7 +87,7 @@ def read_scores(
 
 def _check_run(named: str, run: str) -> None:
     """Ids are the same in every run, so a sheet told to the wrong one would be taken."""
-    if fold(named.removeprefix("'")) not in ("", fold(run)):
+    if fold(unguarded(named)) not in ("", fold(run)):
         raise EvodbError(
             f"these scores are for run {named!r}, not {run!r}; choose it with {spelled('run=')}"
         )

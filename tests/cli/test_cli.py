@@ -1,7 +1,10 @@
+import shlex
 from pathlib import Path
 
+import pytest
+
 from benchmarks.histories import history
-from tests.support.small_runs import write_experiment
+from tests.support.small_runs import EXPERIMENT, write_experiment
 
 
 def test_a_resumed_fit_has_the_history_of_an_unbroken_one(cli, db, table):
@@ -19,3 +22,20 @@ def test_a_run_that_a_broken_pipe_cuts_short_has_failed(cli):
     Path("hook.py").write_text("def report(progress): raise BrokenPipeError('the logger left')")
     said = cli("run", "it.toml", "--set", "stop.callback=hook.py:report", code=1)
     assert "the logger left" in said
+
+
+@pytest.mark.parametrize("options", [(), ("--repeat", 2)])
+@pytest.mark.parametrize("path", ["evodb.sqlite", "my runs.sqlite"])
+def test_the_next_command_finds_the_same_database(cli, monkeypatch, path, options):
+    monkeypatch.setenv("EVODB_DB", "another.sqlite")
+    write_experiment()
+    said = cli("run", "it.toml", "--db", path, *options)
+    assert cli(*shlex.split(said.partition("Next: evodb ")[2]))
+
+
+@pytest.mark.parametrize("name", ["'tis", "=lab"])
+def test_a_sheet_is_told_to_its_own_run_whatever_that_is_called(cli, name):
+    Path("lab.toml").write_text(EXPERIMENT.replace('function = "model.py:score"', ""))
+    cli("run", "lab.toml", "--name", name)
+    sheet = cli("ask").replace(",\n", ",1\n")
+    assert cli("tell", "-", "--json", stdin=sheet)["recorded"] == 10
