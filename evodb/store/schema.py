@@ -63,48 +63,44 @@ run_records = Table(
     sqlite_autoincrement=True,  # a deleted run's id is not used again
 )
 
+
+def _run_table(name: str, *columns: Column[Any], **info: str | bool) -> Table:
+    """A table whose key is the run's id, and then those of `columns` that are marked."""
+    run_id = Column("run_id", Integer, primary_key=True, autoincrement=False)
+    return Table(name, metadata, run_id, *columns, info=info, sqlite_with_rowid=False)
+
+
 # What the run is.
 
-regimes = Table(
+regimes = _run_table(
     "regimes",
-    metadata,
-    Column("run_id", Integer, primary_key=True),
     Column("generation", BigInteger, primary_key=True),
     Column("settings", Text, nullable=False),
     Column("ideal", Double),
     Column("tolerance", Double, nullable=False),
     Column("rescore", Integer, nullable=False),
     Column("recipe", Text),
-    info={"generation": "generation"},
-    sqlite_with_rowid=False,
+    generation="generation",
 )
 
-datasets = Table(
+datasets = _run_table(
     "datasets",
-    metadata,
-    Column("run_id", Integer, primary_key=True),
     Column("generation", BigInteger, primary_key=True),
     Column("part", Text, primary_key=True),
     Column("position", Integer, primary_key=True),
     Column("cells", LargeBinary, nullable=False),
-    info={"generation": "generation"},
-    sqlite_with_rowid=False,
+    generation="generation",
 )
 
-symbols = Table(
+symbols = _run_table(
     "symbols",
-    metadata,
-    Column("run_id", Integer, primary_key=True),
     Column("code", Integer, primary_key=True),
     Column("name", Text, nullable=False),
-    info={"inherited": True},
-    sqlite_with_rowid=False,
+    inherited=True,
 )
 
-locus_layouts = Table(
+locus_layouts = _run_table(
     "locus_layouts",
-    metadata,
-    Column("run_id", Integer, primary_key=True),
     Column("locus", Integer, primary_key=True),
     Column("storage", Integer, nullable=False),
     Column("first_byte", Integer, nullable=False),
@@ -115,93 +111,76 @@ locus_layouts = Table(
     Column("last_locus", Integer, nullable=False),
     Column("low", Double, nullable=False),
     Column("step", Double, nullable=False),
-    info={"inherited": True, "since": "0002"},
-    sqlite_with_rowid=False,
+    inherited=True,
+    since="0002",
 )
 
-locus_options = Table(
+locus_options = _run_table(
     "locus_options",
-    metadata,
-    Column("run_id", Integer, primary_key=True),
     Column("locus", Integer, primary_key=True),
     Column("code", BigInteger, primary_key=True),
     Column("value", Double),
     Column("label", Text),
-    info={"inherited": True, "since": "0002"},
-    sqlite_with_rowid=False,
+    inherited=True,
+    since="0002",
 )
 
-locus_conditions = Table(
+locus_conditions = _run_table(
     "locus_conditions",
-    metadata,
-    Column("run_id", Integer, primary_key=True),
     Column("locus", Integer, primary_key=True),
     Column("switch", Integer, primary_key=True),
     Column("code", Double, primary_key=True),
-    info={"inherited": True, "since": "0002"},
-    sqlite_with_rowid=False,
+    inherited=True,
+    since="0002",
 )
 
-genome_pieces = Table(
+genome_pieces = _run_table(
     "genome_pieces",
-    metadata,
-    Column("run_id", Integer, primary_key=True),
     Column("piece", Integer, primary_key=True),
     Column("gene", Integer, nullable=False),
     Column("first_byte", Integer, nullable=False),
     Column("width", Integer, nullable=False),
     Column("genes", Integer, nullable=False),
     Column("gene_width", Integer, nullable=False),
-    info={"inherited": True, "since": "0002"},
-    sqlite_with_rowid=False,
+    inherited=True,
+    since="0002",
 )
 
-steps = Table(
+steps = _run_table(
     "steps",
-    metadata,
-    Column("run_id", Integer, primary_key=True),
     Column("step", Integer, primary_key=True),
     Column("generation", BigInteger, nullable=False),
     Column("operator", Text, nullable=False),
     Column("effect", Integer, nullable=False),
     Column("mutates", Integer, nullable=False),
-    info={"generation": "generation"},
-    sqlite_with_rowid=False,
+    generation="generation",
 )
 
-notes = Table(
+notes = _run_table(
     "notes",
-    metadata,
-    Column("run_id", Integer, primary_key=True),
     Column("number", Integer, primary_key=True),
     Column("generation", BigInteger, nullable=False),
     Column("time", Text, nullable=False),
     Column("kind", Text, nullable=False),
     Column("detail", Text, nullable=False),
-    info={"inherited": False},
-    sqlite_with_rowid=False,
+    inherited=False,
 )
 
 # Events, which are only ever appended.
 
-births = Table(
+births = _run_table(
     "births",
-    metadata,
-    Column("run_id", Integer, primary_key=True),
     Column("id", BigInteger, primary_key=True),
     Column("generation", BigInteger, nullable=False),
     Column("parent_id", BigInteger, nullable=False),
     Column("second_parent_id", BigInteger, nullable=False),
     Column("checksum", Integer, nullable=False),
     Column("genome", LargeBinary, nullable=False),
-    info={"individual": "id"},
-    sqlite_with_rowid=False,
+    individual="id",
 )
 
-edits = Table(
+edits = _run_table(
     "edits",
-    metadata,
-    Column("run_id", Integer, primary_key=True),
     Column("individual_id", BigInteger, primary_key=True),
     Column("step", Integer, primary_key=True),
     Column("partner_id", BigInteger, nullable=False),
@@ -211,14 +190,11 @@ edits = Table(
     Column("boundary", Integer, nullable=False),
     Column("expressed", Integer, nullable=False),
     Column("data", LargeBinary, nullable=False),
-    info={"individual": "individual_id"},
-    sqlite_with_rowid=False,
+    individual="individual_id",
 )
 
-attempts = Table(
+attempts = _run_table(
     "attempts",
-    metadata,
-    Column("run_id", Integer, primary_key=True),
     Column("individual_id", BigInteger, primary_key=True),
     Column("generation", BigInteger, primary_key=True),
     Column("attempt", Integer, primary_key=True),
@@ -229,129 +205,99 @@ attempts = Table(
     Column("pole", Integer, nullable=False),
     Column("microseconds", BigInteger, nullable=False),
     Column("weights", LargeBinary, nullable=False),
-    info={"generation": "generation"},
-    sqlite_with_rowid=False,
+    generation="generation",
 )
 
-messages = Table(
+messages = _run_table(
     "messages",
-    metadata,
-    Column("run_id", Integer, primary_key=True),
     Column("individual_id", BigInteger, primary_key=True),
     Column("generation", BigInteger, primary_key=True),
     Column("attempt", Integer, primary_key=True),
     Column("message", Text, nullable=False),
-    info={"generation": "generation"},
-    sqlite_with_rowid=False,
+    generation="generation",
 )
 
-further_objectives = Table(
+further_objectives = _run_table(
     "further_objectives",
-    metadata,
-    Column("run_id", Integer, primary_key=True),
     Column("individual_id", BigInteger, primary_key=True),
     Column("generation", BigInteger, primary_key=True),
     Column("objective", Integer, primary_key=True),
     Column("value", Double, nullable=False),
-    info={"generation": "generation"},
-    sqlite_with_rowid=False,
+    generation="generation",
 )
 
-measurements = Table(
+measurements = _run_table(
     "measurements",
-    metadata,
-    Column("run_id", Integer, primary_key=True),
     Column("individual_id", BigInteger, primary_key=True),
     Column("generation", BigInteger, primary_key=True),
     Column("name", Text, primary_key=True),
     Column("value", Double, nullable=False),
-    info={"generation": "generation"},
-    sqlite_with_rowid=False,
+    generation="generation",
 )
 
-stays = Table(
+stays = _run_table(
     "stays",
-    metadata,
-    Column("run_id", Integer, primary_key=True),
     Column("exited", BigInteger, primary_key=True),
     Column("first_id", BigInteger, primary_key=True),
     Column("last_id", BigInteger, nullable=False),
     Column("entered", BigInteger, nullable=False),
-    info={"generation": "exited"},
-    sqlite_with_rowid=False,
+    generation="exited",
 )
 
-returns = Table(
+returns = _run_table(
     "returns",
-    metadata,
-    Column("run_id", Integer, primary_key=True),
     Column("generation", BigInteger, primary_key=True),
     Column("individual_id", BigInteger, primary_key=True),
-    info={"generation": "generation"},
-    sqlite_with_rowid=False,
+    generation="generation",
 )
 
-birth_annotations = Table(
+birth_annotations = _run_table(
     "birth_annotations",
-    metadata,
-    Column("run_id", Integer, primary_key=True),
     Column("individual_id", BigInteger, primary_key=True),
     Column("name", Text, primary_key=True),
     Column("value", Double, nullable=False),
-    info={"individual": "individual_id", "since": "0002"},
-    sqlite_with_rowid=False,
+    individual="individual_id",
+    since="0002",
 )
 
-arrivals = Table(
+arrivals = _run_table(
     "arrivals",
-    metadata,
-    Column("run_id", Integer, primary_key=True),
     Column("generation", BigInteger, primary_key=True),
     Column("individual_id", BigInteger, primary_key=True),
-    info={"generation": "generation", "since": "0002"},
-    sqlite_with_rowid=False,
+    generation="generation",
+    since="0002",
 )
 
-attempt_details = Table(
+attempt_details = _run_table(
     "attempt_details",
-    metadata,
-    Column("run_id", Integer, primary_key=True),
     Column("individual_id", BigInteger, primary_key=True),
     Column("generation", BigInteger, primary_key=True),
     Column("kind", Integer, primary_key=True),
     Column("name", Text, primary_key=True),
     Column("value", Double),
     Column("text", Text),
-    info={"generation": "generation", "since": "0002"},
-    sqlite_with_rowid=False,
+    generation="generation",
+    since="0002",
 )
 
 # Derived from the events, and committed with them.
 
-fronts = Table(
+fronts = _run_table(
     "fronts",
-    metadata,
-    Column("run_id", Integer, primary_key=True),
     Column("generation", BigInteger, primary_key=True),
     Column("individual_id", BigInteger, primary_key=True),
-    info={"generation": "generation"},
-    sqlite_with_rowid=False,
+    generation="generation",
 )
 
-further_parents = Table(
+further_parents = _run_table(
     "further_parents",
-    metadata,
-    Column("run_id", Integer, primary_key=True),
     Column("child_id", BigInteger, primary_key=True),
     Column("parent_id", BigInteger, primary_key=True),
-    info={"individual": "child_id"},
-    sqlite_with_rowid=False,
+    individual="child_id",
 )
 
-rounds = Table(
+rounds = _run_table(
     "rounds",
-    metadata,
-    Column("run_id", Integer, primary_key=True),
     Column("generation", BigInteger, primary_key=True),
     Column("draw", Integer, primary_key=True),
     Column("kept", Integer, nullable=False),
@@ -367,14 +313,11 @@ rounds = Table(
     Column("evaluations", BigInteger, nullable=False),
     Column("checksum", LargeBinary, nullable=False),
     Column("seconds", Double, nullable=False),
-    info={"generation": "generation"},
-    sqlite_with_rowid=False,
+    generation="generation",
 )
 
-mutated_loci = Table(
+mutated_loci = _run_table(
     "mutated_loci",
-    metadata,
-    Column("run_id", Integer, primary_key=True),
     Column("individual_id", BigInteger, primary_key=True),
     Column("locus", Integer, primary_key=True),
     Column("step", Integer, nullable=False),
@@ -383,64 +326,50 @@ mutated_loci = Table(
     Column("new_code", Integer, nullable=False),
     Column("old_constant", Double),
     Column("new_constant", Double),
-    info={"individual": "individual_id"},
-    sqlite_with_rowid=False,
+    individual="individual_id",
 )
 
-woken_loci = Table(
+woken_loci = _run_table(
     "woken_loci",
-    metadata,
-    Column("run_id", Integer, primary_key=True),
     Column("expressed_id", BigInteger, primary_key=True),
     Column("expressed_locus", Integer, primary_key=True),
     Column("mutated_id", BigInteger, nullable=False),
     Column("locus", Integer, nullable=False),
     Column("step", Integer, nullable=False),
-    info={"individual": "expressed_id"},
-    sqlite_with_rowid=False,
+    individual="expressed_id",
 )
 
 # The present state, replaced at each commit.
 
-members = Table(
+members = _run_table(
     "members",
-    metadata,
-    Column("run_id", Integer, primary_key=True),
     Column("first_id", BigInteger, primary_key=True),
     Column("last_id", BigInteger, nullable=False),
     Column("entered", BigInteger, nullable=False),
-    info={"inherited": False},
-    sqlite_with_rowid=False,
+    inherited=False,
 )
 
-checkpoints = Table(
+checkpoints = _run_table(
     "checkpoints",
-    metadata,
-    Column("run_id", Integer, primary_key=True, autoincrement=False),
     Column("state", LargeBinary, nullable=False),
-    info={"inherited": False},
-    sqlite_with_rowid=False,
+    inherited=False,
 )
 
-seals = Table(
+seals = _run_table(
     "seals",
-    metadata,
-    Column("run_id", Integer, primary_key=True, autoincrement=False),
     Column("first_generation", BigInteger),
     Column("digests", Text, nullable=False),
-    info={"inherited": False, "since": "0002"},
-    sqlite_with_rowid=False,
+    inherited=False,
+    since="0002",
 )
 
 # What another process asks of a live run. Its writer looks here at each commit.
 
-stop_requests = Table(
+stop_requests = _run_table(
     "stop_requests",
-    metadata,
-    Column("run_id", Integer, primary_key=True, autoincrement=False),
     Column("at_once", Integer, nullable=False),
-    info={"inherited": False, "since": "0002"},
-    sqlite_with_rowid=False,
+    inherited=False,
+    since="0002",
 )
 
 RUN_TABLES = [table for table in metadata.tables.values() if "run_id" in table.c]
