@@ -12,7 +12,7 @@ import numpy as np
 
 from evodb.audit.states import state_as_opened
 from evodb.errors import EvodbError, unknown
-from evodb.store import summaries
+from evodb.store import mutation_rows
 from evodb.store.reader import Reader
 from evodb.store.scores import ROUNDING
 from evodb.store.weights import listed_weights
@@ -60,8 +60,8 @@ def _dormant(reader: Reader) -> set[tuple[int, int]]:
 
 def fate_counts(reader: Reader) -> dict[str, int]:
     _require_silent_loci(reader)
-    expressed, dormant = summaries.activation_count(reader), len(_dormant(reader))
-    lost = summaries.silent_mutation_count(reader) - expressed - dormant
+    expressed, dormant = mutation_rows.activation_count(reader), len(_dormant(reader))
+    lost = mutation_rows.silent_mutation_count(reader) - expressed - dormant
     return {"expressed": expressed, "dormant": dormant, "lost": lost}
 
 
@@ -94,12 +94,14 @@ def _as_lost(reader: Reader, rows: Iterator[Any]) -> Iterator[tuple[Mutation, li
 
 def of_individual(reader: Reader, individual: int) -> list[Mutation]:
     """Those that one was born with, as if all were lost."""
-    return [each for each, _ in _as_lost(reader, summaries.silent_mutations(reader, [individual]))]
+    return [
+        each for each, _ in _as_lost(reader, mutation_rows.silent_mutations(reader, [individual]))
+    ]
 
 
 def _expressed(reader: Reader, ids: list[int] | None) -> Iterator[Mutation]:
     width, _ = reader.genome.gene_layout()
-    for each, waking in _as_lost(reader, summaries.woken_mutations(reader, ids)):
+    for each, waking in _as_lost(reader, mutation_rows.woken_mutations(reader, ids)):
         id, generation, locus, step, each.fitness_before, each.fitness_after, weights = waking
         each.effective = True
         if weights:  # the intercept, then one for each gene or one for them all
@@ -116,7 +118,7 @@ def _with_the_rest(
 ) -> Iterator[Mutation]:
     """Both come in the same order, so neither has to fit in memory."""
     dormant, woken = _dormant(reader), next(expressed, None)
-    for each, _ in _as_lost(reader, summaries.silent_mutations(reader, ids)):
+    for each, _ in _as_lost(reader, mutation_rows.silent_mutations(reader, ids)):
         key = (each.individual_id, each.locus)
         if woken and key == (woken.individual_id, woken.locus):
             each, woken = woken, next(expressed, None)

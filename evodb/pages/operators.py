@@ -12,7 +12,7 @@ from evodb.pages.blocks import Block, Table, Text
 from evodb.pages.charts import axis, bars, chart, opening
 from evodb.pages.place import Place
 from evodb.pages.style import GREY, colours
-from evodb.store import summaries
+from evodb.store import mutation_rows, summaries
 from evodb.store.reader import Reader
 
 _PERIODS, _NAMED = 25, 10
@@ -53,7 +53,7 @@ def credit(place: Place) -> list[Block]:
 def sleep(place: Place) -> list[Block]:
     reader, colour = place.reader, palette(place.reader)
     counts: dict[str, Counter[int]] = defaultdict(Counter)
-    for step, slept, count in summaries.sleep_counts(reader):
+    for step, slept, count in mutation_rows.sleep_counts(reader):
         bar = (slept - 1).bit_length()  # most wake soon, so each bar doubles
         counts[reader.steps[step].operator][bar] += count
     fates, effective = fate_counts(reader), sum(each.total() for each in counts.values())
