@@ -1,13 +1,10 @@
 """A stored run, and every question that can be put to it. Nothing here writes."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
-from functools import cached_property, partial
+from functools import cached_property
 from os import PathLike
 from pathlib import Path
 from typing import Any, Literal, TextIO
-
-import numpy as np
 
 from evodb.arrays import Array
 from evodb.audit import export, fronts, lineage, migrations, mutations, pedigree
@@ -15,6 +12,7 @@ from evodb.audit.answers import Rows, as_json
 from evodb.audit.assessment import Assessment, Scores
 from evodb.audit.convergence import convergence
 from evodb.audit.credit import Credit, operator_credit
+from evodb.audit.differences import Difference, differences
 from evodb.audit.individuals import Individual, load
 from evodb.audit.lineage import Descent
 from evodb.audit.migrations import Migrant
@@ -32,10 +30,11 @@ from evodb.store.files import RunFiles
 from evodb.store.reader import OnProgress, Reader
 from evodb.store.runs import RunRecord, RunStatus
 from evodb.tables.dataset import Columns
-lazy from evodb.audit import importance, origin, shares
 lazy from evodb.audit.blame import Blame, blame
 lazy from evodb.audit.edges import Edge, edges
+lazy from evodb.audit.importance import importance
 lazy from evodb.audit.origin import Origin, origins
+lazy from evodb.audit.shares import shares
 lazy from evodb.audit.story import Story, story
 lazy from evodb.config.changes import continued
 lazy from evodb.config.keywords import request
@@ -45,19 +44,6 @@ lazy from evodb.report.page import write_report
 lazy from evodb.report.summary import notebook_summary
 
 Id = int | Literal["best"]
-
-
-@dataclass(frozen=True)
-class Difference:
-    """A locus at which two individuals differ, and whether it codes in each."""
-
-    locus: int
-    first: Any
-    second: Any
-    first_coding: bool
-    second_coding: bool
-    first_effective: bool = True  # whether it also counts in the formula
-    second_effective: bool = True
 
 
 class Run:
@@ -222,16 +208,9 @@ class Run:
         """
         if individual is None:
             require(not ablate, "ablation is for the gain of one individual; name it")
-            return importance.importance(self.reader, objective)
+            return importance(self.reader, objective)
         require(objective == 0, "an individual's gain is in the first objective")
-        found = origin.origin(self.reader, self.identify(individual), milestones=False)
-        if found.parent is None:
-            raise EvodbError(f"individual {found.birth.id} is a founder, so nothing was changed")
-        if not ablate:
-            return shares.shares(self.reader, found.birth, found.parent, None)
-        with origin.rescorer(self.reader, request(code)) as rescore:
-            score = partial(rescore, found.birth)
-            return shares.shares(self.reader, found.birth, found.parent, score)
+        return shares(self.reader, self.identify(individual), request(code) if ablate else None)
 
     def lineage(self, individual: Id = "best") -> Rows[Descent]:
         """The main line of descent, oldest first, with unchanged phenotypes folded together."""
@@ -270,19 +249,7 @@ class Run:
         return migrations.migrants(self.reader, self.identify(individual))
 
     def diff(self, first: Id, second: Id) -> Rows[Difference]:
-        pair = self.individual(first), self.individual(second)
-        rows = np.array([each._row for each in pair])
-        values = map(self.encoding.locus_values, rows)
-        columns = [
-            *values,
-            *self.encoding.coding(rows).tolist(),
-            *(it.counting.tolist() for it in pair),
-        ]
-        found = (
-            Difference(locus, *(column[locus] for column in columns))
-            for locus in np.flatnonzero(self.encoding.differing(*rows)).tolist()
-        )
-        return Rows(found, Difference)
+        return differences(self.encoding, self.individual(first), self.individual(second))
 
     def origin(self, individual: Id = "best", ablate: bool = False, **code: Any) -> Origin:
         """Where an individual's phenotype arose. `ablate` rescores the genome after each

@@ -2,14 +2,17 @@
 
 import math
 from collections.abc import Callable
+from functools import partial
 from itertools import combinations
 
 import numpy as np
 
 from evodb.arrays import Array, Flags, Floats
 from evodb.audit.individuals import Individual
+from evodb.audit.origin import origin, rescorer
 from evodb.audit.outcomes import outcomes
-from evodb.errors import require
+from evodb.config.request import Request
+from evodb.errors import EvodbError, require
 from evodb.genomes.base import Genome
 from evodb.store import history
 from evodb.store.reader import Reader
@@ -22,7 +25,18 @@ _EXACT = 5  # changed parameters, up to which every subset of them is scored
 _WINDOW, _NEIGHBOURS = 1000, 10  # individuals that are read, and that are used for each unknown
 
 
-def shares(
+def shares(reader: Reader, individual: int, ablate: Request | None) -> dict[str, float]:
+    """Of the gain where its phenotype arose. Ablation needs the request with the run's own code."""
+    found = origin(reader, individual, milestones=False)
+    if found.parent is None:
+        raise EvodbError(f"individual {found.birth.id} is a founder, so nothing was changed")
+    if not ablate:
+        return _shares(reader, found.birth, found.parent, None)
+    with rescorer(reader, ablate) as rescore:
+        return _shares(reader, found.birth, found.parent, partial(rescore, found.birth))
+
+
+def _shares(
     reader: Reader, child: Individual, parent: Individual, score: Scorer | None
 ) -> dict[str, float]:
     """With `score`, from the scores of genomes that have only some of the changes. Without it, they
