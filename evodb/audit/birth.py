@@ -88,9 +88,7 @@ def as_operations(
     )
     sites[:, ROW] = [places[each.individual_id] for each in stored]
     sites[:, PARTNER] = [places[each.partner_id] if each.partner_id else -1 for each in stored]
-    data = np.frombuffer(b"".join(each.data for each in stored), np.uint8)
-    blobs = Blobs.joined(data, np.array([len(each.data) for each in stored]))
-    return unpacked(reader, stored[0].step, sites, blobs)
+    return unpacked(reader, stored[0].step, sites, Blobs.of_list([each.data for each in stored]))
 
 
 def source_loci(reader: Reader, stored: StoredOperation) -> Ints:

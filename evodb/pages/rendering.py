@@ -38,7 +38,7 @@ def templates() -> Environment:
         lstrip_blocks=True,
         auto_reload=False,
     )
-    found.filters |= {"brief": brief, "shown": _shown, "sort_of": _kind_of_cell}
+    found.filters |= {"shown": _shown, "sort_of": _kind_of_cell}
     return found
 
 

@@ -1,4 +1,4 @@
-"""What the pictures share: colours, numbers as text, and the choice of a scale."""
+"""What the pictures share: colours, and the choice of a scale."""
 
 from collections.abc import Iterable
 from itertools import cycle

@@ -34,8 +34,7 @@ def _steps(code: CodeType) -> Iterator[Step]:
     for entry in getattr(dis.Bytecode(code), "exception_entries", ()):
         yield Step("handler", (position(entry.start), position(entry.end), position(entry.target)))
     for instruction in kept:
-        # The compiler chooses between these two by what else the file imports.
-        operation = instruction.opname.replace("LOAD_METHOD", "LOAD_ATTR")
+        operation = instruction.opname
         if instruction.opcode in dis.hasconst:
             constant = code.co_consts[instruction.arg or 0]  # dis leaves out some constants
             if isinstance(constant, CodeType):

@@ -1,6 +1,5 @@
 """The program and the files that a command names."""
 
-import os
 import shutil
 from pathlib import Path
 
@@ -15,7 +14,7 @@ def find_program(command: list[str], folder: Path) -> Path:
     found = shutil.which(folder.absolute() / name) or ("/" not in name and shutil.which(name))
     if found:
         return Path(found).absolute()  # resolving a link would leave a virtual environment
-    if os.path.isfile(folder / name):  # noqa: PTH113 (Path.is_file raises on long names)
+    if (folder / name).is_file():
         raise EvodbError(f"the program {name!r} is not executable")
     raise EvodbError(f"the program {name!r} is neither in {folder} nor on the PATH")
 
@@ -25,6 +24,6 @@ def named_path(argument: str, folder: Path) -> tuple[str, Path | None]:
     option = argument[: argument.find("=") + 1] if argument.startswith("-") else ""
     name = argument.removeprefix(option)
     path = folder.absolute() / name
-    if name in ("", ".", "./") or not os.path.exists(path):  # noqa: PTH110 (as above)
+    if name in ("", ".", "./") or not path.exists():
         return argument, None
     return option, path

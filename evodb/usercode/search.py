@@ -69,7 +69,10 @@ class Search:
     def _folders(self) -> set[Path]:
         """Those of the code, and those that its words name from there."""
         texts = self.words.texts
-        names = {*texts, *(text.rpartition("/")[0] for text in texts if not _is_file(text))} - {""}
+        names = {
+            *texts,
+            *(text.rpartition("/")[0] for text in texts if not Path(text).is_file()),
+        } - {""}
         folders: set[Path] = set()
         newest = set(self.words.folders)
         while newest and len(folders) < _MOST_FOLDERS:
@@ -91,14 +94,14 @@ class Search:
                     yield folder / module / "__init__.py"
 
     def _may_hold_inputs(self, path: Path) -> bool:
-        if not os.path.isdir(path):  # noqa: PTH112 (Path.is_dir raises on long names)
+        if not path.is_dir():
             return False
         is_shared = path == path.parent or str(path) == tempfile.gettempdir()
         return not is_shared and self._is_users(path)
 
     def _may_be_input(self, path: Path) -> bool:
         with suppress(OSError):
-            return _is_file(path) and self._is_users(path) and not files.is_record(path)
+            return path.is_file() and self._is_users(path) and not files.is_record(path)
         return False
 
     def _is_users(self, path: Path) -> bool:
@@ -109,10 +112,6 @@ class Search:
 
 def _joined(folder: Path, text: str) -> Path:
     return Path(os.path.normpath(folder / os.path.expanduser(text)))  # noqa: PTH111 (it may raise)
-
-
-def _is_file(path: Path | str) -> bool:
-    return os.path.isfile(path)  # noqa: PTH113 (Path.is_file raises on long names)
 
 
 def _listing(folder: Path) -> list[str]:
