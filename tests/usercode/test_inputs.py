@@ -122,6 +122,9 @@ def test_a_file_name_need_not_be_utf_8():
     write({"cases/\udcff.csv": "1"})
     start("glob.glob('cases/*.csv')")
     resume()
+    write({"cases/\udcff.csv": "2"})
+    with pytest.raises(evodb.EvodbError, match="file cases/"):
+        resume()
 
 
 def test_the_scripts_arguments_count_if_the_function_reads_them(monkeypatch):
