@@ -40,6 +40,17 @@ def ranges(first: Ints, counts: Ints) -> Ints:
     return np.asarray(np.arange(offsets[-1]) + (first - offsets[:-1]).repeat(counts))
 
 
+def stretches(ascending: Ints, gap: int = 1) -> list[Ints]:
+    """Split wherever a number is more than `gap` above the last. No stretch is empty."""
+    breaks = (np.diff(ascending) > gap).nonzero()[0] + 1
+    return np.split(ascending, breaks) if len(ascending) else []
+
+
+def is_among(values: Ints, ascending: Ints) -> Flags:
+    """As `np.isin`, but quicker, for a second array that is in order and not empty."""
+    return np.asarray(ascending.take(ascending.searchsorted(values), mode="clip") == values)
+
+
 def spread(count: int, most: int) -> Ints:
     """At most `most` of `count` places, evenly apart, with the first and the last."""
     return np.linspace(0, count - 1, min(count, most)).round().astype(np.int64)

@@ -13,6 +13,7 @@ from evodb.errors import EvodbError, unknown
 
 MAX_POPULATION = 1_000_000
 RECORDED = "recorded"  # the strategy of a run that an outside optimiser steers
+IN_PYTHON = "<python>"  # stands in the settings for an object
 
 Direction = Literal["minimize", "maximize"]
 Survivors = Literal["generational", "steady_state", "plus"]
@@ -175,6 +176,11 @@ def parse_settings(tree: Mapping[str, Any]) -> Settings:
         if isinstance(tree.get(section), dict):
             parse(tree[section], kind, f"{section}.")
     return parse(tree, Settings, "")
+
+
+def is_own(named: Any) -> bool:
+    """Whether the name of a metric or a strategy stands for the user's code."""
+    return isinstance(named, str) and (named == IN_PYTHON or ":" in named)
 
 
 def split_named(named: Named) -> tuple[str, Tree]:

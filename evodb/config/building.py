@@ -12,7 +12,7 @@ from evodb.config import auto, defaults, tables
 from evodb.config.auto import AUTO
 from evodb.config.dotted import overridden
 from evodb.config.experiment import Experiment
-from evodb.config.request import Request, is_own
+from evodb.config.request import Request
 from evodb.encodings import parse_genome
 from evodb.errors import EvodbError, require, unknown
 from evodb.evaluation.children import refuse_reimport
@@ -28,7 +28,7 @@ from evodb.problems.function import FunctionProblem
 from evodb.problems.recorded import RecordedProblem
 from evodb.problems.table.data import TrainingData
 from evodb.randomness import breeding_stream
-from evodb.settings import RECORDED, Named, Settings, Tree, parse_settings, split_named
+from evodb.settings import RECORDED, Named, Settings, Tree, is_own, parse_settings, split_named
 from evodb.strategies.base import BuiltIn, Ingredients, Strategy
 from evodb.strategies.catalogue import STRATEGIES
 from evodb.strategies.decisions import REPAIR

@@ -6,10 +6,10 @@ from typing import Any
 from evodb.config import auto, building, defaults
 from evodb.config.dotted import differences, flattened, overridden
 from evodb.config.experiment import Experiment
-from evodb.config.request import Request, is_own
+from evodb.config.request import Request
 from evodb.config.tables import TABLE_KEYS
 from evodb.problems.table.data import TrainingData
-from evodb.settings import BUDGETS, Tree, parse_settings, plain
+from evodb.settings import BUDGETS, Tree, is_own, parse_settings, plain
 from evodb.store.reader import Reader
 
 _SOURCES = ("problem.data", "problem.function", "problem.command")

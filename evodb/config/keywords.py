@@ -5,14 +5,14 @@ from os import PathLike
 from typing import Any
 
 from evodb.config.foreign import unknown_keyword
-from evodb.config.request import IN_PYTHON, Request
+from evodb.config.request import Request
 from evodb.errors import EvodbError
 from evodb.genomes.base import Genome
 from evodb.gep.chromosome import GEP
 from evodb.gep.primitives import Primitive
 from evodb.operators.catalogue import OPERATORS
 from evodb.operators.protocol import Operator
-from evodb.settings import KEYS, plain
+from evodb.settings import IN_PYTHON, KEYS, plain
 
 # The genome's keys are keywords too, so that `fit` can take `genes=8`.
 _GENOME = {name: f"genome.{name}" for name in GEP.__struct_fields__ if name != "terminals"}

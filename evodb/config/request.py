@@ -10,10 +10,9 @@ from typing import Any
 
 from evodb.config.dotted import flattened, overridden
 from evodb.errors import EvodbError
-from evodb.settings import File, Tree
+from evodb.settings import IN_PYTHON, File, Tree, is_own
 from evodb.usercode.loading import load_object
 
-IN_PYTHON = "<python>"  # stands in the settings for an object
 _PATHS = ("problem.data", "problem.test", "problem.depends_on")
 _MAX_FILE_BYTES = 50_000_000
 
@@ -28,11 +27,6 @@ _NOT_STORED = (
     "callback",
     "dask",
 )
-
-
-def is_own(named: Any) -> bool:
-    """Whether the name of a metric or a strategy stands for the user's code."""
-    return isinstance(named, str) and (named == IN_PYTHON or ":" in named)
 
 
 @dataclass

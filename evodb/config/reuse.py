@@ -11,7 +11,6 @@ import numpy as np
 
 from evodb.arrays import Array, Flags, Ints, first_true
 from evodb.config.experiment import Experiment
-from evodb.config.request import IN_PYTHON
 from evodb.errors import EvodbError, listing, require
 from evodb.evaluation.returns import interpret
 from evodb.events import FITNESS, Results, Status, has_score, is_failure
@@ -19,7 +18,7 @@ from evodb.genomes.base import Genome
 from evodb.genomes.mixed import Mixed
 from evodb.genomes.vectors import Bits
 from evodb.randomness import breeding_stream
-from evodb.settings import MAX_POPULATION
+from evodb.settings import IN_PYTHON, MAX_POPULATION
 from evodb.store.database import Database
 from evodb.store.reader import Reader
 from evodb.store.results import stored_results

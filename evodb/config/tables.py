@@ -4,7 +4,7 @@ from typing import Any, cast
 
 from evodb.config import defaults
 from evodb.config.dotted import overridden
-from evodb.config.request import IN_PYTHON, Request, is_own
+from evodb.config.request import Request
 from evodb.errors import EvodbError, require, unknown
 from evodb.genomes.base import Genome
 from evodb.gep.chromosome import GEP
@@ -12,7 +12,16 @@ from evodb.gep.primitives import PRIMITIVES
 from evodb.problems.table.data import TrainingData, load_data
 from evodb.problems.table.metrics import METRICS, Metric, OwnMetric, TableMetric
 from evodb.problems.table.problem import TableProblem
-from evodb.settings import Named, ProblemSettings, Settings, Tree, parse_named, parse_settings
+from evodb.settings import (
+    IN_PYTHON,
+    Named,
+    ProblemSettings,
+    Settings,
+    Tree,
+    is_own,
+    parse_named,
+    parse_settings,
+)
 
 TABLE_KEYS = tuple(
     f"problem.{key}"

@@ -134,7 +134,7 @@ class Driver:
         with signals:
             try:
                 with compiler_watch(
-                    self.recorder.writer.discount, self.experiment.problem.precompiles
+                    self.recorder.writer.discount, self.experiment.problem.polishes
                 ):
                     yield
             except Ending as ending:
@@ -208,7 +208,7 @@ class Driver:
         return opened
 
     def _breed(self, decisions: Decisions) -> BroodBuilder:
-        if not self.experiment.problem.scores_ahead or decisions.barren:
+        if not self.experiment.problem.polishes or decisions.barren:
             return decisions.breed()
         # Scoring may take long, and nothing of the brood is recorded yet.
         self.signals.allow_interrupts()

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from evodb.arrays import NO_INTS, Flags, Floats, Ints
+from evodb.arrays import NO_INTS, Flags, Floats, Ints, stretches
 from evodb.events import FITNESS, Results, Task, is_failure
 from evodb.recording.brood import BroodBuilder
 from evodb.recording.pending import open_task
@@ -32,12 +32,12 @@ class OpenGeneration:
         self.message = ""  # of the first failure
         # With a cheap fitness, a whole task goes out and comes back at once. These spare the
         # looking at each row.
-        self._is_untouched, self._all_awaited, self._all_well = True, False, False
+        self._all_awaited = self._all_well = False
 
     def recall(self, reader: Reader) -> None:
         """Take in the attempts that were stored before the run last stopped."""
-        ids, self._is_untouched = self.task.ids, False
-        for part in np.split(ids, (np.diff(ids) > _GAP).nonzero()[0] + 1):
+        ids = self.task.ids
+        for part in stretches(ids, _GAP):
             stored = StoredAttempts(reader, int(part[0]), int(part[-1]))
             if found := stored.latest().get(self.task.generation):
                 rows = ids.searchsorted(found.ids)
@@ -63,10 +63,6 @@ class OpenGeneration:
         """Those who are still to be scored, or to be tried again; they are now awaited."""
         if self._all_well:
             return None
-        if self._is_untouched and len(self.awaited):
-            self.awaited.fill(True)
-            self._is_untouched, self._all_awaited = False, True
-            return self.task
         due = self.unscored
         if np.count_nonzero(self.failed):
             # What an outage spoilt is always made up for. Other retries must fit the budget.
@@ -87,7 +83,7 @@ class OpenGeneration:
     def enter(self, results: Results) -> tuple[Ints, Results]:
         """Take in results, less any that were not awaited. Returns their numbers, and them."""
         whole = self._all_awaited and results.ids.tobytes() == self.task.ids.tobytes()
-        self._is_untouched = self._all_awaited = False
+        self._all_awaited = False
         rows: Ints | slice = slice(None)
         if not whole:
             rows = self.task.ids.searchsorted(results.ids)
@@ -141,7 +137,7 @@ class OverlappingGeneration(OpenGeneration):
 
     def follow(self, previous: OpenGeneration) -> None:
         assert isinstance(previous, OverlappingGeneration)
-        running, self._is_untouched = previous.awaited, False
+        running = previous.awaited
         rows = self.task.ids.searchsorted(previous.task.ids[running])
         self.awaited[rows] = True
         # Attempts are numbered afresh in each generation, but retries are not granted afresh.
@@ -158,8 +154,7 @@ class OverlappingGeneration(OpenGeneration):
             return not self.awaited.any() and super().outage(pause_above, out_of_calls)
         if pause_above >= 1 or not (latest := self.task.ids[self.failed & ~self.awaited]).size:
             return False
-        failed, length = self._failed_ids(), max(_STREAK, self.builder.size)
-        streaks = np.split(failed, (np.diff(failed) > 1).nonzero()[0] + 1)
+        streaks, length = stretches(self._failed_ids()), max(_STREAK, self.builder.size)
         return any(len(each) >= length and np.isin(latest, each).any() for each in streaks)
 
     def _failed_ids(self) -> Ints:

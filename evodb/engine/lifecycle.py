@@ -9,13 +9,13 @@ from evodb.config import changes
 from evodb.config.building import amended, new_experiment
 from evodb.config.changes import Changes
 from evodb.config.experiment import Experiment
-from evodb.config.request import Request, is_own
+from evodb.config.request import Request
 from evodb.engine.calls import EDIT_ACCEPTED
 from evodb.engine.driver import Driver
 from evodb.engine.registration import adopt, compare_code, description_rows
 from evodb.errors import EvodbError, listing, spelled
 from evodb.recording import platform
-from evodb.settings import plain, split_named
+from evodb.settings import is_own, plain, split_named
 from evodb.store import summaries, transfer
 from evodb.store.attempts import StoredAttempts
 from evodb.store.database import Database

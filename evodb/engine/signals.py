@@ -3,7 +3,8 @@
 import signal
 import threading
 import time
-from contextlib import AbstractContextManager, nullcontext
+from collections.abc import Iterator
+from contextlib import AbstractContextManager, contextmanager
 
 from evodb.errors import EvodbError
 from evodb.evaluation.interrupts import STOP_SIGNALS, SignalWatch
@@ -47,10 +48,15 @@ class Signals:
         """For the user's code outside an executor, whose result is void after a stop signal."""
         return self._watch.guard()
 
-    def deferred(self) -> AbstractContextManager[None]:
+    @contextmanager
+    def deferred(self) -> Iterator[None]:
         """For bookkeeping that no signal may cut in two. Other threads are never interrupted."""
-        is_exposed = self.interruptible and threading.get_ident() == threading.main_thread().ident
-        return _Shield(self) if is_exposed else nullcontext()
+        is_exposed = self.interruptible and threading.current_thread() is threading.main_thread()
+        if is_exposed:
+            self.interruptible = False
+        yield
+        if is_exposed:
+            self.allow_interrupts()
 
     def caused(self, error: BaseException) -> bool:
         """Whether an error is our KeyboardInterrupt in another form, as Numba may raise it."""
@@ -73,20 +79,6 @@ class Signals:
         if self.interruptible or impatient:
             self.interruptible, self._has_raised = False, True
             raise KeyboardInterrupt
-
-
-class _Shield:
-    """This is entered at every report, where a generator's `contextmanager` would be slow."""
-
-    def __init__(self, signals: Signals) -> None:
-        self._signals = signals
-
-    def __enter__(self) -> None:
-        self._signals.interruptible = False
-
-    def __exit__(self, error_type: object, *_: object) -> None:
-        if error_type is None:
-            self._signals.allow_interrupts()
 
 
 def _may_take(number: int) -> bool:

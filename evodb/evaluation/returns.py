@@ -129,8 +129,6 @@ def interpret_batch(
     ids: Ints, returned: Any, objectives: int, names: Sequence[str] = ()
 ) -> Results:
     """The results for what one call returned for all of `ids`."""
-    if type(returned) is np.ndarray and returned.shape == ids.shape:
-        return interpret(ids, returned, objectives, names)
     try:
         if isinstance(returned, Mapping):
             columns = {name: _rows(column, len(ids), name) for name, column in returned.items()}

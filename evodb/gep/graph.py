@@ -47,11 +47,11 @@ class Graph:
     def _reserve(self, more: int) -> None:
         needed = (self.count + more) * 5 // 4  # a fifth of the hash table stays empty
         if needed >= len(self.nodes):
-            old, capacity = self.nodes[: self.count].T.copy(), 1 << needed.bit_length()
+            old, capacity = self.nodes[: self.count], 1 << needed.bit_length()
             self.nodes = np.empty((capacity, NODE_COLUMNS), np.int64)
             self.keys, self.index = np.empty(capacity, np.uint64), np.empty(capacity, np.int32)
             self.clear()
-            self._enter(old.shape[1], *old)
+            self._enter(len(old), *old.T[[OPCODE, FIRST, SECOND, THIRD, LITERAL]].copy())
 
     def _enter(self, size: int, *columns: Ints) -> Ints:
         found = np.empty(size, np.int64)

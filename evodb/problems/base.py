@@ -29,8 +29,7 @@ class Problem:
     scores_in_processes = False  # whether `workers` counts processes that each score individuals
     uses_folders = False  # whether its attempts may leave files
     caps_calls = True  # whether `evaluations` is a cap on calls, not a count of individuals
-    scores_ahead = False  # whether a brood is scored while it is bred, before it is born
-    precompiles = False  # whether it needs the kernels that `engine.precompiling` lists
+    polishes = False  # whether a brood is scored and tuned before it is born, as by `fit`
 
     def __init__(self, settings: Settings, genome: Genome) -> None:
         self.settings, self.genome = settings, genome

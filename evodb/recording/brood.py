@@ -4,7 +4,7 @@ from collections.abc import Callable, Mapping
 
 import numpy as np
 
-from evodb.arrays import NO_INTS, Array, Flags, Ints, first_true
+from evodb.arrays import NO_INTS, Array, Flags, Ints, first_true, is_among
 from evodb.errors import DamageError
 from evodb.events import EXPRESSED, PARTNER, ROW, SITE_COLUMNS, Brood, Effect, Operations, Step
 from evodb.genomes.base import Genome
@@ -188,8 +188,7 @@ def _strangers(state: State, parents: Ints, genomes_of: GenomesOf | None) -> Fla
     """Which of these could not have been a parent."""
     if genomes_of or not len(parents):
         return parents >= state.next_id
-    members = state.population.ids
-    return np.asarray(members.take(members.searchsorted(parents), mode="clip") != parents)
+    return ~is_among(parents, state.population.ids)
 
 
 def _expressed_marks(brood: Brood) -> list[bytes]:

@@ -80,7 +80,8 @@ def fold(
     if len(population):
         best = ranking.best(population.scores)
         new.generation, new.population = generation, population
-        if out_of_order:  # one that arrives after a restart never stays, and yet may be the best
+        # One that arrives after a restart, or that the user's strategy rejects, may be the best.
+        if out_of_order or rules.has_own_strategy:
             rivals = (elders + children).in_order()
             new.archive = _archived(state.archive, rivals, ranking.best(rivals.scores), 0, ranking)
         else:

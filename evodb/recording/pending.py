@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from evodb.arrays import NO_INTS, Ints
+from evodb.arrays import NO_INTS, Ints, stretches
 from evodb.events import ROW, Brood, Operations, Task
 from evodb.state import State
 from evodb.store import history
@@ -31,9 +31,8 @@ class PendingBroods:
 
     @classmethod
     def stored(cls, reader: Reader, state: State) -> PendingBroods:
-        found, generations = cls(), np.unique(state.pending.entered)
-        stretches = np.split(generations, (np.diff(generations) > 1).nonzero()[0] + 1)
-        for stretch in filter(len, stretches):
+        found = cls()
+        for stretch in stretches(np.unique(state.pending.entered)):
             rounds = reader.rounds(int(stretch[0]), int(stretch[-1]))
             last_draws = {each.generation: each for each in rounds}.values()
             spans = [history.Span(it.generation, it.first_id, it.births) for it in last_draws]

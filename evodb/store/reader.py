@@ -18,7 +18,7 @@ from evodb.events import Effect, Round, Step
 from evodb.genomes.base import Genome
 from evodb.gep.primitives import Primitive
 from evodb.operators.ranking import Ranking
-from evodb.settings import RECORDED, Settings, parse_settings, split_named
+from evodb.settings import RECORDED, Settings, is_own, parse_settings, split_named
 from evodb.state import State
 from evodb.store import schema
 from evodb.store.columns import Blobs
@@ -83,6 +83,10 @@ class Rules:
     def is_recorded(self) -> bool:
         """Whether an outside optimiser made the search."""
         return self.ranking.settings.evolution.strategy == RECORDED
+
+    @cached_property
+    def has_own_strategy(self) -> bool:
+        return is_own(self.ranking.settings.evolution.strategy)
 
     @cached_property
     def has_islands(self) -> bool:

@@ -8,7 +8,7 @@ import numpy as np
 from msgspec import Meta, Struct
 from numpy.random import Generator
 
-from evodb.arrays import NO_INTS, Array, Flags, Floats, Ints
+from evodb.arrays import NO_INTS, Array, Flags, Floats, Ints, is_among
 from evodb.errors import require
 from evodb.events import VIOLATION
 from evodb.genomes.base import Genome
@@ -227,8 +227,7 @@ class Cmaes(BuiltIn):
 
 def _has_parents(phase: Phase, generation: Generation) -> bool:
     """A fork to other parameters may expect members that its source did not keep."""
-    members, parents = generation.state.population.ids, phase.parents()
-    return bool((members.take(members.searchsorted(parents), mode="clip") == parents).all())
+    return bool(is_among(phase.parents(), generation.state.population.ids).all())
 
 
 def _tamed(values: Floats) -> Floats:

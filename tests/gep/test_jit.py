@@ -1,8 +1,11 @@
 """The options that evodb gives Numba, and that Numba does not promise to keep."""
 
+import re
+
 import numba
 import numpy as np
 import pytest
+from numba.extending import register_jitable
 
 import evodb
 from evodb import jit
@@ -32,6 +35,22 @@ def test_only_the_wrappers_that_are_called_are_compiled(llvm):
     plain, kernel, reduction = map(llvm, (numba.njit, jit.kernel, jit.reduction))
     assert "@cfunc." in plain and "@cfunc." not in kernel
     assert "@_ZN7cpython" in kernel and "@_ZN7cpython" not in reduction
+
+
+@pytest.mark.parametrize(("decorator", "calls"), [(register_jitable, 2), (jit.helper, 0)])
+def test_a_helper_is_inlined_however_long_it_is(decorator, calls):
+    @decorator
+    def lengthy(matrix):
+        total = 0.0
+        for row in matrix:
+            for value in row:
+                total += np.sin(value) * np.cos(total) + np.exp(value * total) + np.tanh(value)
+        return total
+
+    caller = numba.njit(lambda matrix: lengthy(matrix) + lengthy(matrix[1:]))
+    caller(np.ones((2, 2)))
+    code = caller.inspect_llvm(caller.signatures[0])
+    assert len(re.findall(r"call .*@\S*7lengthy", code)) == calls
 
 
 def test_a_lean_kernel_counts_no_references(llvm):

@@ -48,6 +48,21 @@ def test_a_mistake_is_named_and_the_mended_strategy_goes_on(methods, message):
     assert run.replay().state.generation == 5
 
 
+def test_a_child_that_it_rejects_may_be_the_best():
+    class Stubborn(Flip):
+        def survivors(self, generation, children):
+            return [True] * len(generation.ids) + [False] * len(children.ids)
+
+    run = evolve(None, strategy=Stubborn, generations=20)
+    assert run.best.generation > 0
+    assert run.best.fitness == run.to_pandas()["fitness"].max()
+    assert run.origin().operators == ["flip"]
+    run = evodb.resume(ones, strategy=Stubborn, generations=22)
+    assert run.replay().state.generation == 22
+    fork = evodb.fork(ones, at=20, strategy="genetic", generations=25)
+    assert fork.replay().state.generation == 25
+
+
 def test_it_cannot_change_the_population_behind_the_record():
     class InPlace(Flip):
         def propose(self, generation, rng):

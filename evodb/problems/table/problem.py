@@ -32,7 +32,7 @@ class TableProblem(Problem):
     ) -> None:
         super().__init__(settings, genome)
         self.data, self.metric, self.units = data, metric, None
-        self.scores_ahead = self.precompiles = settings.problem.polish
+        self.polishes = settings.problem.polish
         if (problem := settings.problem).units:
             self.units = Units(problem.units, data.train.columns, problem.dimensionless_constants)
 
