@@ -13,6 +13,7 @@ from evodb.errors import EvodbError, require, unknown
 
 _RELATIONS = {"<=": operator.le, ">=": operator.ge, "!=": operator.ne, "==": operator.eq}
 _RELATIONS |= {"<": operator.lt, ">": operator.gt, "=": operator.eq}
+_EQUALITIES = ("=", "==", "!=")
 _RELATION = re.compile("|".join(_RELATIONS))
 _CLAUSE = re.compile(r'(?:"[^"]*"|[^,])+')
 
@@ -21,6 +22,15 @@ def _numbers(column: Array) -> Array:
     if column.dtype != object:
         return column.astype(float)
     return np.array([it if isinstance(it, int | float) else np.nan for it in column], float)
+
+
+def _is_text(column: Array) -> Flags:
+    return np.array([isinstance(it, str) for it in column], bool)
+
+
+def _holds_as_text(column: Array, relation: str, value: str) -> Flags:
+    texts = np.array([str(it).casefold() for it in column.tolist()], object)
+    return np.asarray(_RELATIONS[relation](texts, value.casefold()), bool)
 
 
 class Selection:
@@ -48,10 +58,13 @@ class Selection:
         try:
             numbers, wanted = _numbers(column), float(value)
         except ValueError:
-            require(relation in ("=", "==", "!="), f"{relation} takes a number, not {value!r}")
-            texts = np.array([str(it).casefold() for it in column.tolist()], object)
-            return np.asarray(_RELATIONS[relation](texts, value.casefold()), bool)
-        return np.asarray(_RELATIONS[relation](numbers, wanted))
+            require(relation in _EQUALITIES, f"{relation} takes a number, not {value!r}")
+            return _holds_as_text(column, relation, value)
+        holds = np.asarray(_RELATIONS[relation](numbers, wanted))
+        if column.dtype == object and relation in _EQUALITIES:  # an option may be the text "1"
+            is_text = _is_text(column)
+            holds[is_text] = _holds_as_text(column[is_text], relation, value)
+        return holds
 
     def stretches(self) -> Iterator[TrialColumns]:
         for columns in self.trials.stretches():
@@ -72,7 +85,7 @@ class Selection:
             total += len(columns["id"])
             numbers, texts = _numbers(columns[by]), np.full(len(columns["id"]), "", object)
             if columns[by].dtype == object:
-                is_text = np.array([isinstance(it, str) for it in columns[by]], bool)
+                is_text = _is_text(columns[by])
                 texts[is_text], numbers[is_text] = columns[by][is_text], np.inf
             late = np.isnan(numbers) * 2 + (by == "fitness") * (columns["violation"] > 0)
             late += (by == "fitness") * 4 * ~self.trials.are_current(columns["id"])

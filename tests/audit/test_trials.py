@@ -8,6 +8,9 @@ import pytest
 
 import evodb
 from evodb import Choice, Integer, Real
+from evodb.audit.selecting import Selection
+from evodb.audit.trials import Trials
+from tests.support.small_runs import evolve
 
 SPACE = evodb.Mixed(
     {
@@ -251,3 +254,15 @@ def test_a_measurement_that_is_called_formula_is_kept_beside_the_formula():
     (row,) = run.trials(top=1)
     assert row["measurements.formula"] == "my own"
     assert row["formula"].text() == run.individual(row["id"]).formula.text()
+
+
+def test_a_filter_finds_text_that_looks_like_a_number():
+    space = evodb.Mixed({"norm": Choice(["1", "2", "inf", "max"]), "x": Real(0, 1)})
+    run = evolve(None, lambda values: values["x"], space, generations=1)
+    frame, trials = run.to_pandas(), Trials(run.reader)
+    for text in ("1", "inf", "max"):
+        ids = frame["id"][frame["norm"] == text].tolist()
+        assert ids
+        assert Selection(trials, f"norm = {text}").first(99, "id", False)[0] == ids
+        others = Selection(trials, f"norm != {text}").first(99, "id", False)[0]
+        assert sorted(ids + others) == frame["id"].tolist()
