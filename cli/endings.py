@@ -6,14 +6,14 @@ import os
 import shlex
 from typing import Any
 
-from evodb.text import brief
+from evodb.text import brief, counted
 lazy from evodb import Individual, Run
 lazy from evodb.audit.assessment import Assessment
 lazy from evodb.audit.models import rule_lines
 lazy from evodb.audit.uncertainty import FittedConstant
 lazy from evodb.launch import RunOutcome
 
-from .output import notice, say, shown
+from .output import notice, reader_may_leave, say, shown
 
 _OUTLYING = 0.75  # of the error
 _FEWEST_ROWS = 20  # among fewer, one may have that share by chance
@@ -28,18 +28,23 @@ def conclude(outcome: RunOutcome, file: str | None, quiet: bool) -> int:
         notice(f"{ending.detail}\nRun {run.name} {run.status}: {run.reason}.".strip())
         notice(f"Go on with: {_resume_command(outcome, file)}")
         return 128 + ending.signal if ending.signal else int(not outcome.was_asked_to_stop)
-    if quiet:
-        return 0
+    if not quiet:
+        with reader_may_leave():
+            _describe(outcome)
+        run.release()
+    return 0
+
+
+def _describe(outcome: RunOutcome) -> None:
+    run = outcome.run
     if outcome.waiting:
         say(f"Run {run.name} is waiting for scores.", f"Next: {_command('ask', run)}")
-        return 0
-    work = f"{run.generations:,} generations, {run.individuals:,} individuals, {run.seconds:.1f} s"
-    work += f", {outcome.bytes_written / 1e6:,.1f} MB written, seed {run.seed}"
+        return
+    work = f"{counted(run.generations, 'generation')}, {counted(run.individuals, 'individual')}"
+    work += f", {run.seconds:.1f} s, {outcome.bytes_written / 1e6:,.1f} MB written, seed {run.seed}"
     say(f"Run {run.name} finished ({run.reason}): {work}")
     if run.best_id:
         _best(run)
-        run.release()
-    return 0
 
 
 def summary(outcome: RunOutcome) -> dict[str, Any]:

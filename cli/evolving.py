@@ -12,7 +12,7 @@ lazy from evodb.launch import Request, RunOutcome
 
 from . import options
 from .endings import conclude, database_option, summary
-from .output import document, say, table
+from .output import document, reader_may_leave, say, table
 
 
 def _start(request: Request, db: str, as_json: bool, file: str | None, repeat: int | None) -> None:
@@ -24,13 +24,16 @@ def _start(request: Request, db: str, as_json: bool, file: str | None, repeat: i
     if as_json:
         document(summaries if repeat else summaries[0])
     elif repeat:
-        names = ("run", "seed", "status", "reason", "generations")
-        rows = (
-            [*map(each.get, names), each["best"] and each["best"]["fitness"]] for each in summaries
-        )
-        table((*names, "best"), rows)
-        say("", f"Next: {shlex.join(['evodb', 'compare', *database_option(outcome.run.db)])}")
+        with reader_may_leave():
+            _list_repeats(summaries, outcome.run.db)
     sys.exit(code)
+
+
+def _list_repeats(summaries: list[dict[str, Any]], db: str) -> None:
+    names = ("run", "seed", "status", "reason", "generations")
+    rows = ([*map(each.get, names), each["best"] and each["best"]["fitness"]] for each in summaries)
+    table((*names, "best"), rows)
+    say("", f"Next: {shlex.join(['evodb', 'compare', *database_option(db)])}")
 
 
 def _names(context: click.Context, option: click.Parameter, given: tuple[str, ...]) -> list[str]:

@@ -2,7 +2,6 @@
 
 import gc
 import logging
-import os
 import signal
 import sys
 from typing import Any
@@ -26,7 +25,7 @@ from . import (
     reporting,
     trials,
 )
-from .output import notice, set_encodings
+from .output import drop_output, notice, set_encodings
 from .spellings import SPELLINGS
 
 
@@ -62,7 +61,7 @@ class _Commands(click.Group):
             # A reader such as `head` may leave early. But a run that is cut short has failed.
             evolves = self.commands.get(context.invoked_subcommand or "") in evolving.commands
             if isinstance(error, BrokenPipeError) and not evolves:
-                os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())  # for the last flush
+                drop_output()
                 return None
             raise click.ClickException(clean(str(error))) from None
         finally:

@@ -246,7 +246,11 @@ def replay(run: Run, file: str | None, to: int | None, recompute: bool, as_json:
         individuals(members)
     say(
         "The record agrees: "
-        + ", ".join(f"{count:,} {name}" for name, count in counts.items() if count)
+        + ", ".join(
+            f"{count:,} {name.removesuffix('s') if count == 1 else name}"
+            for name, count in counts.items()
+            if count
+        )
     )
     if done.rounded:
         say(f"{done.rounded:,} scores differ only as another machine or version rounds them.")

@@ -1,5 +1,7 @@
 """Whether a search has converged, in a sentence."""
 
+from bisect import bisect_left
+
 import numpy as np
 
 from evodb.audit import fronts
@@ -26,12 +28,10 @@ def convergence(reader: Reader) -> str:
     if record.generation - first < _FEWEST:
         return "It is too short to tell whether it has converged."
     earlier = first + int(_LATELY * (record.generation - first))
-    start, then, now = (
-        reader.rounds(each, each)[-1] for each in (first, earlier, record.generation)
-    )
+    start, then, now = (_round(reader, each) for each in (first, earlier, record.generation))
     if now.champion_id is None or then.champion_id is None:
         return "It has had too few scores to tell whether it has converged."
-    lately = f"the last {now.evaluations - then.evaluations:,} of {now.evaluations:,} evaluations"
+    lately = _since(then, now)
     (old_violation, *_), (violation, *_) = (
         scores_as_of(reader, [each.champion_id or 0], each.generation)[0] for each in (then, now)
     )
@@ -47,6 +47,23 @@ def convergence(reader: Reader) -> str:
     return _of_best(reader, start, then, now, lately)
 
 
+def _since(then: Round, now: Round) -> str:
+    return f"the last {now.evaluations - then.evaluations:,} of {now.evaluations:,} evaluations"
+
+
+def _round(reader: Reader, generation: int) -> Round:
+    return reader.rounds(generation, generation)[-1]
+
+
+def _crowning(reader: Reader, start: Round, later: Round) -> Round:
+    """The first round since `start` whose champion is that of `later`."""
+    generations = range(start.generation, later.generation + 1)
+    place = bisect_left(
+        generations, True, key=lambda each: _round(reader, each).champion_id == later.champion_id
+    )
+    return _round(reader, generations[place])
+
+
 def _of_best(reader: Reader, start: Round, then: Round, now: Round, lately: str) -> str:
     assert then.champion_fitness is not None and now.champion_fitness is not None
     before, after = then.champion_fitness, now.champion_fitness
@@ -58,6 +75,8 @@ def _of_best(reader: Reader, start: Round, then: Round, now: Round, lately: str)
     restarts = [each for each in summaries.restarts(reader) if each > reader.scored_from()]
     tried = f", and it restarted {counted(len(restarts), 'time')}" if restarts else ""
     gained = f"gained only {gain:.2g}" if gain > 0 else "gained nothing"
+    if then.champion_id == now.champion_id:
+        lately = _since(_crowning(reader, start, then), now)
     return f"It seems to have converged: the best {gained} in {lately}{tried}."
 
 

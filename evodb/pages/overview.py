@@ -50,7 +50,7 @@ def winner(place: Place) -> list[Block]:
     parts += [] if found.birth.id == best.id else [place.link(found.birth.id), ", "]
     parts.append(f"generation {found.birth.generation}, {by(found.operators)}. ")
     for title, birth in (
-        ("Its structure", found.structure),
+        ("Its shape" if best.formula else "Its choices", found.structure),
         ("The largest gain", found.largest_gain),
     ):
         if birth:

@@ -6,12 +6,13 @@ from evodb.pages import words
 from evodb.pages.rendering import templates
 from evodb.settings import split_named
 from evodb.store.reader import Reader
-from evodb.text import brief
+from evodb.text import brief, counted
 
 
 def notebook_summary(reader: Reader) -> str:
     record, (strategy, _) = reader.record, split_named(reader.settings.evolution.strategy)
-    counts = f"{max(record.generation, 0):,} generations, {record.individuals:,} individuals"
+    counts = counted(max(record.generation, 0), "generation")
+    counts += f", {counted(record.individuals, 'individual')}"
     rows = {
         "Run": f"{record.name}: {words.status(record)}, strategy {strategy}, seed {record.seed}",
         "Work": f"{counts}, {record.failures:,} failed attempts, {record.seconds:.1f} s",

@@ -1,6 +1,5 @@
 """Rows of cells, from a text file or a sheet, as a table of named columns."""
 
-import re
 from collections.abc import Collection, Iterable, Iterator
 from dataclasses import replace
 from itertools import chain, groupby, islice
@@ -10,19 +9,19 @@ import numpy as np
 
 from evodb.arrays import Ints
 from evodb.errors import EvodbError
-from evodb.tables.cells import decimal_marks, fold, is_word, numeral, tidy
+from evodb.tables.cells import decimal_marks, is_word, numeral, tidy
 from evodb.tables.dataset import check_unique
 from evodb.tables.header import Cells, filled, find_header, is_comment
 from evodb.tables.limits import MAX_CELLS, check_size
 from evodb.tables.packed import PackedText, bytes_at, bytes_of, pack
 from evodb.tables.pieces import Block
 from evodb.tables.table import TEXT, Column, Table, places
+from evodb.tables.totals import without_summary
 from evodb.text import counted
 
 Row = tuple[int, Cells]  # with its line number
 
 SAMPLE_ROWS = 100
-SUMMARY = re.compile(r"((grand )?totals?|sum|mean|average):?")
 
 
 def arrange(
@@ -52,7 +51,7 @@ def arrange(
     table = Table(source, _named(source, header, columns, notes), lines, unit, bool(header))
     table.notes = notes
     table.decimal_marks = decimal_marks(numeral(cell) for _, row in head[start:] for cell in row)
-    return _without_summary(table)
+    return without_summary(table)
 
 
 def name_columns(source: str, header: Iterable[str]) -> list[str]:
@@ -186,12 +185,3 @@ def _named(
     if len(kept) < len(columns):
         notes.append(f"skipped {counted(len(columns) - len(kept), 'empty column')}")
     return kept
-
-
-def _without_summary(table: Table) -> Table:
-    """A last row that starts with a word such as Total, found nowhere above, is not data."""
-    cells = next(cells for cells in table.columns.values() if cells[-1].strip())
-    if len(cells) < 3 or not SUMMARY.fullmatch(fold(cells[-1])) or cells[-1] in cells[:-1]:
-        return table
-    table.notes.append(f"skipped {table.unit} {table.lines[-1]}, a summary ({cells[-1]!r})")
-    return table.only(table.lines != table.lines[-1])

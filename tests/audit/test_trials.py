@@ -165,7 +165,7 @@ def test_the_front_is_the_whole_runs_and_has_no_repeats(db, monkeypatch):
     [
         (np.sum, 2, "too short to tell"),
         (np.sum, 12, "is still improving"),
-        (lambda bits: bits[0], 30, "seems to have converged"),
+        (lambda bits: bits[0], 30, "converged: the best gained nothing in the last 870 of 900"),
         (lambda bits: {"fitness": 1, "violation": 1}, 12, "nothing feasible"),
     ],
 )

@@ -1,4 +1,7 @@
+import os
 import shlex
+import subprocess
+import sys
 from pathlib import Path
 
 import pytest
@@ -15,6 +18,17 @@ def test_a_resumed_fit_has_the_history_of_an_unbroken_one(cli, db, table):
     assert parts["best"] == whole["best"]
     assert history(db, "parts") == history(db, "whole")
     assert cli("replay", "--recompute", "--db", db, "--json")["rescored"] == whole["individuals"]
+
+
+@pytest.mark.parametrize("options", [(), ("--repeat", "2")])
+def test_a_run_that_finishes_has_not_failed_if_nobody_reads_its_output(options):
+    write_experiment()
+    reading, writing = os.pipe()
+    os.close(reading)
+    command = [sys.executable, "-u", "-m", "evodb", "run", "it.toml", *options]
+    with os.fdopen(writing, "w") as output:
+        done = subprocess.run(command, stdout=output, stderr=subprocess.PIPE, text=True)
+    assert done.returncode == 0 and "pipe" not in done.stderr
 
 
 def test_a_run_that_a_broken_pipe_cuts_short_has_failed(cli):

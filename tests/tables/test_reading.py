@@ -56,6 +56,29 @@ def test_layouts(write, text):
     assert data.target.tolist() == [3, 6, 9]
 
 
+MEASURED = "run;x;y\n1;1,5;20\n2;2,5;41\n3;3,5;-6\n4;4,5;80\n"
+
+
+@pytest.mark.parametrize("totals", ["Summe;;135", ";12;135", "合計;12,0;135", "10;12;135,1"])
+@pytest.mark.parametrize("features", [["x"], ["run", "x"]])
+def test_totals_are_skipped_whatever_they_are_called(write, totals, features):
+    data = load(write(MEASURED + totals), "y", features=features)
+    assert data.target.tolist() == [20, 41, -6, 80]
+    assert "skipped line 6, which has the sums of the columns" in data.notes
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        MEASURED + "5;5,5;135",
+        "x,y\n" + "".join(f"{2**power},{3 * 2**power}\n" for power in range(14)),
+        "x,y\n0,0\n0,0\n1,1\n0,0\n1,1\n",
+    ],
+)
+def test_a_row_that_only_looks_like_totals_is_data(write, text):
+    assert len(load(write(text), "y").target) == len(text.splitlines()) - 1
+
+
 def test_skipped_lines_are_reported(write):
     assert load(write("Trial\n" + PLAIN + "\nTotal,1,18\n"), "y").notes == [
         "skipped 1 empty row (line 6)",

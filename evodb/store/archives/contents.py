@@ -47,6 +47,17 @@ def arrow_schema(table: Table) -> pyarrow.Schema:
     )
 
 
+def clustered(rows: pyarrow.Table) -> pyarrow.Table:
+    """The rows of one step are alike, so they compress better side by side."""
+    return rows.sort_by("step") if "step" in rows.column_names else rows
+
+
+def in_key_order(rows: pyarrow.Table, table: Table) -> pyarrow.Table:
+    """Undo `clustered`, so that every insert is an append."""
+    keys = [(column.name, "ascending") for column in table.primary_key if column.name != "run_id"]
+    return rows.sort_by(keys) if "step" in rows.column_names else rows
+
+
 def escaped(path: str) -> str:
     """A name in a ZIP file is Unicode, but one on disk may be any bytes."""
     return re.sub(r"[%\udc80-\udcff]", lambda odd: quote(odd[0], errors="surrogateescape"), path)

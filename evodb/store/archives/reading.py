@@ -116,7 +116,8 @@ class ArchivedRun:
         with _blaming(self.path), self._archive.open(contents.entry_of(table)) as entry:
             stored = parquet.ParquetFile(entry, pre_buffer=False)
             for group in range(stored.num_row_groups):
-                yield stored.read_row_group(group, use_threads=False).to_pydict()
+                rows = stored.read_row_group(group, use_threads=False)
+                yield contents.in_key_order(rows, table).to_pydict()
 
     def copy_files(self, folder: Path) -> None:
         try:

@@ -21,8 +21,8 @@ from evodb.store.chunks import CHUNK_BYTES
 from evodb.store.reader import OnProgress
 from evodb.store.sources import COPIED_TABLES, StoredRun
 
-_RISING = ("id", "individual_id", "child_id", "expressed_id", "parent_id", "generation")
-_PARTNERS = ("second_parent_id", "partner_id")
+_RISING = ("id", "individual_id", "child_id", "expressed_id", "generation")
+_PARENTS = ("parent_id", "second_parent_id", "partner_id")
 _ZSTD_LEVEL = 9  # higher ones save little, and take much longer
 
 
@@ -36,7 +36,9 @@ def write_archive(run: StoredRun, path: Path, progress: OnProgress) -> None:
             files = sum(_write_attempt(archive, folder) for folder in run.files.folders())
             _write_manifest(archive, run, rows, files)
     except FileExistsError:
-        raise EvodbError(f"{path} exists; choose another name, or delete it first") from None
+        raise EvodbError(
+            f"{path} exists, and an archive replaces nothing; choose a new name"
+        ) from None
     except OSError as error:
         where = f" ({error.filename})" if run.files.holds(error.filename) else ""
         raise EvodbError(f"cannot write {path}: {error.strerror or error}{where}") from None
@@ -53,7 +55,7 @@ def _entry(name: str, mode: int = stat.S_IFREG | 0o644, modified: float | None =
 def _write_table(archive: ZipFile, run: StoredRun, table: Table) -> int:
     """Returns the number of rows."""
     columns, count = contents.arrow_schema(table), 0
-    # Ids rise by small steps, so their differences take next to no room. Those of partners do not.
+    # Ids rise by small steps, so their differences take next to no room. Those of parents do not.
     # The other whole numbers, such as loci and codes, have few values.
     whole = [each.name for each in columns if each.type == "int64"]
     rising = [name for name in whole if name in _RISING]
@@ -65,7 +67,7 @@ def _write_table(archive: ZipFile, run: StoredRun, table: Table) -> int:
             compression="zstd",
             compression_level=_ZSTD_LEVEL,
             column_encoding=dict.fromkeys(rising, "DELTA_BINARY_PACKED"),
-            use_dictionary=[name for name in whole if name not in _RISING + _PARTNERS],
+            use_dictionary=[name for name in whole if name not in _RISING + _PARENTS],
             data_page_size=CHUNK_BYTES,  # a genome is much like its parent's, some way back
             max_rows_per_page=CHUNK_BYTES,
         ) as writer,
@@ -80,7 +82,7 @@ def _write_table(archive: ZipFile, run: StoredRun, table: Table) -> int:
                 ValueError,
             ) as error:  # SQLite stores anything
                 raise EvodbError(f"the table {table.name} is damaged: {error}") from None
-            writer.write_table(rows)
+            writer.write_table(contents.clustered(rows))
             count += len(rows)
     return count
 
