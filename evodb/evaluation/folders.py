@@ -5,13 +5,14 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
+from evodb.marks import attempt_prefix
+
 
 @contextmanager
 def attempt_folder(parent: Path, individual: int, generation: int) -> Iterator[Path]:
-    """A new folder, which is removed if it stays empty. `store.files` reads its name."""
+    """A new folder, which is removed if it stays empty."""
     parent.mkdir(parents=True, exist_ok=True)
-    prefix = f"individual-{individual}-generation-{generation}-"
-    folder = Path(tempfile.mkdtemp(prefix=prefix, dir=parent))
+    folder = Path(tempfile.mkdtemp(prefix=attempt_prefix(individual, generation), dir=parent))
     try:
         yield folder
     finally:

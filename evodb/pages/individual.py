@@ -24,13 +24,15 @@ def _links(place: Place, ids: list[int]) -> list[Link | str | None]:
 
 def facts(place: Place) -> list[Block]:
     reader, each = place.reader, place.individual
-    named = (
-        dict(zip(words.objective_titles(reader), each.fitness, strict=False))
-        if isinstance(each.fitness, list)
-        else {}
-    )
-    scores: dict[str, str | None] = {name: repr(value) for name, value in named.items()}
-    if not named:
+    scores: dict[str, str | None] = {}
+    if isinstance(each.fitness, list):
+        # With its direction, no objective can have the name of another fact.
+        titles = zip(
+            words.objective_titles(reader), reader.settings.problem.directions, strict=True
+        )
+        for (name, direction), value in zip(titles, each.fitness, strict=False):
+            scores[words.with_direction(name, direction)] = repr(value)
+    else:
         scores[words.fitness_name(reader)] = None if each.fitness is None else repr(each.fitness)
     further = {"violation": repr(each.violation) if each.violation else None, "status": each.status}
     born = {"born in generation": each.generation, "island": each.island}

@@ -10,8 +10,9 @@ from matplotlib.ticker import EngFormatter, PercentFormatter
 from evodb.arrays import Floats
 from evodb.audit.compare import Comparison, Group
 from evodb.errors import EvodbError
+from evodb.marks import MARK
 from evodb.pages.style import PALETTE, colours, scale
-from evodb.report.files import MARK, writable
+from evodb.report.files import writable
 from evodb.settings import File
 from evodb.text import brief
 

@@ -3,9 +3,9 @@
 from pathlib import Path
 
 from evodb.errors import EvodbError
+from evodb.marks import MARK
 from evodb.settings import File
 
-MARK = "made by evodb"  # near the start of every page and picture
 _SUFFIXES = (".html", ".png", ".svg")
 
 

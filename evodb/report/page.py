@@ -9,12 +9,13 @@ from plotly.offline import get_plotlyjs
 
 from evodb.arrays import spread
 from evodb.errors import require
+from evodb.marks import MARK
 from evodb.pages import catalogue
 from evodb.pages.blocks import Block, Link
 from evodb.pages.catalogue import Panel
 from evodb.pages.place import Address, Place
 from evodb.pages.rendering import rendered, templates
-from evodb.report.files import MARK, writable
+from evodb.report.files import writable
 from evodb.settings import File
 from evodb.store.reader import Reader
 

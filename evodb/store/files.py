@@ -15,6 +15,7 @@ from pathlib import Path
 from sqlalchemy import select
 
 from evodb.errors import EvodbError
+from evodb.marks import ATTEMPT_FOLDER
 from evodb.store.database import Database
 from evodb.store.runs import Note, RunRecord, RunStatus
 from evodb.store.schema import notes, of_run
@@ -22,12 +23,11 @@ from evodb.store.schema import notes, of_run
 FILES = "files"  # the kind of the note
 _KEPT = "its files: "  # before that note, in the reason of a hidden run
 
-_ATTEMPT = re.compile(r"individual-(?P<id>\d+)-generation-(?P<generation>\d+)-\w+")
 _NOTE = select(notes.c.detail).where(of_run(notes), notes.c.kind == FILES)
 
 
 def is_attempt(folder_name: str) -> bool:
-    return _ATTEMPT.fullmatch(folder_name) is not None
+    return ATTEMPT_FOLDER.fullmatch(folder_name) is not None
 
 
 class RunFiles:
@@ -96,7 +96,7 @@ class RunFiles:
         """Each attempt's folder, individual and generation."""
         if self.folder and self.folder.is_dir():
             for path in self.folder.iterdir():
-                if (found := _ATTEMPT.fullmatch(path.name)) and not path.is_symlink():
+                if (found := ATTEMPT_FOLDER.fullmatch(path.name)) and not path.is_symlink():
                     yield path, int(found["id"]), int(found["generation"])
 
     def folders(self) -> list[Path]:

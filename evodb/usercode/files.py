@@ -10,6 +10,7 @@ from xxhash import xxh3_128
 lazy import psutil
 
 from evodb.errors import EvodbError
+from evodb.marks import ATTEMPT_FOLDER, MARK
 from evodb.usercode.objects import digest
 
 _MOST_LISTED = 100  # files; a subfolder that has more is listed as one entry
@@ -17,7 +18,6 @@ _JOB_LOG = re.compile(r"(nohup|slurm-.*)\.out|.*\.[oe]\d+")  # as batch systems 
 _LOG = "log"  # stands for the digest of a file that is certainly an output
 _LOG_NAME = re.compile(r".*\.(out|err)|(.*[._-])?(log|stdout|stderr)(\.txt)?")  # may be data too
 _SIDE_FILE = re.compile(r"(.*)-(wal|shm|journal|run\d+\.lock)")
-_ATTEMPT = re.compile(r"individual-\d+-generation-\d+-.*")
 
 
 @dataclass
@@ -81,14 +81,14 @@ def _is_visible(path: Path) -> bool:
 
 def is_record(path: Path) -> bool:
     if path.is_dir():
-        return _ATTEMPT.fullmatch(path.name) is not None
+        return ATTEMPT_FOLDER.fullmatch(path.name) is not None
     side_file = _SIDE_FILE.fullmatch(path.name)
     database = path.with_name(side_file[1]) if side_file else path
     return _is_database(database) or _is_report(path)
 
 
 def is_in_attempt(path: Path) -> bool:
-    return any(map(_ATTEMPT.fullmatch, path.parts))
+    return any(map(ATTEMPT_FOLDER.fullmatch, path.parts))
 
 
 def is_named_like_a_log(name: str) -> bool:
@@ -103,9 +103,7 @@ def _is_database(path: Path) -> bool:
 
 
 def _is_report(path: Path) -> bool:
-    return path.suffix.lower() in (".html", ".png", ".svg") and b"made by evodb" in _start(
-        path, 1024
-    )
+    return path.suffix.lower() in (".html", ".png", ".svg") and MARK.encode() in _start(path, 1024)
 
 
 def _start(path: Path, size: int) -> bytes:

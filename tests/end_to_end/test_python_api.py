@@ -69,4 +69,6 @@ def test_every_public_function_and_method_has_a_signature():
         public = getattr(evodb, name)
         members = vars(public).values() if inspect.isclass(public) else [public]
         for function in filter(inspect.isfunction, members):
-            inspect.signature(function)
+            assert inspect.signature(
+                function
+            ).parameters.keys() >= function.__annotations__.keys() - {"return"}
