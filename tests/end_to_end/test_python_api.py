@@ -65,6 +65,7 @@ def test_every_setting_is_a_typed_keyword():
 
 def test_every_public_function_and_method_has_a_signature():
     """Annotations are evaluated late, when a method may have taken the name of a module."""
+    signatures = {}
     for name in evodb.__all__:
         public = getattr(evodb, name)
         members = vars(public).values() if inspect.isclass(public) else [public]
