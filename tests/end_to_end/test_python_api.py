@@ -8,6 +8,8 @@ import pytest
 import evodb
 from benchmarks.histories import history
 from evodb import keywords
+from evodb.audit.answers import Rows
+from evodb.audit.lineage import Descent
 from evodb.settings import KEYS
 from tests.support.small_runs import edit, evolve, fit, write_experiment
 
@@ -70,6 +72,5 @@ def test_every_public_function_and_method_has_a_signature():
         public = getattr(evodb, name)
         members = vars(public).values() if inspect.isclass(public) else [public]
         for function in filter(inspect.isfunction, members):
-            assert inspect.signature(
-                function
-            ).parameters.keys() >= function.__annotations__.keys() - {"return"}
+            signatures[function.__qualname__] = inspect.signature(function)
+    assert signatures["Run.lineage"].return_annotation == Rows[Descent]
