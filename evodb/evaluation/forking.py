@@ -76,7 +76,7 @@ def _pause_openmp() -> None:
 
 def _fork_once() -> None:
     """OpenBLAS, and libraries like it, end their threads when the process forks."""
-    with fork_warning_ignored():
+    with warnings.catch_warnings(action="ignore"):  # JAX warns too, but this child does nothing
         pid = os.fork()
     if pid == 0:
         os._exit(0)

@@ -8,6 +8,7 @@ from types import ModuleType
 lazy import cloudpickle
 
 from evodb.errors import EvodbError
+from evodb.evaluation.library_settings import adopt_settings, current_settings
 from evodb.evaluation.scorer import Fitness
 from evodb.usercode.loading import is_users_module
 
@@ -35,7 +36,8 @@ class PickledFitness:
             for module in by_value:
                 cloudpickle.register_pickle_by_value(module)
             try:
-                return cls(fitness.objectives, fitness.batch, cloudpickle.dumps(fitness))
+                pickled = pickle.dumps((current_settings(), cloudpickle.dumps(fitness)))
+                return cls(fitness.objectives, fitness.batch, pickled)
             except Exception as error:
                 reason = " ".join(str(error).split())
             finally:
@@ -44,5 +46,7 @@ class PickledFitness:
         raise EvodbError(f"the fitness function cannot be sent to a worker: {reason}")
 
     def open(self) -> Fitness:
-        fitness: Fitness = pickle.loads(self.pickled)
+        settings, pickled = pickle.loads(self.pickled)
+        adopt_settings(settings)  # first, or JAX would load its arrays in single precision
+        fitness: Fitness = pickle.loads(pickled)
         return fitness

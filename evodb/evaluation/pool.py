@@ -1,5 +1,6 @@
 """A pool of worker processes that survives whatever a fitness function does."""
 
+import logging
 import threading
 import time
 from collections import deque
@@ -36,6 +37,10 @@ from evodb.text import storable
 _POLL_SECONDS = 0.02
 _HOLD_SECONDS = 0.5
 _STARTS = 3  # tries for each worker, before the pool gives up
+_FORKED_ANYWAY = (
+    "Workers are forked beside a library's threads, because %s. If they hang or die, make that "
+    "object inside the function."
+)
 
 
 @dataclass(eq=False)
@@ -74,7 +79,7 @@ class Pool(Executor):
     ) -> None:
         if not isinstance(fitness, PickledFitness) and not fork_preferred():
             fitness = PickledFitness.of(fitness)
-        self._fitness = fitness
+        self._fitness, self._has_warned = fitness, False
         self._size, self._timeout = workers, timeout
         self._cancelled = cancelled or threading.Event()
         self._numbers = count(first_number)
@@ -161,9 +166,12 @@ class Pool(Executor):
 
     def _spawn_if_unsafe_to_fork(self) -> None:
         if isinstance(self._fitness, FunctionFitness) and not prepare_to_fork():
-            # Forking is the only hope for a function that cannot be pickled.
-            with suppress(EvodbError):
+            try:
                 self._fitness = PickledFitness.of(self._fitness)
+            except EvodbError as error:  # forking is the only hope
+                if not self._has_warned:
+                    logging.getLogger("evodb").warning(_FORKED_ANYWAY, error)
+                self._has_warned = True
 
     def _dispatch(self) -> None:
         for worker in self._workers:
