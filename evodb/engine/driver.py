@@ -7,7 +7,7 @@ from pathlib import Path
 
 import numpy as np
 
-from evodb.arrays import Ints
+from evodb.arrays import NO_INTS, Ints
 from evodb.config.experiment import Experiment
 from evodb.engine.breeding import breeding_of
 from evodb.engine.calls import CallBudget, refill
@@ -89,6 +89,18 @@ class Driver:
         opened.recall(reader)
         return opened
 
+    def generation_without_births(self) -> OpenGeneration | None:
+        """Those who are due next whether or not anybody is born: the pending, and the members that
+        a fork scores again. No brood on record shows such a generation, but it may have attempts.
+        """
+        decisions = Decisions(self.breeding, self.state, barren=True)
+        if not (len(self.state.pending) or len(decisions.rescored)):
+            return None
+        builder = BroodBuilder(self.reader.genome, self.state, NO_INTS, 0)
+        opened = OpenGeneration(decisions, builder, self.width)
+        opened.recall(self.reader)
+        return opened
+
     def _attempts_folder(self) -> Path:
         files, parent = RunFiles(self.reader.database, self.record), self.experiment.request.folder
         if self.experiment.problem.uses_folders:
@@ -104,9 +116,6 @@ class Driver:
         if self._idleness:
             self._idleness.check_brood(self.experiment.strategy.step_size, self.evaluation.workers)
         with self.running():
-            if self.experiment.stop_when and self.stopper.latest and not self.open:
-                with self.signals.guard():
-                    self._own_rule_met = bool(self.experiment.stop_when(self._progress()))
             self.advance()
         return self.ending
 
@@ -218,6 +227,10 @@ class Driver:
         return builder
 
     def _rule_met(self) -> str | None:
+        stop_when = self.experiment.stop_when
+        if stop_when and self.stopper.latest and not self._previous:  # no answer of it is stored
+            with self.signals.guard():
+                self._own_rule_met = bool(stop_when(self._progress()))
         if is_interlude(self.breeding, self.state):
             return None
         if self._own_rule_met:

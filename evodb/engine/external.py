@@ -33,7 +33,7 @@ def resume_waiting(database: Database, run: str | int | None, request: Request) 
 def tell(driver: Driver, scores: Iterable[tuple[int, Any]]) -> int:
     """Record scores, all or none, and go on if they complete the generation. Returns how many
     were new; a score that was told before may be told again."""
-    pairs = list(scores)
+    pairs = list(scores) if isinstance(scores, Iterable) else [scores]
     paired = all(isinstance(pair, Sized) and len(pair) == 2 for pair in pairs)
     require(paired, "scores go with their ids, as in {1: 0.5, 2: 0.7}")
     for individual, _ in pairs:
@@ -48,7 +48,8 @@ def tell(driver: Driver, scores: Iterable[tuple[int, Any]]) -> int:
         raise EvodbError(f"the score of individual {ids[row]}: {told.messages[ids[row]]}")
     new = _new(driver, told)
     with driver.running():
-        if (opened := driver.open) and len(new.ids):
+        if len(new.ids):
+            opened = driver.open or driver.begin()
             opened.awaited = opened.unscored
             driver.report(new)
             opened.awaited[:] = False
@@ -57,7 +58,8 @@ def tell(driver: Driver, scores: Iterable[tuple[int, Any]]) -> int:
 
 
 def _new(driver: Driver, told: Results) -> Results:
-    waiting = set(driver.open.task.ids[driver.open.unscored].tolist() if driver.open else ())
+    opened = driver.open or driver.generation_without_births()
+    waiting = set(opened.task.ids[opened.unscored].tolist() if opened else ())
     stored = _stored_scores(driver.reader, set(told.ids.tolist()) - waiting)
     known = {individual: score for individual, score in stored.items() if individual not in waiting}
     fresh = np.zeros(len(told.ids), bool)

@@ -62,9 +62,31 @@ def test_a_refusal_applies_nothing_and_a_repeat_is_harmless(db):
     ]:
         with pytest.raises(evodb.EvodbError, match=reason):
             evodb.tell([(3, 1), wrong], db=db)
+    with pytest.raises(evodb.EvodbError, match="scores go with their ids"):
+        evodb.tell(0.5, db=db)
     assert everything(db) == before
     evodb.tell([(1, 5), (2, None), (3, 1), (3, 1)], db=db)
     assert [each.id for each in evodb.ask(db=db)] == list(range(4, 11))
+
+
+def test_a_fork_under_another_fitness_is_told_its_members_scores_again():
+    evolve(None, None, generations=0)
+    evodb.tell(dict.fromkeys(range(1, 11), 5))
+    evodb.fork(at=0, direction="minimize", generations=1)
+    evodb.tell({1: 7, 2: 3})
+    assert [each.id for each in evodb.ask()] == list(range(3, 11))
+    run = evodb.tell(dict.fromkeys(range(2, 11), 3) | {9: 2})
+    assert (run.status, run.best.id, run.best.fitness) == ("finished", 9, 2)
+
+
+@pytest.mark.parametrize("rule", [{"target_fitness": 9}, {"stop_when": lambda now: now.best_id}])
+def test_those_under_way_when_a_rule_is_met_can_still_be_told(rule):
+    code = {"stop_when": rule.get("stop_when")}
+    evolve(None, None, asynchronous=True, population=3, **rule)
+    for scores in ({1: 9}, {2: 11}, {3: 1}, {3: 1}):
+        run = evodb.tell(scores, **code)
+    assert (run.status, run.individuals, run.best.fitness) == ("finished", 3, 11)
+    assert run.reason in rule
 
 
 def test_a_managed_run_takes_no_scores():
