@@ -19,7 +19,6 @@ from evodb.config.foreign import unknown_keyword
 from evodb.config.keywords import request
 from evodb.engine import lifecycle
 from evodb.engine.driver import Driver
-from evodb.engine.ending import Ending
 from evodb.engine.outside import OutsideLoop, Reply
 from evodb.engine.watching import check_progress, watching
 from evodb.errors import EvaluationError, EvodbError, RunStopped, require
@@ -34,7 +33,6 @@ from evodb.settings import RECORDED
 from evodb.store.connecting import connect
 from evodb.store.database import Location
 from evodb.store.reader import Reader
-from evodb.store.runs import RunStatus
 
 OTHER = "other"  # the operator of a change that nobody has reported
 
@@ -171,7 +169,8 @@ class Objective:
 
     def _answer(self, reply: Reply, x: Any) -> Any:
         if reply.status == Status.ERROR:
-            raise self._fitness.raised or _raised_elsewhere(reply)
+            raised = self._fitness.raised
+            raise raised.error if raised and raised.id == reply.id else _raised_elsewhere(reply)
         if reply.answer is not None:
             return answer_from(reply.answer)
         if _is_unanswered(reply):
@@ -224,8 +223,7 @@ def record(
                 yield objective
             finally:
                 driver.signals.interruptible = objective._is_open = False
-            loop.close()
-            raise Ending(RunStatus.FINISHED, "the script ended")
+            loop.end()
         outcome = launch.outcome_of(driver)
     objective._result = outcome.run
     result_of(outcome, f"To go on, run the script again with name={outcome.run.name!r}.")

@@ -4,14 +4,13 @@ import logging
 import threading
 from collections import defaultdict, deque
 from collections.abc import Hashable, Sequence
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, NoReturn
 
 import numpy as np
 
 from evodb.arrays import Array, Floats
 from evodb.engine.driver import Driver
 from evodb.engine.ending import ASKED_TO_STOP, Ending
-from evodb.engine.generation import OpenGeneration
 from evodb.events import (
     FAILURES,
     FITNESS,
@@ -28,7 +27,6 @@ from evodb.recording.fold import all_scores
 from evodb.store import history
 from evodb.store.results import stored_results
 from evodb.store.runs import Note, RunStatus
-from evodb.strategies.decisions import Decisions
 from evodb.strategies.recorded import Recorded
 
 DIVERGED = "diverged"  # the kind of a note
@@ -81,6 +79,7 @@ class OutsideLoop:
         self._raised: set[Hashable] = set()  # phenotypes that are expected to be called anew
         self._first_suspect = _first_suspect(driver)
         self._answered = self._left_on_record = 0
+        self._ending: Ending | None = None  # kept, since the optimiser may catch it and go on
         self._recall()
 
     def _recall(self) -> None:
@@ -94,7 +93,7 @@ class OutsideLoop:
             self._births = list(map(Birth, opened.builder.genomes))
         elif opened:
             self._stored = opened.builder
-        if opened := opened or self._pending_only():
+        if opened := opened or self.driver.generation_without_births():
             for row in opened.attempts.nonzero()[0]:
                 id = int(opened.task.ids[row])
                 self._attempts[id], self._arrived[id] = (
@@ -119,37 +118,43 @@ class OutsideLoop:
     def _has_raised(self, id: int) -> bool:
         return id in self._replies and self._replies[id].status == Status.ERROR
 
-    def _pending_only(self) -> OpenGeneration | None:
-        """A generation without births may yet have had attempts."""
-        driver = self.driver
-        if not len(driver.state.pending):
-            return None
-        builder = calls.grown(self.genome, driver.state, [], self._steps)
-        opened = OpenGeneration(
-            Decisions(driver.breeding, driver.state, True), builder, driver.width
-        )
-        opened.recall(driver.reader)
-        return opened
-
     def replies(self, given: Sequence[Any], births: Sequence[Birth], batch: bool) -> list[Reply]:
         """For each birth, the reply on record or a new one. The function gets what was `given`."""
-        signals, is_main = self.driver.signals, threading.get_ident() == self._main_thread
         with self._lock:
-            if signals.received:
+            if self.driver.signals.received:
                 raise KeyboardInterrupt
-            if self.driver.asked_to_stop:
-                raise Ending(RunStatus.INTERRUPTED, ASKED_TO_STOP)
-            if is_main:
-                signals.interruptible = False
-            ids = self._identified(births, batch)
-            rows = [row for row, id in enumerate(ids) if id not in self._replies]
-            if rows:
-                self._score(ids, rows, given, births, is_main)
-            if self._is_complete(batch and max(ids, default=0) >= self.driver.state.next_id):
-                self.close()
-            if is_main:
-                signals.allow_interrupts()
-            return [self._replies.pop(id) for id in ids]
+            if self._ending:
+                raise self._ending.with_traceback(None)
+            try:
+                return self._answer(given, births, batch)
+            except Ending as ending:
+                self._ending = ending
+                raise
+
+    def end(self) -> NoReturn:
+        """The script has left its `with` block. It has finished, unless it was cut short."""
+        if self.driver.signals.is_more_than_ctrl_c:
+            raise KeyboardInterrupt
+        if self._ending:
+            raise self._ending
+        self._close()
+        raise Ending(RunStatus.FINISHED, "the script ended")
+
+    def _answer(self, given: Sequence[Any], births: Sequence[Birth], batch: bool) -> list[Reply]:
+        signals, is_main = self.driver.signals, threading.get_ident() == self._main_thread
+        if self.driver.asked_to_stop:
+            raise Ending(RunStatus.INTERRUPTED, ASKED_TO_STOP)
+        if is_main:
+            signals.interruptible = False
+        ids = self._identified(births, batch)
+        rows = [row for row, id in enumerate(ids) if id not in self._replies]
+        if rows:
+            self._score(ids, rows, given, births, is_main)
+        if self._is_complete(batch and max(ids, default=0) >= self.driver.state.next_id):
+            self._close()
+        if is_main:
+            signals.allow_interrupts()
+        return [self._replies.pop(id) for id in ids]
 
     def _identified(self, births: Sequence[Birth], batch: bool) -> list[int]:
         """The id of each, on record or newly born."""
@@ -190,7 +195,7 @@ class OutsideLoop:
         is_unlike = self._births and bool(self._births[0].parent_ids) != bool(parents)
         is_too_soon = max(parents, default=0) >= driver.state.next_id
         if self._stored or is_unlike or is_too_soon or (batch and self._births):
-            self.close()
+            self._close()
         state, first_id = driver.state, driver.state.next_id + len(self._births)
         if parents:
             ahead = state.copy()
@@ -249,7 +254,7 @@ class OutsideLoop:
         is_full = was_a_batch or size >= self.driver.experiment.settings.evolution.population
         return is_full and len(self._arrived) >= size
 
-    def close(self) -> None:
+    def _close(self) -> None:
         """Close the open generation, if there is one. Those without an attempt stay pending."""
         driver, state = self.driver, self.driver.state
         if not (self._arrived or (len(state.population) and (self._births or self._stored))):

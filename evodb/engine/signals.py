@@ -44,6 +44,11 @@ class Signals:
         """The signal that has asked the run to stop, if one has. Any thread may ask, cheaply."""
         return self._watch.received
 
+    @property
+    def is_more_than_ctrl_c(self) -> bool:
+        """Whether a signal has come that ends the run even if a script catches it as Ctrl-C."""
+        return self.is_own or self.received not in (None, signal.SIGINT)
+
     def guard(self) -> AbstractContextManager[None]:
         """For the user's code outside an executor, whose result is void after a stop signal."""
         return self._watch.guard()

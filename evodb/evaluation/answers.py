@@ -10,7 +10,7 @@ from annotationlib import Format
 from collections.abc import Callable, Iterable, Mapping
 from contextlib import suppress
 from functools import partial
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -19,8 +19,14 @@ from evodb.evaluation.returns import Answered, batch_rows, snapshot
 from evodb.events import Task
 
 
+class Raised(NamedTuple):
+    id: int  # of the individual, or of the first in a batch
+    error: Exception
+
+
 class RecordedFitness(FunctionFitness):
-    raised: BaseException | None = None  # by the last call in this process that failed
+    # Of the calls in this process that failed, the earliest; a plain loop would have ended there.
+    raised: Raised | None = None
 
     def __init__(self, *arguments: Any, **named: Any) -> None:
         super().__init__(*arguments, **named)
@@ -36,13 +42,16 @@ class RecordedFitness(FunctionFitness):
         if len(given) and all(isinstance(each, np.ndarray) for each in given):
             rows = np.stack(list(given))  # of the caller's type: `~` differs for bool and int
             arguments = [(rows, each[1]) if self._extras else rows for each in arguments]
-        return partial(self._answer, call, len(task)), arguments
+        ids = task.ids[:1] if self.batch else task.ids
+        return partial(self._answer, call, len(task)), zip(ids.tolist(), arguments, strict=True)
 
-    def _answer(self, call: Callable[[Any], Any], count: int, argument: Any) -> Any:
+    def _answer(self, call: Callable[[Any], Any], count: int, asked: tuple[int, Any]) -> Any:
+        individual, argument = asked
         try:
             returned = call(argument)
         except Exception as error:
-            self.raised = error
+            if not self.raised or individual <= self.raised.id:
+                self.raised = Raised(individual, error)
             raise
         if self.batch and (rows := batch_rows(returned, count)) is not None:
             return list(map(_kept, rows))

@@ -4,6 +4,7 @@ import csv
 import io
 import time
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 from pathlib import Path
 
 import pytest
@@ -88,9 +89,10 @@ def test_a_recorded_script_does_not_go_on_as_if_it_had_finished():
     recording = evodb.record(lambda x: 1.0, BOX, direction="minimize")
     with pytest.raises(evodb.RunStopped, match="asked to stop"), recording as objective:
         evodb.stop()
-        for _ in range(3000):
-            objective([0, 0])
-            time.sleep(0.01)
+        with suppress(Exception):  # an optimiser may take it for a failed trial
+            for _ in range(3000):
+                objective([0, 0])
+                time.sleep(0.01)
 
 
 def test_only_a_live_run_can_be_stopped(cli):

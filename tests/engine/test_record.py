@@ -4,8 +4,10 @@ import logging
 import math
 import os
 import pickle
+import signal
 import time
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 
 import numpy as np
 import pytest
@@ -197,6 +199,29 @@ def test_parents_and_operators_that_the_caller_reports(db):
     assert run.individual(5).parents == [1, 2] and run.origin(6).operators == ["nudge", "cross"]
     applied = {each.operator: each.applied for each in run.operators()}
     assert applied == {"cross": 2, "nudge": 3, "other": 1}
+
+
+@pytest.mark.parametrize("batch", [False, True])
+def test_of_several_exceptions_the_caller_gets_the_first(batch):
+    def score(x):
+        raise KeyError(np.ravel(x)[0])
+
+    with record(score, batch=batch, retries=1) as objective, pytest.raises(KeyError) as caught:
+        objective.map(POINTS[:3])
+    assert caught.value.args == (POINTS[0, 0],)
+
+
+def test_an_optimiser_that_outlives_ctrl_c_does_not_outlive_sigterm():
+    def optimise(number):
+        with record() as objective, suppress(KeyboardInterrupt):
+            objective(POINTS[0])
+            signal.raise_signal(number)
+        return objective.run
+
+    assert optimise(signal.SIGINT).status == "finished"
+    with pytest.raises(SystemExit, match="143"):
+        optimise(signal.SIGTERM)
+    assert evodb.open().run().status == "interrupted"
 
 
 def test_threads_may_call_it():
