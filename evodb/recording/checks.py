@@ -25,6 +25,7 @@ from evodb.usercode.fingerprint import TABLE_LABEL
 
 _SUMS = ("mean_fitness", "diversity")  # these may round otherwise on another machine
 _OF_CLOSED_GENERATIONS = (schema.mutated_loci, schema.woken_loci)
+_OF_DRAWS = (schema.rounds, schema.stays, schema.arrivals)  # an unviable draw has rows in these
 
 
 def check_round(stored: Round, rebuilt: Round) -> None:
@@ -71,6 +72,8 @@ def _first_difference(
     """The key of the first row in which a table differs from what is expected of it."""
     key, second_key, *_ = names = list(expected)
     stored = in_order(history.read(reader, table, names, low, high), key, second_key)
+    if table == "stays" and low == 0:
+        stored = _with_draws_joined(stored)
     shared = min(len(expected[key]), len(stored[key]))
     # Where a mutation has no constant, 0.1.0 stored 0.
     sides = [(stored[name][:shared], expected[name][:shared]) for name in names]
@@ -80,6 +83,15 @@ def _first_difference(
     return min(
         (int(side[key][row]) for side in (expected, stored) if row < len(side[key])), default=None
     )
+
+
+def _with_draws_joined(stays: dict[str, Any]) -> dict[str, Any]:
+    """A commit between two draws of founders cuts in two what is otherwise one range of ids."""
+    of_draw = (stays["exited"] == 0) & (stays["entered"] == 0)
+    follows = stays["first_id"][1:] == stays["last_id"][:-1] + 1
+    cuts = np.flatnonzero(of_draw[:-1] & of_draw[1:] & follows)  # the row before each
+    joined = {name: np.delete(column, cuts + 1) for name, column in stays.items()}
+    return joined | {"last_id": np.delete(stays["last_id"], cuts)}
 
 
 def stored_seal(reader: Reader) -> Seal:
@@ -124,6 +136,8 @@ def check_no_strays(reader: Reader, last_id: int) -> None:
     for table in schema.RUN_TABLES:
         timed = {"generation", "individual"} & table.info.keys()
         if not timed or table in seal.DESCRIPTION or not reader.database.has(table):
+            continue
+        if table in _OF_DRAWS and reader.record.generation < 0:
             continue
         last = reader.record.individuals if table in _OF_CLOSED_GENERATIONS else last_id
         if history.strays(reader, table, last):

@@ -83,9 +83,10 @@ class _Replay:
         result.sealed_from = self.seal.first_generation = stored_seal.first_generation
         checks.check_description(reader, stored_seal)
         last = reader.record.generation if to is None else to
-        for stretch in history.stretches(reader, 0, last):
+        last_begun = max(last, 0)  # generation 0 may have had only unviable draws so far
+        for stretch in history.stretches(reader, 0, last_begun):
             self._stretch(stretch)
-            reader.progress((result.state.generation + 1) / (last + 1))
+            reader.progress((result.state.generation + 1) / (last_begun + 1))
         if result.state.generation != last:
             raise DamageError(result.state.generation + 1, None, "its record is missing")
         if to is None:

@@ -242,6 +242,13 @@ def test_every_kind_of_generation_replays(db, score, settings, evidence):
     assert run.replay(recompute=True, **code).state.generation == run.generations
 
 
+@pytest.mark.parametrize("asynchronous", [False, True])
+def test_unviable_draws_replay_wherever_the_commits_fall(asynchronous):
+    evolve(None, None, population=2, redraws=2, asynchronous=asynchronous)
+    for scores in ({1: None, 2: None}, {3: None, 4: None}, {5: 1, 6: None}):
+        assert evodb.tell(scores).replay().state.next_id == max(scores) + 1
+
+
 def test_another_cpu_is_announced_and_its_rounding_is_no_damage(cli, monkeypatch, caplog):
     def score(x):
         return (x**2).sum() * float(os.environ["ERROR"])
