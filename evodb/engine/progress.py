@@ -39,7 +39,8 @@ class Progress:
 
     @property
     def best_phenotype(self) -> Any:
-        return self._genome.decode(self._state.archive.genomes[:1])[0]
+        archive = self._state.archive
+        return self._genome.decode(archive.genomes[:1])[0] if len(archive) else None
 
     @property
     def mean_fitness(self) -> float | None:

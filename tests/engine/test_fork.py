@@ -106,6 +106,13 @@ def test_ancestry_reaches_the_founders_when_the_source_is_gone(db, cli):
     cli("replay", "it.toml", "--recompute", "--db", "copy.sqlite")
 
 
+def test_a_callback_sees_no_best_while_a_new_fitness_has_given_no_score():
+    evolve(None)
+    seen = []
+    evodb.fork(lambda _: None, at=5, callback=lambda now: seen.append(now.best_phenotype))
+    assert seen == [None]
+
+
 def test_a_refused_fork_leaves_nothing(db):
     evolve(db, name="source")
     before = everything(db)
