@@ -15,7 +15,7 @@ from evodb.state import State
 
 GenomesOf = Callable[[Ints], Array]
 
-_NO_PAIRS = np.empty((0, 2), np.int64)
+NO_PAIRS = np.empty((0, 2), np.int64)
 
 
 class BroodBuilder:
@@ -42,7 +42,7 @@ class BroodBuilder:
         else:
             self.genomes = founders
         self.tracer = genome.tracer(self.genomes)
-        self.declared = _NO_PAIRS  # rows of (child, parent) that labels cannot show
+        self.declared = NO_PAIRS  # rows of (child, parent) that labels cannot show
         self.brood = Brood(
             generation=state.generation + 1,
             first_id=state.next_id,
@@ -50,7 +50,7 @@ class BroodBuilder:
             genomes=self.genomes[:size],
             operations=[],
             second_parent_ids=NO_INTS,
-            further_parents=_NO_PAIRS,
+            further_parents=NO_PAIRS,
         )
 
     def apply(self, operations: Operations, step: Step) -> None:

@@ -8,10 +8,8 @@ import numpy as np
 from evodb.arrays import NO_INTS, Array
 from evodb.events import Brood, Effect, Founding, Step
 from evodb.genomes.base import Genome
-from evodb.recording.brood import BroodBuilder
+from evodb.recording.brood import NO_PAIRS, BroodBuilder
 from evodb.state import State
-
-_NO_PAIRS = np.empty((0, 2), np.int64)
 
 
 class Stage(NamedTuple):
@@ -54,7 +52,7 @@ class OutsideSteps:
 def founders(generation: int, first_id: int, genomes: Array) -> Brood:
     """What `grown` would give, in a fraction of its time."""
     nobody = np.zeros(len(genomes), np.int64)
-    return Brood(generation, first_id, nobody + Founding.DRAWN, genomes, [], nobody, _NO_PAIRS)
+    return Brood(generation, first_id, nobody + Founding.DRAWN, genomes, [], nobody, NO_PAIRS)
 
 
 def grown(

@@ -23,7 +23,7 @@ def elites(costs: Floats, count: int) -> Ints:
 
 
 def not_culled(scores: Floats, ranking: Ranking) -> Flags:
-    """Who is not culled."""
+    """Whether each passes `cull_past` and `cull_illegal`."""
     evolution = ranking.settings.evolution
     kept = np.ones(len(scores), bool)
     if evolution.cull_past is not None:

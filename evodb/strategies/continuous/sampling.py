@@ -84,9 +84,8 @@ class Sampling(Phase):
         if len(children) < 2:
             return
         self.penalty.adapt(children[scored])
-        if (
-            self.penalty.is_far_outside
-        ):  # its weight is rising, so the losses say nothing of progress
+        # While the penalty's weight is rising, the losses say nothing of progress.
+        if self.penalty.is_far_outside:
             self.medians = NO_FLOATS
         losses = self.penalty.losses(children)
         order = losses.argsort(kind="stable")
