@@ -73,10 +73,8 @@ def write_gene(gep: GEP, tree: Part, gene: int, genome: Floats, sources: Ints) -
         genome[start + position], sources[start + position] = part.code, part.locus
         queue += part.children
         if is_constant:
-            index, slot = (
-                start + layout.dc_start + constants,
-                start + layout.constants_start + constants,
-            )
+            index = start + layout.dc_start + constants
+            slot = start + layout.constants_start + constants
             if genome[index] != constants:
                 genome[index], sources[index] = constants, -1
             genome[slot], sources[slot] = part.value, part.value_locus
@@ -87,7 +85,6 @@ def write_gene(gep: GEP, tree: Part, gene: int, genome: Floats, sources: Ints) -
 def entries(original: Floats, edited: Floats, sources: Ints) -> tuple[Ints, Floats, Ints]:
     """The loci, values and sources of the map that turns one genome into the other."""
     sources = np.where(original[sources] == edited, sources, -1)
-    loci = np.where(sources < 0, original != edited, sources != np.arange(len(sources))).nonzero()[
-        0
-    ]
+    is_moved = sources != np.arange(len(sources))
+    loci = np.flatnonzero(np.where(sources < 0, original != edited, is_moved))
     return loci, np.where(sources < 0, edited, 0.0)[loci], sources[loci]

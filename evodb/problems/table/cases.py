@@ -18,11 +18,8 @@ class Cases:
     def __init__(
         self, inputs: Floats, target: Floats, scales: Floats | None, balanced: bool, threads: int
     ) -> None:
-        self.balanced, self.is_scaled, self.input_count = (
-            balanced,
-            scales is not None,
-            inputs.shape[1],
-        )
+        self.balanced, self.is_scaled = balanced, scales is not None
+        self.input_count = inputs.shape[1]
         self.order: Ints | slice = slice(None)  # the table's row in each place
         counts = [len(target)]
         if balanced:

@@ -93,10 +93,8 @@ class ShapeInsertion(TableVariation):
         width = max(map(len, shapes), default=0)
         self.letters = np.array([[*map(letters.index, it.ljust(width, "x"))] for it in shapes])
         self.counts = np.array([len(each) for each in codes.values()])
-        self.firsts, self.codes = (
-            self.counts.cumsum() - self.counts,
-            np.concatenate([*codes.values()]),
-        )
+        self.firsts = self.counts.cumsum() - self.counts
+        self.codes = np.concatenate([*codes.values()])
         # `grafted` picks the leaf that is replaced by a number from 0 to 1.
         self.holes = np.array([(it.find("v") - 0.5) / max(1, len(it) - 1) for it in shapes])
 
