@@ -98,6 +98,8 @@ def _number(value: float) -> Any:
 def _apply(operation: str, arguments: Sequence[Any], tidy: bool) -> Any:
     first, last = arguments[0], arguments[-1]
     match operation:
+        case "*" | "/" | "neg" if sympy.nan in arguments:
+            return sympy.nan  # SymPy cannot print an unevaluated product that holds NaN
         case "+":
             return sympy.Add(first, last, evaluate=tidy)
         case "-":

@@ -218,6 +218,12 @@ def test_sympy_agrees_where_every_node_is_finite():
                 assert float(value) == pytest.approx(evaluate(tree, row), abs=1e-9), text(tree)
 
 
+def test_sympy_can_print_a_product_with_an_undefined_constant():
+    assert str(to_sympy(read("protected_div(sqrt(-1), a)"))) == (
+        "Piecewise((1, Eq(a, 0)), (nan, True))"
+    )
+
+
 def test_sympy_keeps_precision_protection_and_own_functions():
     a, b = sympy.symbols("a b", real=True)
     assert to_sympy(read("2*a - b^2/a")) == 2 * a - b**2 / a
