@@ -1,6 +1,6 @@
 """From Python's keywords to the keys of an experiment file."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from os import PathLike
 from typing import Any
 
@@ -8,6 +8,7 @@ from evodb.config.foreign import unknown_keyword
 from evodb.config.request import Request
 from evodb.errors import EvodbError
 from evodb.genomes.base import Genome
+from evodb.genomes.options import in_fixed_order
 from evodb.gep.chromosome import GEP
 from evodb.gep.primitives import Primitive
 from evodb.operators.catalogue import OPERATORS
@@ -87,6 +88,9 @@ def _genome(made: Request, genome: Any) -> None:
 
 def _primitives(made: Request, functions: Any) -> list[Any]:
     """Note the user's own among `functions`, and return all of their names."""
+    if not isinstance(functions, Iterable):
+        raise EvodbError(f"functions and primitives are lists, not {functions!r}")
+    functions = list(in_fixed_order(functions))
     if own := [each for each in functions if isinstance(each, Primitive)]:
         made.objects["problem.primitives"], made.overrides["problem.primitives"] = own, [IN_PYTHON]
     return [each.name if isinstance(each, Primitive) else each for each in functions]

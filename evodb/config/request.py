@@ -3,6 +3,7 @@
 Code is only ever loaded from a request, never from the settings that a database holds.
 """
 
+import os
 import tomllib
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -58,6 +59,10 @@ class Request:
         typed = any(f"{key}.".startswith(f"{given}.") for given in self.overrides)
         return self.typed_in if typed else self.folder
 
+    def path(self, key: str, text: str) -> Path:
+        """Where a path that was given under this key leads."""
+        return self.base(key) / os.path.expanduser(text)  # noqa: PTH111 - Path's raises on "~a.csv"
+
     def given(self, key: str) -> Any:
         """The value that this request gives a dotted key, or None."""
         value: Any = overridden(self.file, self.overrides)
@@ -72,7 +77,7 @@ class Request:
             if isinstance(path, list):
                 return [absolute(key, each) for each in path]
             is_path = isinstance(path, str) and path != IN_PYTHON
-            return str(self.base(key) / Path(path).expanduser()) if is_path else path
+            return str(self.path(key, path)) if is_path else path
 
         given = dict(flattened(overridden(self.file, self.overrides)))
         return {key: absolute(key, given[key]) for key in _PATHS if key in given}

@@ -1,7 +1,6 @@
 """Earlier evaluations, from a table or another run, in the terms of a new experiment."""
 
 import logging
-import os
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
@@ -110,9 +109,8 @@ def _mixed_genomes(
 ) -> tuple[Array, Flags]:
     """`genomes` with each row's values written over them, and whether those were all it needs."""
     fits, is_unset = np.ones(len(rows), bool), np.zeros(genomes.shape, bool)
-    start = 0
     for name, gene in genome.genes.items():
-        loci = slice(start, start := start + gene.width)
+        loci = genome.parameter_loci[name]
         for row, (values, old) in enumerate(zip(rows, genomes[:, loci], strict=True)):
             if name not in values:
                 is_unset[row, loci] = not gene.is_pinned
@@ -132,7 +130,7 @@ def imported(experiment: Experiment, database: Database, until: int | None) -> I
     given = request.objects.get(_KEY)
     require(given is not None or named != IN_PYTHON, "give `reuse` again: it was not yet stored")
     if given is None:
-        path = request.base(_KEY) / os.path.expanduser(str(named))  # noqa: PTH111 - never raises
+        path = request.path(_KEY, str(named))
         is_run = isinstance(named, int) or (not path.exists() and has_run(database, named))
         require(is_run or path.exists(), f"there is no run {named!r} to reuse, and no file {path}")
         given = Reader.of(database, named) if is_run else path

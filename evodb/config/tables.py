@@ -1,11 +1,12 @@
 """The settings of a run on a table, many of which follow from the table itself."""
 
+from itertools import chain
 from typing import Any, cast
 
 from evodb.config import defaults
 from evodb.config.dotted import overridden
 from evodb.config.request import Request
-from evodb.errors import EvodbError, require, unknown
+from evodb.errors import require, unknown
 from evodb.genomes.base import Genome
 from evodb.gep.chromosome import GEP
 from evodb.gep.primitives import PRIMITIVES
@@ -36,11 +37,15 @@ def has_classes(fitness: Any, classify: bool) -> bool:
 
 
 def read_data(problem: ProblemSettings, request: Request) -> TrainingData:
-    source = request.objects.get("problem.data", problem.data)
-    held_out = request.objects.get("problem.test", problem.test)
-    weights = request.objects.get("problem.sample_weight", problem.sample_weight)
-    if isinstance(weights, str) and weights == IN_PYTHON:
-        raise EvodbError("to read the table again, give sample_weight again too")
+    def given(name: str, setting: Any) -> Any:
+        """An object that an earlier call gave in Python is not in the settings."""
+        key = f"problem.{name}"
+        is_lost = setting == IN_PYTHON and key not in request.objects
+        require(not is_lost, f"to read the table again, give {name} again too")
+        return request.objects.get(key, setting)
+
+    source, held_out = given("data", problem.data), given("test", problem.test)
+    weights = given("sample_weight", problem.sample_weight)
     classify = has_classes(problem.fitness, problem.classify)
     return load_data(source, held_out, weights, problem, classify)
 
@@ -75,14 +80,15 @@ def _check(settings: Settings, metric: TableMetric, classes: int) -> None:
         )
     require(is_named or not problem.sample_weight, "a metric of your own takes no row weights")
     require(problem.units or not problem.dimensionless_constants, "problem.units is missing")
-    for name in (name for group in problem.never_nested for name in group):
-        if name not in PRIMITIVES and not problem.primitives:
-            raise unknown("function", name, PRIMITIVES)
 
 
 def problem(
     settings: Settings, genome: Genome, data: TrainingData, request: Request
 ) -> TableProblem:
+    known = [*PRIMITIVES, *(primitive.name for primitive in genome.own_primitives)]
+    for name in chain.from_iterable(settings.problem.never_nested):
+        if name not in known:
+            raise unknown("function", name, known)
     metric = _metric(settings.problem.fitness or "", request)
     return TableProblem(settings, cast(GEP, genome), data, metric)
 

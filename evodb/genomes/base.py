@@ -281,7 +281,7 @@ class Genome(Struct, tag_field="kind", dict=True, forbid_unknown_fields=True):
         try:
             genome = self.unlisted(listed)
         except (TypeError, ValueError) as error:
-            raise EvodbError(f"not a {self.kind} genome: {error}") from None
+            raise EvodbError(f"not a genome of kind {self.kind}: {error}") from None
         if genome.shape != (self.length,):
             raise EvodbError(f"it has {genome.size} values, and the genome has {self.length}")
         if not self.valid(genome[None])[0]:
@@ -312,7 +312,7 @@ class Genome(Struct, tag_field="kind", dict=True, forbid_unknown_fields=True):
         low, high = self.bounds
         if (locus := first_true(~((genome >= low) & (genome <= high)))) is not None:
             return f"{genome[locus]:g} at locus {locus} is outside {low[locus]} to {high[locus]}"
-        return f"its values do not make a {self.kind} genome"
+        return f"its values do not make a genome of kind {self.kind}"
 
     def fingerprints(self, genomes: Array) -> Array:
         """A 64-bit key for each row, which is the same for the same phenotype."""

@@ -21,6 +21,7 @@ from evodb.genomes.options import (
     Option,
     are_options,
     as_python,
+    in_fixed_order,
     is_collection,
     position,
     positions,
@@ -99,9 +100,9 @@ class Gene(
 
 
 def _wanted(name: str, given: Any) -> list[Option]:
-    values = [as_python(value) for value in (given if is_collection(given) else [given])]
+    values = list(map(as_python, in_fixed_order(given) if is_collection(given) else [given]))
     require(values and are_options(values), f"when needs a value of {name}, or a list of them")
-    return sorted(values, key=repr) if isinstance(given, set | frozenset) else values
+    return values
 
 
 class Number(Gene):
@@ -168,7 +169,8 @@ class Real(Number, tag="real"):
     basic_fields = ("low", "high", "log")
 
     def __post_init__(self) -> None:
-        require(-1e300 <= self.low <= self.high <= 1e300, "a real gene needs finite low <= high")
+        low, high = as_python(self.low), as_python(self.high)  # 1e300 overflows a float32
+        require(-1e300 <= low <= high <= 1e300, "a real gene needs finite low <= high")
         super().__post_init__()
 
     @property
@@ -217,7 +219,7 @@ class Choice(Gene, tag="choice"):
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        self.options = list(map(as_python, self.options))
+        self.options = list(map(as_python, in_fixed_order(self.options)))
         simple = self.options and are_options(self.options)
         require(simple, f"a choice needs options that are {OPTION_TYPES}")
 

@@ -1,6 +1,7 @@
 """The values that a choice offers, and the items that a permutation orders."""
 
 from collections.abc import Iterable, Mapping, Sequence
+from numbers import Number
 from typing import Any
 
 import numpy as np
@@ -17,6 +18,13 @@ def as_python(value: Any) -> Any:
 
 def is_collection(value: Any) -> bool:
     return isinstance(value, Iterable) and not isinstance(value, str | bytes | Mapping)
+
+
+def in_fixed_order[Values](given: Values) -> Values | list[Any]:
+    """Each process gives a set of text another order, which a seed or a resume could not repeat."""
+    if isinstance(given, set | frozenset) and not all(isinstance(it, Number) for it in given):
+        return sorted(given, key=repr)
+    return given
 
 
 def are_options(values: Iterable[Any]) -> bool:

@@ -9,6 +9,7 @@ from numpy.random import Generator
 
 from evodb.arrays import Array, Floats, Ints, first_true, narrowest
 from evodb.errors import EvodbError, require
+from evodb.floats import as_floats
 from evodb.genomes.base import Genome
 from evodb.genomes.options import Option, as_python, checked_items, positions
 from evodb.settings import Tree
@@ -101,7 +102,9 @@ class Bits(Vector, tag="bits"):
         if source.stored_form() == self.stored_form():
             return self.listed(genome)
         values = super().seed_from(source, genome, weights)
-        return self._nearest_bits(np.array(values, float)).tolist() if self.numbers else values
+        if not self.numbers:
+            return values
+        return self._nearest_bits(as_floats(values, "its values")).tolist()
 
     def _nearest_bits(self, values: Floats) -> Array:
         """The inverse of `decode`, to the nearest step."""

@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Callable, Hashable, Sequence
+from contextlib import suppress
 from functools import cached_property, partial, reduce
 from typing import Any, ClassVar
 
@@ -12,7 +13,8 @@ from numpy.random import Generator
 from evodb.arrays import Array, Floats, Ints, narrowest
 from evodb.errors import EvodbError, unknown
 from evodb.genomes.base import Genome, Region
-from evodb.gep.encoding import encode
+from evodb.genomes.options import in_fixed_order
+from evodb.gep.encoding import encode, encode_genes
 from evodb.gep.expression import Call, Constant, Expression, Variable, nodes
 from evodb.gep.formula import Formula
 from evodb.gep.layout import Layout
@@ -24,7 +26,7 @@ from evodb.settings import Tree, plain
 lazy from evodb.gep import karva
 lazy from evodb.gep.tracer import ChromosomeTracer
 
-MAX_HEAD, MAX_GENES, MAX_ARITY = 200, 64, 3
+MAX_HEAD, MAX_GENES, MAX_CONSTANTS, MAX_ARITY = 200, 64, 256, 3
 
 
 class GEP(Genome, tag="gep"):
@@ -48,10 +50,14 @@ class GEP(Genome, tag="gep"):
     zero_is_unviable: ClassVar[bool] = True
 
     def __post_init__(self) -> None:
+        self.functions = in_fixed_order(self.functions)
+        self.terminals = in_fixed_order(self.terminals)
         if not (1 <= self.head <= MAX_HEAD and 1 <= self.genes <= MAX_GENES):
             raise EvodbError(f"head is 1 to {MAX_HEAD}, and genes is 1 to {MAX_GENES}")
-        if not (0 <= self.constants <= 256 and self.constant_range[0] < self.constant_range[1]):
-            raise EvodbError("constants is 0 to 256, and constant_range is [low, high]")
+        if not 0 <= self.constants <= MAX_CONSTANTS:
+            raise EvodbError(f"constants is 0 to {MAX_CONSTANTS}")
+        if not 0 < self.constant_range[1] - self.constant_range[0] < np.inf:
+            raise EvodbError("constant_range is [low, high], both finite")
         names = [primitive.name for primitive in self.primitives]
         if not names or len(set(names)) < len(names):
             raise EvodbError("functions needs one function or more, each listed once")
@@ -331,8 +337,13 @@ class GEP(Genome, tag="gep"):
         return encode(given, self, rng, scaled) if isinstance(given, str) else self.parse(given)
 
     def seed_from(self, source: Genome, genome: Array, weights: Sequence[float]) -> Any:
-        if source.stored_form() == self.stored_form() and not len(weights):
-            return self.listed(genome)
+        if isinstance(source, GEP) and not len(weights):
+            if source.stored_form() == self.stored_form():
+                return self.listed(genome)
+            # Text would lose the genes' boundaries, and each gene gets a weight of its own.
+            if source.link.name == self.link.name and source.genes <= self.genes:
+                with suppress(EvodbError):  # the text may yet fit, in other functions or parts
+                    return self.listed(encode_genes(source.trees(genome), self))
         if (formula := source.formula(genome, weights)) is None:
             raise EvodbError(f"a genome of kind {source.kind} has no formula to start from")
         return text(formula.expression)

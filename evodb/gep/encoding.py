@@ -1,12 +1,12 @@
-"""From a formula in plain text to a chromosome."""
+"""From a formula, in plain text or as the genes of another chromosome, to a chromosome."""
 
 from contextlib import suppress
 from typing import TYPE_CHECKING
 
-from numpy.random import Generator
+from numpy.random import Generator, default_rng
 
 from evodb.arrays import Array
-from evodb.errors import EvodbError
+from evodb.errors import EvodbError, unknown
 from evodb.gep.expression import Call, Constant, Expression, Variable, nodes
 from evodb.gep.parsing import parse
 from evodb.gep.primitives import Primitive
@@ -32,6 +32,14 @@ def encode(text: str, gep: GEP, rng: Generator, scaled: bool = False) -> Array:
     with suppress(EvodbError):
         return _chromosome(_terms(expression, gep), blank, gep)
     return _chromosome(_terms(_as_sum(expression, gep), gep), blank, gep)
+
+
+def encode_genes(trees: list[Expression], gep: GEP) -> Array:
+    """A chromosome whose first genes are these. Any further ones do not change its value."""
+    if spare := gep.genes - len(trees):
+        trees = trees + [_neutral(trees[-1], gep)] * spare
+    # The result is stored in the settings, so what does not code must be the same each time.
+    return _chromosome(trees, gep.random(default_rng(0), 1)[0], gep)
 
 
 def _chromosome(terms: list[Expression], blank: Array, gep: GEP) -> Array:
@@ -102,18 +110,22 @@ def _neutral(last: Expression, gep: GEP) -> Expression:
 
 
 def _write(term: Expression, gene: Array, gep: GEP) -> None:
-    layout = gep.layout
+    """Functions and inputs go by name, since the term may come from another encoding."""
+    layout, functions = gep.layout, [(each.name, each.arity) for each in gep.primitives]
     queue, values, constants_read = [term], [], 0
     for position, node in enumerate(queue):
         if isinstance(node, Call):
-            if node.primitive not in gep.primitives:
+            function = node.primitive.name, node.primitive.arity
+            if function not in functions:
                 raise EvodbError(f"it needs {node.primitive.name!r} among the functions")
             if position >= layout.head:
                 raise EvodbError(f"one of its terms needs a head longer than {layout.head}")
-            gene[position] = gep.primitives.index(node.primitive)
+            gene[position] = functions.index(function)
             queue.extend(node.arguments)
         elif isinstance(node, Variable):
-            gene[position] = len(gep.primitives) + node.index
+            if node.name not in gep.terminals:
+                raise unknown("input", node.name, gep.terminals)
+            gene[position] = len(functions) + gep.terminals.index(node.name)
         else:
             if node.value not in values:
                 values.append(node.value)

@@ -11,6 +11,7 @@ from evodb.errors import EvodbError, require
 from evodb.events import PARTNER, ROW, Effect, Operations
 from evodb.floats import as_floats
 from evodb.genomes.base import Genome
+from evodb.genomes.options import is_collection
 from evodb.operators.base import Variation, listed, written
 from evodb.operators.protocol import Operator
 
@@ -121,7 +122,7 @@ class Repair(Variation):
         result = self.function(copies) if self.batch else list(map(self.function, copies))
         if genome.is_named and result is not None:
             try:
-                result = list(result)
+                result = list(result) if is_collection(result) else []
                 require(len(result) == len(genomes), "it must return all that it is given")
                 result = list(map(genome.revised, genomes, result, strict=False))
             except EvodbError as error:

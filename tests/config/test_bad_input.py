@@ -3,6 +3,8 @@
 import socket
 from pathlib import Path
 
+import numpy as np
+import pandas as pd
 import pytest
 
 import evodb
@@ -154,3 +156,31 @@ def test_a_generation_to_fork_at_is_a_whole_number():
     for at in (-1, 1.5, "2"):
         with pytest.raises(evodb.EvodbError):
             evodb.fork(ones, at=at)
+
+
+def test_a_file_whose_name_begins_with_a_tilde_is_no_home_folder():
+    Path("~rows.csv").write_text("x,y\n1,2\n2,4\n3,6\n")
+    run = evodb.fit("~rows.csv", "y", test="~rows.csv", start=["x"], generations=0)
+    assert run.predict([5.0]) == pytest.approx([10])
+
+
+def test_a_fork_asks_for_a_table_that_was_given_in_python():
+    x = np.arange(1.0, 11)
+    frame = pd.DataFrame({"x": x, "y": 2 * x})
+    evodb.fit(frame, "y", generations=0)
+    with pytest.raises(evodb.EvodbError, match="give data again"):
+        evodb.fork(at=0, test=0.3)
+    assert "test" in evodb.fork(at=0, test=0.3, data=frame, generations=1).scores()
+
+
+def test_a_repair_of_named_genes_must_return_a_list():
+    genome = evodb.Mixed({"x": evodb.Real(0, 1)})
+    with pytest.raises(evodb.EvodbError, match="must return all that it is given"):
+        evodb.evolve(len, genome, direction="minimize", batch=True, repair=lambda _: 3)
+
+
+def test_named_items_cannot_start_bits_that_stand_for_numbers():
+    usual = {"direction": "minimize", "generations": 0}
+    source = evodb.evolve(len, evodb.Permutation(["a", "b"]), **usual)
+    with pytest.raises(evodb.EvodbError, match="must be real numbers"):
+        evodb.evolve(len, evodb.Bits(4, numbers=2), start_from=source, **usual)

@@ -7,7 +7,8 @@ from itertools import permutations
 import numpy as np
 import pytest
 
-from evodb import Choice, EvodbError, Integer, Mixed, Permutation, Real
+from evodb import GEP, Choice, EvodbError, Integer, Mixed, Permutation, Real
+from evodb.config.keywords import request
 from evodb.encodings import parse_genome
 from evodb.strategies.cube import UnitCube
 from tests.support.spaces import SPACE, is_in_space
@@ -176,3 +177,16 @@ KERNEL = {"kernel": Choice(["rbf", "poly"])}
 def test_a_wrong_gene_is_refused_with_its_cause(make, reason):
     with pytest.raises(EvodbError, match=reason):
         make()
+
+
+def test_a_set_of_text_has_the_same_order_in_every_process():
+    letters = list("abcdefgh")
+    assert Choice(set(letters)).options == GEP(terminals=set(letters)).terminals == letters
+    functions = ["*", "+", "-", "/", "cos", "exp", "sin"]
+    assert GEP(functions=set(functions)).functions == functions
+    assert request({"functions": set(functions)}).given("genome.functions") == functions
+
+
+@pytest.mark.filterwarnings("error")
+def test_bounds_may_be_single_precision():
+    assert Real(np.float32(0.5), np.float32(2)).bounds == (0.5, 2)
