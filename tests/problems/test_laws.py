@@ -20,6 +20,7 @@ from tests.support.small_runs import sql
 
 ROWS = 200
 QUICK = {"generations": 25, "seed": 1}
+CUBE = evodb.Primitive("cube", 1, lambda x: x**3)
 
 
 def decades(*ranges, seed=0):
@@ -216,6 +217,9 @@ def test_weights_in_a_column_are_no_input_and_outlive_the_file(cli, tmp_path):
         ({"units": {"time": "blinks"}}, "is not one such as"),
         ({"units": {"time": "s**9**9**9"}}, "is not one such as"),
         ({"dimensionless_constants": True}, "units is missing"),
+        ({"constant_range": (-np.inf, np.inf)}, "both finite"),
+        ({"primitives": CUBE}, "are lists"),
+        ({"functions": ["+", CUBE], "never_nested": [["cueb"]]}, "nearest is 'cube'"),
     ],
 )
 def test_bad_settings_get_one_line(settings, message):
@@ -368,3 +372,35 @@ def test_ctrl_c_does_not_wait_for_a_brood_that_polish_is_scoring():
     with pytest.raises(KeyboardInterrupt):
         evodb.fit(x, x.sum(axis=1) + noise(0.1), fitness=evodb.Metric(error, "minimize"), seed=1)
     assert len(calls) == 300
+
+
+def test_a_product_that_is_weighted_by_squares_is_still_scored_by_its_metric():
+    x = decades((1, 1000))
+    y = 3 * x[:, 0] ** 1.7 * np.exp(noise(0.1))
+    only = {"genes": 1, "population": 2, "generations": 0, "start": ["x0"], "seed": 1}
+    run = evodb.fit(x, y, fitness="log_mse", weights_by="squares", **only)
+    errors = np.log(run.predict(x, individual=1) / y)
+    assert "x0**1." in str(run.individual(1).formula)
+    assert run.individual(1).fitness == pytest.approx(np.mean(errors**2))
+
+
+def test_a_formula_without_weights_must_have_the_targets_dimension_too():
+    frame = MOTION.assign(y=MOTION.length * MOTION.time)
+    only = {"genes": 1, "population": 2, "generations": 0, "scaling": False}
+    start = ["length*time", "length/time"]
+    run = evodb.fit(frame, "y", units=UNITS, dimensionless_constants=True, start=start, **only)
+    assert str(run.best.formula) == "length/time"
+
+
+@pytest.mark.parametrize("change", [{"head": 20}, {"genes": 3}, {"features": ["time", "length"]}])
+def test_start_from_keeps_the_genes_of_a_product_apart(change):
+    frame = MOTION.assign(y=MOTION.length / (MOTION.time + 2.7) ** 1.3)
+    usual = {"features": ["length", "time"], "genes": 2, "population": 2, "generations": 0}
+    genome = evodb.fit(frame, "y", start=["length"], **usual).individual(1).genome
+    second_gene = len(genome) // 2
+    genome[second_gene : second_gene + 3] = ["+", "time", "?"]
+    genome[-3:] = [2.7] * 3
+    source = evodb.fit(frame, "y", start=[genome], **usual)
+    assert source.best.fitness < 1e-20
+    seeded = evodb.fit(frame, "y", start_from=source, **usual | change).individual(1)
+    assert seeded.fitness < 1e-20

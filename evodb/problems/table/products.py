@@ -76,7 +76,8 @@ class Product(Form):
         fits.weights[:, 0] *= np.where(agreement < 0, -1, 1)
         fits.nodes += fits.weights[:, 0] == -1
         fits.weights = np.column_stack((fits.weights, np.ones(len(terms))))
-        if self.is_logarithmic:
+        # Under "squares" each row is scaled by its target, so the errors are not the metric's.
+        if self.is_logarithmic and self.problem.weights_by == "metric":
             # An error far below the sums that it is the difference of has lost its digits.
             scale = ((exponents * spreads) ** 2).sum(axis=1, where=used) + cases.variance
             wrong = np.where(abs(agreement) < _ALWAYS, (1 - abs(agreement)) / 2, 0)

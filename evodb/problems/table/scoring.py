@@ -27,8 +27,10 @@ class Unweighted(Form):
     def fit(self, terms: Terms) -> Fits:
         nodes, count = terms.nodes[:, 0], len(terms)
         sizes, unknown = nodes + LEAST_DIGITS * terms.measured[:, 0], np.full(count, np.nan)
-        weights = np.empty((count, 0))
-        return Fits(weights, nodes, sizes, terms.unsafe[:, 0], unknown, terms.barred[:, 0])
+        weights, barred = np.empty((count, 0)), terms.barred[:, 0]
+        if self.units and self.units.plain:
+            barred = barred | ~self.units.suit_target(terms.dimensions[:, 0])
+        return Fits(weights, nodes, sizes, terms.unsafe[:, 0], unknown, barred)
 
     def outputs(self, roots: Ints, weights: Floats) -> Ints:
         return roots[:, 0]
