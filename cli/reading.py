@@ -249,7 +249,7 @@ def replay(run: Run, file: str | None, to: int | None, recompute: bool, as_json:
         + ", ".join(
             f"{count:,} {name.removesuffix('s') if count == 1 else name}"
             for name, count in counts.items()
-            if count
+            if count > 0
         )
     )
     if done.rounded:

@@ -15,6 +15,7 @@ from evodb.config.request import Request
 from evodb.config.tables import has_classes
 from evodb.errors import RunStopped
 from evodb.genomes.base import Genome
+from evodb.genomes.options import in_fixed_order
 from evodb.keywords import AnyKeywords, EvolveKeywords, FitKeywords, spelled_out
 from evodb.launch import RunOutcome
 from evodb.problems.table.data import from_inputs
@@ -109,7 +110,7 @@ def fit(
     given: dict[str, Any] = dict(settings)
     for key in ("features", "ignore"):  # a DataFrame's labels need not be text
         if isinstance(given.get(key), Iterable) and not isinstance(given[key], str):
-            given[key] = [str(label) for label in given[key]]
+            given[key] = [str(label) for label in in_fixed_order(given[key])]
     if (column := _named_column(data, target)) is None:
         classify = has_classes(given.get("fitness"), bool(given.get("classify")))
         data = from_inputs(data, target, classify, given.get("sample_weight"))

@@ -44,7 +44,7 @@ def _shares(
     genome = reader.genome
     require(
         genome.kind not in ("gep", "permutation"),
-        f"the changes of a {genome.kind} genome cannot be made one by one",
+        f"the changes of a genome of kind {genome.kind} cannot be made one by one",
     )
     old, new = parent.parameters, child.parameters
     changed = {

@@ -33,6 +33,7 @@ class FittedConstant:
     standard_error: float | None
 
 
+@np.errstate(over="ignore", invalid="ignore")  # an error that overflows is unknown
 def constants(model: Model, table: Dataset) -> list[FittedConstant]:
     """Those of a regression formula that are not simple numbers, in the order of its text."""
     sample, expression = _sample(table), model.formula.expression
@@ -53,7 +54,7 @@ def constants(model: Model, table: Dataset) -> list[FittedConstant]:
     curvatures, directions = np.linalg.eigh((design / sizes).T @ (design / sizes))
     inflations = directions**2 @ (1 / np.maximum(curvatures, 1e-20))
     errors = np.sqrt(variance * inflations * len(outputs) / len(table.target)) / sizes
-    known = (inflations < 1e13) & (spare_rows > 1)
+    known = (inflations < 1e13) & (spare_rows > 1) & np.isfinite(errors)
     return [
         FittedConstant(value, float(error) if is_known else None)
         for value, error, is_known in zip(values, errors, known, strict=False)

@@ -110,11 +110,11 @@ def with_start_from(database: Database, experiment: Experiment) -> Experiment:
 
 def _seed(source: Reader, individual: int, experiment: Experiment) -> object:
     weights: list[float] = []
-    if source.settings.problem.scaling and not experiment.settings.problem.scaling:
-        # Nothing will fit the weights again, so they become part of the formula.
+    if source.settings.problem.scaling:
         attempts = StoredAttempts(source, individual, individual)
         weights = unpacked_weights(attempts.columns["weights"].take(slice(-1, None)))[0].tolist()
-    return experiment.genome.seed_from(source.genome, source.genomes([individual])[0], weights)
+    (genome,), scaled = source.genomes([individual]), experiment.settings.problem.scaling
+    return experiment.genome.seed_from(source.genome, genome, weights, scaled)
 
 
 def _start_again(reader: Reader, experiment: Experiment, accept_changes: bool) -> Driver:

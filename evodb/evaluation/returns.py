@@ -70,15 +70,16 @@ class _NotAScore(Exception):
         super().__init__(storable(f"expected {expected}, got {shown}"))
 
 
-def snapshot(returned: Any) -> Any:
-    """A score as it is now, for a function may fill the same array or dict on each call."""
-    if isinstance(returned, np.ndarray | list):
+def snapshot(returned: Any, depth: int = 4) -> Any:
+    """A score as it is now, for a function may fill the same array or dict on each call. `depth`
+    keeps a dict that holds itself from going on for ever."""
+    if isinstance(returned, np.ndarray):
         return returned.copy()
-    if isinstance(returned, dict):
-        return {
-            name: value.copy() if isinstance(value, np.ndarray | list | dict) else value
-            for name, value in returned.items()
-        }
+    if depth and isinstance(returned, dict):
+        return {name: snapshot(value, depth - 1) for name, value in returned.items()}
+    if depth and (isinstance(returned, list) or type(returned) is tuple):
+        copies = [snapshot(value, depth - 1) for value in returned]
+        return copies if isinstance(returned, list) else tuple(copies)
     return returned
 
 

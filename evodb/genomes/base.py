@@ -300,7 +300,9 @@ class Genome(Struct, tag_field="kind", dict=True, forbid_unknown_fields=True):
         """A starting solution. `scaled`: least squares will fit weights to it."""
         return self.parse(given)
 
-    def seed_from(self, source: Genome, genome: Array, weights: Sequence[float]) -> Any:
+    def seed_from(
+        self, source: Genome, genome: Array, weights: Sequence[float], scaled: bool
+    ) -> Any:
         """What `parse_seed` takes for a solution of another encoding, with its meaning kept."""
         values = source.described(genome)
         if isinstance(values, dict):

@@ -229,7 +229,9 @@ class Mixed(Genome, tag="mixed"):
             values += Order.places(numbers).tolist() if is_order else [gene.value(numbers.item())]
         return values
 
-    def seed_from(self, source: Genome, genome: Array, weights: Sequence[float]) -> Any:
+    def seed_from(
+        self, source: Genome, genome: Array, weights: Sequence[float], scaled: bool
+    ) -> Any:
         if not isinstance(source, Mixed):
             raise EvodbError(f"a genome of kind {source.kind} has no names to go by")
         values = source.described(genome)

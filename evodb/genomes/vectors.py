@@ -98,10 +98,12 @@ class Bits(Vector, tag="bits"):
         require(exact, "its values lie between those that the bits can stand for")
         return bits
 
-    def seed_from(self, source: Genome, genome: Array, weights: Sequence[float]) -> Any:
+    def seed_from(
+        self, source: Genome, genome: Array, weights: Sequence[float], scaled: bool
+    ) -> Any:
         if source.stored_form() == self.stored_form():
             return self.listed(genome)
-        values = super().seed_from(source, genome, weights)
+        values = super().seed_from(source, genome, weights, scaled)
         if not self.numbers:
             return values
         return self._nearest_bits(as_floats(values, "its values")).tolist()

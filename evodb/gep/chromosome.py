@@ -4,6 +4,7 @@ from collections import Counter
 from collections.abc import Callable, Hashable, Sequence
 from contextlib import suppress
 from functools import cached_property, partial, reduce
+from itertools import compress
 from typing import Any, ClassVar
 
 import numpy as np
@@ -336,15 +337,19 @@ class GEP(Genome, tag="gep"):
     def parse_seed(self, given: Any, rng: Generator, scaled: bool) -> Array:
         return encode(given, self, rng, scaled) if isinstance(given, str) else self.parse(given)
 
-    def seed_from(self, source: Genome, genome: Array, weights: Sequence[float]) -> Any:
-        if isinstance(source, GEP) and not len(weights):
+    def seed_from(
+        self, source: Genome, genome: Array, weights: Sequence[float], scaled: bool
+    ) -> Any:
+        # Unless they are fitted again, the weights must become part of the formula.
+        if isinstance(source, GEP) and (scaled or not len(weights)):
             if source.stored_form() == self.stored_form():
                 return self.listed(genome)
             # Text would lose the genes' boundaries, and each gene gets a weight of its own.
-            if source.link.name == self.link.name and source.genes <= self.genes:
+            trees = list(compress(source.trees(genome), source.genes_that_count(weights)))
+            if source.link.name == self.link.name and 0 < len(trees) <= self.genes:
                 with suppress(EvodbError):  # the text may yet fit, in other functions or parts
-                    return self.listed(encode_genes(source.trees(genome), self))
-        if (formula := source.formula(genome, weights)) is None:
+                    return self.listed(encode_genes(trees, self))
+        if (formula := source.formula(genome, () if scaled else weights)) is None:
             raise EvodbError(f"a genome of kind {source.kind} has no formula to start from")
         return text(formula.expression)
 

@@ -34,7 +34,7 @@ class Novelty:
         """The rows of the repeats for which a new genome was found, and those genomes."""
         keys = self._fingerprints(rng, genomes)
         repeats = rows = (~self.seen.is_new(keys)).nonzero()[0]
-        if not len(rows) or self.seen.count >= self._size_of_space:
+        if not len(rows) or max(self.seen.count, 1) >= self._size_of_space:
             return rows[:0], genomes[:0]
         renewed = genomes.copy()
         for attempt in range(_TRIES):

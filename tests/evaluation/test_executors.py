@@ -62,9 +62,10 @@ def test_rng_depends_on_the_individual_alone(workers):
 
 def test_a_function_may_reuse_what_it_returns():
     buffer = np.zeros(1)
-    returned = {"fitness": buffer}
+    returned, nested = {"fitness": buffer}, {"fitness": [buffer.reshape(())]}
     assert not failures(scored(lambda x: buffer.fill(x[0]) or buffer, 10))
     assert not failures(scored(lambda x: buffer.fill(x[0]) or returned, 10))
+    assert not failures(scored(lambda x: buffer.fill(x[0]) or nested, 10))
 
 
 @pytest.mark.parametrize("timeout", [None, 60])

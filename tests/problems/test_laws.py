@@ -404,3 +404,11 @@ def test_start_from_keeps_the_genes_of_a_product_apart(change):
     assert source.best.fitness < 1e-20
     seeded = evodb.fit(frame, "y", start_from=source, **usual | change).individual(1)
     assert seeded.fitness < 1e-20
+
+
+@pytest.mark.parametrize("change", [{"genes": 1}, {"features": ["length"]}])
+def test_start_from_leaves_out_genes_that_have_no_weight(change):
+    frame = MOTION.assign(y=3 * np.sin(MOTION.length) + 1)
+    usual = {"features": ["length", "time"], "genes": 2, "population": 2, "generations": 0}
+    source = evodb.fit(frame, "y", start=["sin(length) + time"], **usual)
+    assert evodb.fit(frame, "y", start_from=source, **usual | change).individual(1).fitness < 1e-20

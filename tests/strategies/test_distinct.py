@@ -62,3 +62,8 @@ def test_rows_hash_alike_only_if_they_are_equal(dtype):
     numbers = rows @ 2 ** np.arange(17)
     hashes = row_hashes(rows)
     assert len(set(zip(numbers, hashes, strict=True))) == len(set(numbers)) == len(set(hashes))
+
+
+def test_a_space_of_one_point_has_nothing_new():
+    run = evodb.evolve(sum, evodb.Permutation(1), direction="minimize", generations=2)
+    assert run.best.genome.tolist() == [0]
