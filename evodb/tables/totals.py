@@ -13,18 +13,21 @@ from evodb.tables.table import Table
 _LABEL = re.compile(r"((grand )?totals?|sum|mean|average):?")
 _FEWEST_ROWS, _FEWEST_COLUMNS = 5, 2  # among fewer, a sum may well be chance
 _NEARBY_ROWS = 100
+_MOST_SUMMARIES = 3  # one below another
 _ROUNDING = 1e-3  # a sheet is saved with its numbers as they are shown
 
 
 def without_summary(table: Table) -> Table:
-    if label := _label(table):
-        what = f"a summary ({label!r})"
-    elif _has_totals(table):
-        what = "which has the sums of the columns"
-    else:
-        return table
-    table.notes.append(f"skipped {table.unit} {table.lines[-1]}, {what}")
-    return table.only(table.lines != table.lines[-1])
+    for _ in range(_MOST_SUMMARIES):
+        if label := _label(table):
+            what = f"a summary ({label!r})"
+        elif _has_totals(table):
+            what = "which has the sums of the columns"
+        else:
+            break
+        table.notes.append(f"skipped {table.unit} {table.lines[-1]}, {what}")
+        table = table.only(table.lines != table.lines[-1])
+    return table
 
 
 def _label(table: Table) -> str | None:

@@ -59,7 +59,9 @@ def test_layouts(write, text):
 MEASURED = "run;x;y\n1;1,5;20\n2;2,5;41\n3;3,5;-6\n4;4,5;80\n"
 
 
-@pytest.mark.parametrize("totals", ["Summe;;135", ";12;135", "合計;12,0;135", "10;12;135,1"])
+@pytest.mark.parametrize(
+    "totals", ["Summe;;135", ";12;135", "合計;12,0;135", "10;12;135,1", "Σ;12;135\nMean;3;34"]
+)
 @pytest.mark.parametrize("features", [["x"], ["run", "x"]])
 def test_totals_are_skipped_whatever_they_are_called(write, totals, features):
     data = load(write(MEASURED + totals), "y", features=features)
