@@ -349,7 +349,16 @@ def check_run(run, db, rng):
     return +tracker.seen
 
 
-@pytest.mark.parametrize("case", CASES)
+# These differ from the others mainly in how they are bred, so one database will do.
+ONLY_ON_SQLITE = ("own code", "only child", "restarts", "subtrees")
+
+
+@pytest.mark.parametrize(
+    ("db", "case"),
+    [("sqlite", case) for case in CASES]
+    + [("postgres", case) for case in CASES if case not in ONLY_ON_SQLITE],
+    indirect=["db"],
+)
 def test_every_answer_is_the_trackers(case, db, monkeypatch):
     monkeypatch.setattr("evodb.audit.pedigree._STRETCH", 37)  # so that answers cross stretches
     met = set(check(case, db, seed=1 + db.startswith("postgres")))

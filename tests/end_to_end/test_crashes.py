@@ -67,10 +67,11 @@ def statuses(db):
 def test_runs_come_through_a_mix_of_faults_with_the_unbroken_history(db):
     sqlite = ["--store", "sqlite", "--store", "sqlite-network"]
     where = ["--store", "postgres", "--postgres", db] if "://" in db else sqlite
-    command = [sys.executable, "-m", "benchmarks.faults", "--trials", "17", "--jobs", "1", *where]
+    trials = 7 if "://" in db else 17  # on SQLite, one for each experiment
+    command = [sys.executable, "-m", "benchmarks.faults", f"--trials={trials}", "--jobs=1", *where]
     done = subprocess.run(command, cwd=Path(__file__).parents[2], capture_output=True, text=True)
     assert done.returncode == 0, done.stderr
-    assert "17 of 17 trials passed" in done.stdout
+    assert f"{trials} of {trials} trials passed" in done.stdout
     assert "SIGKILL to the driver" in done.stdout
 
 

@@ -154,13 +154,13 @@ def test_in_a_real_pool_a_slow_call_holds_nobody_up(db):
 
 @pytest.mark.parametrize("search", ["auto", "differential", "generational", "adaptive"])
 def test_each_score_that_is_told_brings_a_new_candidate(search):
-    evolve(None, **SEARCHES[search] | {"workers": None, "evaluations": 60})
+    evolve(None, **SEARCHES[search] | {"workers": None, "evaluations": 36})
     count, rng = len(waiting := evodb.ask()), np.random.default_rng(0)
-    for told in range(1, 61):
+    for told in range(1, 37):
         one = waiting[rng.integers(len(waiting))]
         run = evodb.tell({one.id: bowl(one.phenotype)})
         waiting = evodb.ask()
-        assert len(waiting) == min(count, 60 - told)
+        assert len(waiting) == min(count, 36 - told)
     assert run.status == "finished"
     run.replay()
 

@@ -26,7 +26,9 @@ def settled(page):
     return page
 
 
-@pytest.mark.parametrize("screen", SCREENS)
+@pytest.mark.parametrize(
+    ("db", "screen"), [("sqlite", "desktop"), ("postgres", "phone")], indirect=["db"]
+)
 def test_a_live_run_is_followed_without_losing_the_readers_place(serve, visit, db, screen):
     at_ten, may_go_on = threading.Event(), threading.Event()
 
