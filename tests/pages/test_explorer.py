@@ -14,7 +14,7 @@ import pytest
 import evodb
 from evodb.explorer.server import Explorer
 from evodb.pages import catalogue
-from tests.pages.conftest import SCREENS, Site
+from tests.pages.conftest import Site
 from tests.pages.runs import evolve, fit, sphere
 from tests.support.waiting import eventually
 
