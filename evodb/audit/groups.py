@@ -78,9 +78,8 @@ def _by_title(titled: list[tuple[str, list[RunRecord]]]) -> Groups:
     groups = {}
     for title, runs in titled:
         is_shared = any(other == title and theirs != runs for other, theirs in titled)
-        groups[f"{title} (id {runs[0].id})" if is_shared and runs[0].name == title else title] = (
-            runs
-        )
+        needs_id = is_shared and runs[0].name == title
+        groups[f"{title} (id {runs[0].id})" if needs_id else title] = runs
     return groups
 
 

@@ -25,7 +25,6 @@ from evodb.usercode.fingerprint import TABLE_LABEL
 
 _SUMS = ("mean_fitness", "diversity")  # these may round otherwise on another machine
 _OF_CLOSED_GENERATIONS = (schema.mutated_loci, schema.woken_loci)
-_OF_DRAWS = (schema.rounds, schema.stays, schema.arrivals)  # an unviable draw has rows in these
 
 
 def check_round(stored: Round, rebuilt: Round) -> None:
@@ -136,8 +135,6 @@ def check_no_strays(reader: Reader, last_id: int) -> None:
     for table in schema.RUN_TABLES:
         timed = {"generation", "individual"} & table.info.keys()
         if not timed or table in seal.DESCRIPTION or not reader.database.has(table):
-            continue
-        if table in _OF_DRAWS and reader.record.generation < 0:
             continue
         last = reader.record.individuals if table in _OF_CLOSED_GENERATIONS else last_id
         if history.strays(reader, table, last):

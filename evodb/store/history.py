@@ -248,7 +248,10 @@ def _grouped(generations: Ints, ids: Ints, first: int, last: int) -> dict[int, I
 def strays(reader: Reader, table: Table, last_id: int) -> bool:
     """Whether a table has rows of individuals after `last_id`, or of generations not yet closed."""
     by_generation = _first_key(table).name == table.info.get("generation")
-    low, high = (0, reader.record.generation) if by_generation else (1, last_id)
+    last = reader.record.generation
+    if table.name in ("rounds", "stays", "arrivals"):  # an unviable draw has rows in these
+        last = max(last, 0)
+    low, high = (0, last) if by_generation else (1, last_id)
     return any(reader.rows(_outside(table), low=low, high=high)[0])
 
 

@@ -2,6 +2,7 @@
 
 import math
 import re
+from dataclasses import replace
 
 import numpy as np
 
@@ -57,7 +58,7 @@ def _has_totals(table: Table) -> bool:
 def _tail(table: Table, count: int) -> Table:
     """The last rows, with notes of their own."""
     columns = {name: cells[-count:] for name, cells in table.columns.items()}
-    return Table(table.source, columns, table.lines[-count:], decimal_marks=table.decimal_marks)
+    return replace(table, columns=columns, lines=table.lines[-count:], notes=[])
 
 
 def _stands_out(table: Table, name: str) -> bool:
