@@ -26,6 +26,7 @@ from . import (
     scale,
     search,
     speed,
+    workflows,
 )
 
 PLAIN: dict[str, Callable[[], None]] = {
@@ -55,6 +56,7 @@ PLAIN: dict[str, Callable[[], None]] = {
     "start": scale.start,
     "interfaces": scale.interfaces,
     "features": features.features,
+    "workflows": workflows.workflows,
     "scale": scale.history,
     "explorer": explorer.explorer,
 }

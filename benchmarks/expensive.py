@@ -3,6 +3,7 @@
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -12,8 +13,8 @@ from distributed import Client, LocalCluster
 import evodb
 from evodb.arrays import Floats
 
-from .harness import cores, scratch, table
-from .workloads import rastrigin
+from .harness import cores, scratch, seconds, table
+from .workloads import rastrigin, record_points
 
 SEEDS = (1, 2, 3)
 BOX = evodb.Reals(6, -5, 5)
@@ -67,8 +68,8 @@ def _optuna(workers: int, seed: int, evaluations: int) -> tuple[float, ...]:
 
 
 def _row(name: str, measure: Any) -> tuple[Any, ...]:
-    whole, while_work_is_left, seconds, best = np.median([measure(seed) for seed in SEEDS], axis=0)
-    return name, f"{whole:.0%}", f"{while_work_is_left:.0%}", seconds, best
+    whole, while_work_is_left, taken, best = np.median([measure(seed) for seed in SEEDS], axis=0)
+    return name, f"{whole:.0%}", f"{while_work_is_left:.0%}", taken, best
 
 
 _NAMES = ("", "busy", "until the last call starts", "seconds", "best")
@@ -105,20 +106,11 @@ def recording() -> None:
     """What `evodb.record` adds to a call, with making the database and the last commit."""
     points = np.random.default_rng(0).uniform(-5, 5, (20_000, 10))
 
-    def seconds(together: int, db: Any) -> float:
-        started = time.perf_counter()
-        genome = evodb.Reals(10, -5, 5)
-        with evodb.record(rastrigin, genome, direction="minimize", name="it", db=db) as objective:
-            for part in points.reshape(-1, together, 10):
-                objective.map(part) if together > 1 else objective(part[0])
-        return time.perf_counter() - started
-
     def turn(together: int) -> tuple[float, float]:
-        started = time.perf_counter()
-        list(map(rastrigin, points))
-        bare = time.perf_counter() - started
+        bare = seconds(lambda: list(map(rastrigin, points)))
         with scratch() as db:
-            return seconds(together, db) - bare, seconds(together, db)
+            script = partial(record_points, points, together, "it", db)
+            return seconds(script) - bare, seconds(script)
 
     def row(name: str, together: int) -> tuple[Any, ...]:
         return name, *(np.median([turn(together) for _ in range(5)], axis=0) * 1000 / len(points))

@@ -1,6 +1,6 @@
-"""Seconds for each feature, in Python and as a whole command, small and large."""
+"""Seconds for each question about a run, in Python and as a whole command; medians over seeds."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from contextlib import chdir
 from functools import partial
 from pathlib import Path
@@ -10,14 +10,19 @@ import numpy as np
 
 import evodb
 
-from . import workflows
-from .harness import scratch, table
+from .harness import DB, medians_by_size, scratch, seconds, table
 from .scale import process
-from .workflows import DB, seconds
 from .workloads import Regression, rastrigin
 
-# By the command's words, the same in Python.
-_OF_ANY_RUN: dict[str, Callable[[evodb.Run], Any]] = {
+type Questions = dict[str, Callable[[evodb.Run], Any]]  # by a command's words, the same in Python
+
+SIZES = (2000, 200_000)
+_OF_FORMULAS: Questions = {
+    "front": lambda run: run.front_rows(),
+    "predict new.csv": lambda run: run.predict("new.csv"),
+}
+_OF_VECTORS: Questions = {"importance": lambda run: run.importance()}
+_OF_ANY_RUN: Questions = {
     "show best": lambda run: run.best,
     "trials --top 10": lambda run: run.to_pandas(),
     "lineage best": lambda run: run.lineage(),
@@ -32,47 +37,35 @@ _OF_ANY_RUN: dict[str, Callable[[evodb.Run], Any]] = {
 }
 
 
-def _formulas(individuals: int) -> evodb.Run:
-    return evodb.fit(*Regression(300, 0).table(), generations=individuals // 200, seed=7, db=DB)
+def _formulas(individuals: int, seed: int) -> evodb.Run:
+    return evodb.fit(*Regression(300, 0).table(), generations=individuals // 200, seed=seed, db=DB)
 
 
-def _reals(individuals: int) -> evodb.Run:
-    search = {"direction": "minimize", "batch": True, "evaluations": individuals, "seed": 7}
+def _reals(individuals: int, seed: int) -> evodb.Run:
+    search = {"direction": "minimize", "batch": True, "evaluations": individuals, "seed": seed}
     return evodb.evolve(lambda x: rastrigin(x - 0.3), evodb.Reals(12, -4, 6), db=DB, **search)
 
 
-def _measured(make: Callable[[int], evodb.Run], individuals: int, own: Any) -> dict[str, str]:
+def _measured(
+    make: Callable[[int, int], evodb.Run], own: Questions, individuals: int, seed: int
+) -> dict[str, Any]:
     with scratch() as db, chdir(db.parent):
         np.savetxt("new.csv", Regression(individuals, 0).table()[0], delimiter=",")
-        run = make(individuals)
-        found = {"bytes an individual": f"{Path(DB).stat().st_size / run.individuals:,.0f}"}
+        run = make(individuals, seed)
+        size = db.stat().st_size
+        found: dict[str, Any] = {"bytes an individual": size / run.individuals}
         for words, call in (own | _OF_ANY_RUN).items():
-            in_python = seconds(partial(call, run.refreshed()))
-            found[f"`{words}`"] = f"{in_python} / {process(db.parent, *words.split())[0]:.2f}"
-            if words.startswith("db archive"):
-                ratio = Path(DB).stat().st_size / Path("run.zip").stat().st_size
-                found["archive, smaller by"] = f"{ratio:.1f}×"
-        return found
-
-
-def _rows(make: Callable[[int], evodb.Run], own: Any) -> Iterator[tuple[str, ...]]:
-    small, large = (_measured(make, individuals, own) for individuals in (2000, 200_000))
-    return ((name, small[name], large[name]) for name in small)
-
-
-def _workflow_rows() -> Iterator[tuple[str, ...]]:
-    for job in workflows.JOBS:
-        # The first turn only warms up.
-        _, small, large = (workflows.measured(job, size) for size in (400, 2000, 40_000))
-        yield from ((name, small[name], large[name]) for name in small)
+            found[f"`{words}`"] = figures = [seconds(partial(call, run.refreshed()))]
+            # What a command adds is its start. The suite `scale` has commands on large runs.
+            if individuals == SIZES[0]:
+                figures.append(process(db.parent, *words.split())[0])
+        return found | {"archive, times smaller": size / Path("python.zip").stat().st_size}
 
 
 def features() -> None:
-    names = ("seconds, in Python / as a command", "2,000 individuals", "200,000")
-    of_tables = {
-        "front": lambda run: run.front_rows(),
-        "predict new.csv": lambda run: run.predict("new.csv"),
-    }
-    table("A default `fit`", names, _rows(_formulas, of_tables))
-    table("`auto` on 12 reals", names, _rows(_reals, {"importance": lambda run: run.importance()}))
-    table("Other ways to run", (*names[:2], "40,000"), _workflow_rows())
+    names = ("seconds, in Python / as a command", *(f"{size:,} individuals" for size in SIZES))
+    for title, measure in (
+        ("A default `fit`", partial(_measured, _formulas, _OF_FORMULAS)),
+        ("`auto` on 12 reals", partial(_measured, _reals, _OF_VECTORS)),
+    ):
+        table(title, names, medians_by_size(measure, SIZES))

@@ -14,6 +14,7 @@ from typing import Any
 import numpy as np
 
 SEEDS = 5
+DB = "runs.sqlite"
 CORES = sorted(os.sched_getaffinity(0))
 
 
@@ -50,7 +51,13 @@ def on_own_cores(work: Callable[..., Any], jobs: Iterable[Sequence[Any]]) -> lis
 def scratch() -> Iterator[Path]:
     """A SQLite file that is removed afterwards."""
     with TemporaryDirectory(prefix="evodb-benchmark-") as folder:
-        yield Path(folder) / "runs.sqlite"
+        yield Path(folder) / DB
+
+
+def seconds(work: Callable[[], object]) -> float:
+    started = time.perf_counter()
+    work()
+    return time.perf_counter() - started
 
 
 def rate(work: Callable[[], int]) -> float:
@@ -67,6 +74,22 @@ def medians(*sides: Callable[[int], Any]) -> Any:
 
 def median_rates(*sides: Callable[[int], int]) -> Any:
     return medians(*(lambda seed, side=side: rate(partial(side, seed)) for side in sides))
+
+
+def medians_by_size(
+    measure: Callable[[int, int], dict[str, Any]], sizes: Sequence[int]
+) -> Iterator[tuple[str, ...]]:
+    """A row for each name that `measure(size, seed)` returns, with the medians of its figure or
+    figures at each size. A turn is long, so only the first size warms up."""
+    names = measure(sizes[0], 0)
+    columns = [[measure(size, seed) for seed in range(1, SEEDS + 1)] for size in sizes]
+
+    def cell(results: list[Any]) -> str:
+        figures = np.atleast_1d(np.median(results, axis=0))
+        return " / ".join(f"{each:,.0f}" if each >= 100 else f"{each:.2f}" for each in figures)
+
+    for name in names:
+        yield name, *(cell([turn[name] for turn in turns]) for turns in columns)
 
 
 def shown(value: Any) -> str:

@@ -10,7 +10,7 @@ import numpy as np
 
 import evodb
 
-from .harness import scratch, table
+from .harness import DB, scratch, table
 from .speed import GEP
 from .workloads import Regression, rastrigin
 
@@ -28,7 +28,7 @@ def process(folder: Path, *words: Any, **environment: str) -> tuple[float, float
         "print(time.perf_counter() - started, resource.getrusage(resource.RUSAGE_CHILDREN)[2])"
     )
     command = [sys.executable, "-c", launcher, *EVODB, *map(str, words)]
-    environment = os.environ | {"EVODB_DB": "runs.sqlite"} | environment
+    environment = os.environ | {"EVODB_DB": DB} | environment
     seconds, kilobytes = subprocess.check_output(command, cwd=folder, env=environment).split()
     return float(seconds), int(kilobytes) / 1000
 

@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+import evodb
 from evodb.arrays import Array, Floats
 
 
@@ -22,6 +23,14 @@ def tour_length(distances: Floats) -> Callable[[Array], Any]:
         return distances.take(tours * len(distances) + np.roll(tours, 1, axis=-1)).sum(axis=-1)
 
     return length
+
+
+def record_points(points: Floats, together: int, name: str, db: Any) -> None:
+    """A script that scores so many at a time. Run again, it is answered from the record."""
+    genome = evodb.Reals(points.shape[1], -5, 5)
+    with evodb.record(rastrigin, genome, direction="minimize", name=name, db=db) as objective:
+        for part in points.reshape(-1, together, genome.n):
+            objective.map(part) if together > 1 else objective(part[0])
 
 
 @dataclass(frozen=True)
