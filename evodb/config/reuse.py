@@ -162,10 +162,16 @@ def _announced(found: Imported, misfits: Counter[str], may_be_empty: bool) -> Im
     return found if count else None
 
 
+def _is_vouched_for(experiment: Experiment) -> bool:
+    """By giving `assume`, even an empty one, the user says that the earlier scores hold."""
+    return experiment.request.given("evolution.assume") is not None
+
+
 def _from_table(source: Any, experiment: Experiment, translation: Translation) -> Imported:
     problem, genome = experiment.settings.problem, experiment.genome
     objectives = len(problem.directions)
-    rows = read_evaluations(source, genome, objectives, problem.objectives, translation.assumed)
+    assumed = translation.assumed if _is_vouched_for(experiment) else None
+    rows = read_evaluations(source, genome, objectives, problem.objectives, assumed)
     ids = np.arange(1, len(rows) + 1)
     results = interpret(ids, [score for _, score in rows], objectives, problem.objectives)
     if (row := first_true(is_failure(results.statuses))) is not None:
@@ -204,7 +210,7 @@ def _from_run(
 def _require_same_fitness(source: Reader, experiment: Experiment) -> None:
     problems = (source.settings.problem, experiment.settings.problem)
     has_code = all(each.function or each.command for each in problems)
-    if not has_code or experiment.request.given("evolution.assume") is not None:
+    if not has_code or _is_vouched_for(experiment):
         return
     record = source.record
     comparison = experiment.fingerprint.compare(record.fingerprint, record.heartbeat, killed=True)

@@ -1,7 +1,7 @@
 """Earlier evaluations in a table: a row for each, with its parameters and its score."""
 
 import logging
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -10,9 +10,17 @@ import numpy as np
 from evodb.errors import EvodbError, listing, require
 from evodb.genomes.base import Genome
 from evodb.tables.cells import fold
+from evodb.tables.numeric import is_numeric
 from evodb.tables.parameters import PREFIXES, Values, listed_columns, read_parameters
 from evodb.tables.read import Source, read
-from evodb.tables.scores import Score, fitness_columns, full_scores, read_collection, read_floats
+from evodb.tables.scores import (
+    Score,
+    fitness_columns,
+    full_scores,
+    is_constraint,
+    read_collection,
+    read_floats,
+)
 from evodb.tables.table import Table
 from evodb.text import counted
 
@@ -36,10 +44,11 @@ def read_evaluations(
     genome: Genome,
     objectives: int,
     names: Sequence[str],
-    assumed: Mapping[str, Any],
+    assumed: Mapping[str, Any] | None,
 ) -> list[tuple[Values, Score]]:
     """For each row that has a score: its values by parameter, and that score as a function would
-    return it. `names` are the objectives'."""
+    return it. `names` are the objectives'. With `assumed`, the user has named every gene that was
+    dropped."""
     forms = _score_forms(objectives, names)
     genes = [prefix + name for name in genome.parameter_names for prefix in PREFIXES]
     table = read(source, [*genes, "genome", *(name for form in forms for name in form)])
@@ -53,8 +62,10 @@ def read_evaluations(
     require(is_scored.any(), f"no row of {table.source} has a score in {listing(score_columns)}")
     table, fitness = table.only(is_scored), fitness[is_scored]
 
-    values, used = read_parameters(table, genome, assumed, score_columns)
+    values, used = read_parameters(table, genome, assumed or {}, score_columns)
     taken = {*score_columns, *used, state, *filter(_is_bookkeeping, table.columns)}
+    if assumed is None:
+        _check_for_dropped_genes(table, used, score_columns, taken)
     constraints = {  # those of Optuna's `set_constraint`
         column: column.partition(":")[2]
         for column in table.columns
@@ -108,6 +119,43 @@ def _state_column(table: Table, genome: Genome) -> str | None:
         return None
     states = set(map(fold, set(table.texts(column)))) - {""}
     return column if states and states <= _TRIAL_STATES else None
+
+
+def _check_for_dropped_genes(
+    table: Table, genes: Collection[str], scores: list[str], taken: Collection[str | None]
+) -> None:
+    """If genes have plain names, one that the genome has lost looks like a measurement, and the
+    scores would not hold. People write what they set before what they measured."""
+    if any(fold(column).startswith(("genome", "params_")) for column in genes):
+        return
+    columns = list(table.columns)
+    varying = [
+        column
+        for column in columns
+        if column not in taken and not is_constraint(column) and len(set(table.texts(column))) > 1
+    ]
+    settings = columns[: max(map(columns.index, [*genes, scores[0]]))]
+    doubtful = [each for each in varying if each in settings and not _labels_rows(table, each)]
+    require(
+        not doubtful,
+        f"{table.source} varies {listing(doubtful)}, which the genome does not have; give the "
+        "value for which the earlier scores hold in `assume`, or `assume={}` if no score depends "
+        "on it",
+    )
+    if varying:
+        notice = "Columns reused as measurements: %s. If one was a gene, name it in `assume`."
+        logging.getLogger("evodb").warning(notice, listing(varying))
+
+
+def _labels_rows(table: Table, column: str) -> bool:
+    """A running number, a time or a name: no two rows have the same."""
+    cells = table.texts(column)
+    if len(set(cells)) < len(cells):
+        return False
+    if all(cell.strip().isdecimal() for cell in cells):
+        numbers = sorted(map(int, cells))
+        return numbers[-1] - numbers[0] < 2 * len(numbers)  # rows without a score leave gaps
+    return not is_numeric(table, column)
 
 
 def _is_bookkeeping(column: str) -> bool:

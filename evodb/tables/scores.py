@@ -31,6 +31,10 @@ def fitness_columns(objectives: int) -> list[str]:
     return ["fitness"] if objectives == 1 else [f"fitness_{k + 1}" for k in range(objectives)]
 
 
+def is_constraint(column: str) -> bool:
+    return fold(column) == "violation" or bool(_CONSTRAINT.fullmatch(fold(column)))
+
+
 def is_filled(table: Table, name: str) -> Flags:
     """An empty cell is still to come. One that says "nan" or holds an error is filled."""
     if table.typed:

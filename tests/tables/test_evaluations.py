@@ -188,6 +188,24 @@ def test_assume_fills_a_new_gene_and_picks_rows_by_a_dropped_one(caplog):
     assert "2 earlier evaluations do not fit" in caplog.text
 
 
+def test_a_column_among_the_genes_may_be_a_dropped_gene():
+    table = "x0,heat,x1,fitness\n1,20,1,1\n2,30,2,2\n3,20,3,3\n"
+    with pytest.raises(evodb.EvodbError, match=r"varies heat.*`assume=\{\}`"):
+        reused(table)
+    assert [each.fitness for each in reused(table, assume={"heat": 20})] == [1, 3]
+    assert [each.measurements["heat"] for each in reused(table, assume={})] == [20, 30, 20]
+
+
+def test_labels_constants_and_columns_after_the_score_are_measurements(caplog):
+    table = """trial,when,lab,x0,x1,constraint_0,fitness,mass
+8,2026-03-01 09:00,A,1,1,0,1,5
+9,2026-03-01 10:00,A,2,2,-1,,6
+10,2026-03-02 09:00,A,3,3,-2,3,7
+"""
+    assert [each.measurements["mass"] for each in reused(table)] == [5, 7]
+    assert "reused as measurements: trial, when, mass." in caplog.text
+
+
 def test_a_pinned_value_needs_no_column():
     assert facts(reused("x0,fitness\n1,2\n", Reals(2, [0, 3], [5, 3]))) == [([1, 3], 2)]
 
@@ -202,6 +220,8 @@ def test_a_pinned_value_needs_no_column():
         ("x1,x2,x3,fitness\n1,2,3,4\n", {}, "no column for x0"),
         ("x0,x1,x2,fitness\n1,2,3,4\n1,2,4,4\n", {}, "varies x2.*`assume`"),
         ("x0,x1,params_k,fitness\n1,2,a,4\n1,2,b,4\n", {}, "varies k.*`assume`"),
+        ("k,x0,x1,fitness\n.1,1,2,3\n.2,1,2,4\n", {}, "varies k.*`assume`"),
+        ("fitness,k,x0,x1\n1,a,1,2\n2,b,1,2\n3,a,1,2\n", {}, "varies k.*`assume`"),
         ("x0,x1,fitness\n1,2,3\n1,two,3\n", {}, "line 3: 'two' in column 'x1' is not a number"),
         ("x0,x1,fitness\n1,2,3\n1,2,good\n", {}, "line 3: 'good'"),
         ('x0;x1;fitness\n1;2;"1,234"\n', {}, "could be 1.234 or 1234"),
