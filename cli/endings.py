@@ -23,7 +23,7 @@ def conclude(outcome: RunOutcome, file: str | None, quiet: bool) -> int:
     """Returns the exit code."""
     run, ending = outcome.run, outcome.ending
     if run.failures:
-        notice(f"{run.failures:,} attempts failed; the `evaluations` view has their messages.")
+        notice(f"{counted(run.failures, 'attempt')} failed; the `evaluations` view says why.")
     if outcome.stopped_early:
         notice(f"{ending.detail}\nRun {run.name} {run.status}: {run.reason}.".strip())
         notice(f"Go on with: {_resume_command(outcome, file)}")
@@ -67,6 +67,8 @@ def _best(run: Run) -> None:
             say("  It could not be shown to be bounded and smooth between the training rows.")
     else:
         say(f"  {shown(best.formula or described(best), 400)}", f"  fitness: {shown(best.fitness)}")
+    if expected := run.expected_fitness:
+        say(f"  expected if scored again: {expected}")
     if best.violation:
         say(f"  No feasible individual was found; this one's violation is {shown(best.violation)}.")
     say("", run.convergence)

@@ -23,6 +23,7 @@ from evodb.run import Run
 from evodb.settings import Direction, File
 from evodb.store.database import Location
 from evodb.store.runs import RunStatus
+from evodb.text import counted
 
 Score = Callable[..., Any]
 Directions = Direction | Sequence[Direction] | Mapping[str, Direction]
@@ -273,8 +274,8 @@ def result_of(outcome: RunOutcome, remedy: str = "") -> Run:
     elif outcome.stopped_early:
         raise RunStopped(f"run {run.name!r} {run.status}: {ending.reason}\n{ending.detail}".strip())
     if run.failures:
-        notice = "%d attempts failed in run %r; the `evaluations` view says why."
-        log.warning(notice, run.failures, run.name)
+        notice = "%s failed in run %r; the `evaluations` view says why."
+        log.warning(notice, counted(run.failures, "attempt"), run.name)
     if outcome.least_violation and ending.status == RunStatus.FINISHED:
         notice = "Run %r found nothing feasible; its best has a violation of %.3g."
         log.warning(notice, run.name, outcome.least_violation)

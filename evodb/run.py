@@ -15,6 +15,7 @@ from evodb.audit.credit import Credit, operator_credit
 from evodb.audit.differences import Difference, differences
 from evodb.audit.individuals import Individual, load
 from evodb.audit.lineage import Descent
+from evodb.audit.luck import Estimate, expected_fitness
 from evodb.audit.migrations import Migrant
 from evodb.audit.models import Model
 from evodb.audit.mutations import Mutation, Waker
@@ -178,6 +179,11 @@ class Run:
     def convergence(self) -> str:
         """Whether the search has converged, in a sentence."""
         return convergence(self.reader)
+
+    @property
+    def expected_fitness(self) -> Estimate | None:
+        """Under `rescore`, what the best can be expected to score if it is tried again."""
+        return expected_fitness(self.reader)
 
     def to_pandas(self) -> Any:
         """A row for each individual, with its score, parameters, constraints and measurements."""
@@ -403,6 +409,8 @@ class Run:
         }
         if with_best:
             summary |= {"restarts": len(self.restarts()), "convergence": self.convergence}
+        if summary["best"] and (expected := self.expected_fitness):
+            summary["expected_fitness"] = expected._asdict()
         if summary["best"] and self.columns():
             summary |= self.assessment().as_json()
         return dict(as_json(summary))

@@ -1,5 +1,6 @@
 """A run at a glance: how far it is, its best, and its settings."""
 
+from evodb.audit.luck import expected_fitness
 from evodb.audit.origin import origin
 from evodb.config.dotted import flattened
 from evodb.pages import words
@@ -15,8 +16,10 @@ def headline(place: Place) -> list[Block]:
     several, done = len(reader.settings.problem.directions) > 1, words.share_done(record)
     best = place.individual if record.best_id else None
     title = "objectives of the best by the first" if several else words.fitness_title(reader)
+    expected = best and expected_fitness(reader)
     facts = {
         title: best and Link(brief(best.fitness), place.target(best.id)),
+        "expected if scored again": expected and str(expected),
         "status": words.status(record),
         "progress": None if done in (None, 1) else Share(done),
         "generations": max(record.generation, 0),

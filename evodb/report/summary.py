@@ -2,6 +2,7 @@
 
 from evodb.audit.convergence import convergence
 from evodb.audit.individuals import load
+from evodb.audit.luck import expected_fitness
 from evodb.pages import words
 from evodb.pages.rendering import templates
 from evodb.settings import split_named
@@ -21,6 +22,8 @@ def notebook_summary(reader: Reader) -> str:
     if record.best_id:
         (best,) = load(reader, [record.best_id])
         score = f"{words.fitness_name(reader)} {brief(best.fitness)}"
+        if expected := expected_fitness(reader):
+            score += f" (expected if scored again: {expected})"
         score += f", infeasible by {brief(best.violation)}" if best.violation else ""
         rows["Best"] = f"individual {best.id}, born in generation {best.generation}, {score}"
         solution = words.solution(reader, best, 6) if best.formula else best._solution
