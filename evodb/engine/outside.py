@@ -11,6 +11,7 @@ import numpy as np
 from evodb.arrays import Array, Floats
 from evodb.engine.driver import Driver
 from evodb.engine.ending import ASKED_TO_STOP, Ending
+from evodb.errors import require
 from evodb.events import (
     FAILURES,
     FITNESS,
@@ -30,6 +31,7 @@ from evodb.store.runs import Note, RunStatus
 from evodb.strategies.recorded import Recorded
 
 DIVERGED = "diverged"  # the kind of a note
+_CALLS_ITSELF = "a recorded function cannot call its own objective; call the plain function there"
 
 
 class Reply(NamedTuple):
@@ -80,6 +82,7 @@ class OutsideLoop:
         self._first_suspect = _first_suspect(driver)
         self._answered = self._left_on_record = 0
         self._ending: Ending | None = None  # kept, since the optimiser may catch it and go on
+        self._is_answering = False
         self._recall()
 
     def _recall(self) -> None:
@@ -125,11 +128,15 @@ class OutsideLoop:
                 raise KeyboardInterrupt
             if self._ending:
                 raise self._ending.with_traceback(None)
+            require(not self._is_answering, _CALLS_ITSELF)
             try:
+                self._is_answering = True
                 return self._answer(given, births, batch)
             except Ending as ending:
                 self._ending = ending
                 raise
+            finally:
+                self._is_answering = False
 
     def end(self) -> NoReturn:
         """The script has left its `with` block. It has finished, unless it was cut short."""

@@ -254,3 +254,18 @@ def test_refusals():
     with pytest.raises(evodb.EvodbError, match="'generations'"), record(generations=5):
         pass
     assert sql("evodb.sqlite", "select individuals from runs") == [(1,)]
+
+
+def test_a_function_that_calls_its_own_objective_is_told_so():
+    class Again:
+        def __call__(self, x):
+            return self.objective(-x) if x[0] < 0 else x[0]
+
+    function = Again()
+    with record(function) as function.objective:
+        with pytest.raises(evodb.EvodbError, match="cannot call its own objective"):
+            function.objective(np.array([-1.0, 0]))
+        assert function.objective(np.array([2.0, 0])) == 2
+    run = evodb.open().run()
+    assert (run.individuals, run.failures, run.best.fitness) == (2, 1, 2)
+    run.replay()
