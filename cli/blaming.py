@@ -7,11 +7,12 @@ from typing import Any
 
 import click
 
+from evodb.text import entry
 lazy from evodb.audit.blame import Blame
 lazy from evodb.run import Run
 
 from . import options
-from .output import document, entry, shown, spans, table
+from .output import document, shown, spans, table
 
 
 @click.command()

@@ -4,13 +4,13 @@ from typing import Any
 
 import click
 
-from evodb.text import counted
+from evodb.text import counted, entry
 lazy from evodb.audit.changes import rewiring
 lazy from evodb.audit.migrations import Migrant
 lazy from evodb.run import Run
 
 from . import options
-from .output import document, entry, limited, records, say, scored, shown, table
+from .output import document, limited, records, say, scored, shown, table
 
 which_generation = click.option(
     "--generation", type=int, help="The generation.  [default: the last]"

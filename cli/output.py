@@ -10,7 +10,7 @@ from itertools import islice
 from typing import Any
 
 from evodb.bar import clear_bars
-from evodb.text import clean
+from evodb.text import brief, clean
 lazy from evodb.audit.answers import as_json
 
 from .streams import reserve_stdout
@@ -50,27 +50,11 @@ def notice(text: str) -> None:
 
 
 def shown(value: Any, width: int = 0) -> str:
-    """A value for people: six digits, lists without brackets, and cut to `width` if given."""
-    if isinstance(value, float):
-        text = f"{value:.6g}"
-    elif isinstance(value, list | tuple):
-        text = ", ".join(map(shown, value))
-    elif isinstance(value, dict):
-        text = ", ".join(f"{name} = {entry(each)}" for name, each in value.items())
-    elif hasattr(value, "expression"):
-        text = value.text(4 if width else 6)
-    elif isinstance(value, bytes):
-        text = value.hex()
-    else:
-        text = "" if value is None else str(value)
-    return text[: width - 1] + "…" if 0 < width < len(text) else text
-
-
-def entry(value: Any) -> str:
-    """One value among others, which must neither vanish nor run into them."""
-    if isinstance(value, list):
-        return f"[{', '.join(map(entry, value))}]"
-    return "None" if value is None else shown(value)
+    """As `brief`, for a cell: None is empty, and a formula that may be cut has fewer digits."""
+    if isinstance(value, bytes):
+        value = value.hex()
+    digits = 4 if width and hasattr(value, "expression") else 6
+    return "" if value is None else brief(value, digits, width)
 
 
 def infeasibility(violation: float) -> str:

@@ -25,10 +25,10 @@ def brief(value: Any, digits: int = 6, width: int = 0) -> str:
     """A value for people, cut to `width` if that is given."""
     if isinstance(value, float):
         text = f"{value:.{digits}g}"
-    elif isinstance(value, list):
-        text = ", ".join(_entry(each, digits) for each in value)
+    elif isinstance(value, list | tuple):
+        text = ", ".join(entry(each, digits) for each in value)
     elif isinstance(value, dict):
-        text = ", ".join(f"{name} = {_entry(each, digits)}" for name, each in value.items())
+        text = ", ".join(f"{name} = {entry(each, digits)}" for name, each in value.items())
     elif hasattr(value, "expression"):
         text = value.text(digits)
     else:
@@ -36,9 +36,9 @@ def brief(value: Any, digits: int = 6, width: int = 0) -> str:
     return text[: width - 1] + "…" if 0 < width < len(text) else text
 
 
-def _entry(value: Any, digits: int) -> str:
+def entry(value: Any, digits: int = 6) -> str:
     """One value among others, into which a list must not run."""
-    if isinstance(value, list):
+    if isinstance(value, list | tuple):
         return f"[{brief(value, digits)}]"
     return "None" if value is None else brief(value, digits)
 

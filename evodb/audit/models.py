@@ -142,9 +142,9 @@ class Model:
 
     def probabilities(self, data: Any) -> Floats:
         """A row for each of the data's, and a column for each of `columns.labels`."""
-        calibration, inputs = self.calibration, self.inputs(data)
-        _warn_of_undefined(self.outputs(inputs))
-        return calibration(self.class_scores(inputs))
+        calibration, scores = self.calibration, self.class_scores(self.inputs(data))
+        _warn_of_undefined(scores.sum(axis=1))
+        return calibration(scores)
 
     def likeliest(self, probabilities: Floats) -> Array:
         """The label with the highest probability in each row. `predict` may name a rarer one,

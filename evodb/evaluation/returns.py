@@ -25,6 +25,8 @@ EQUALITY_TOLERANCE = 1e-4  # as is usual in benchmarks of constrained search
 
 MAX_TEXT = 100_000  # characters of a measurement
 
+_NUMBERS = frozenset({float, int, np.float64})
+
 # The lists of a score: the kind of their entries, and what an entry is called if it has no name.
 _LISTS = {
     "constraints": (DetailKind.CONSTRAINT, "constraint"),
@@ -78,7 +80,8 @@ def snapshot(returned: Any, depth: int = 4) -> Any:
     if depth and isinstance(returned, dict):
         return {name: snapshot(value, depth - 1) for name, value in returned.items()}
     if depth and (isinstance(returned, list) or type(returned) is tuple):
-        copies = [snapshot(value, depth - 1) for value in returned]
+        is_flat = _NUMBERS.issuperset(map(type, returned))  # as a batch's scores mostly are
+        copies = list(returned) if is_flat else [snapshot(each, depth - 1) for each in returned]
         return copies if isinstance(returned, list) else tuple(copies)
     return returned
 
