@@ -60,6 +60,7 @@ def pycma(work: Vectors, seed: int) -> int:
     options = {"popsize": work.population, "bounds": [-BOUND, BOUND], "verbose": -9}
     for _ in range(work.generations):
         if not search or search.stop():
+            options["seed"] = int(rng.integers(1, 2**31))  # 0 would stand for the clock
             search = cma.CMAEvolutionStrategy(rng.uniform(-4, 4, work.length), _STEP, options)
         points = search.ask()
         search.tell(points, rastrigin(np.array(points)).tolist())

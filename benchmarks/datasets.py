@@ -39,12 +39,6 @@ def tables(data: Path) -> dict[str, Split]:
         "yacht": _read(folder / "yacht_hydrodynamics.data", "last"),
         "heating load": _read(folder / "ENB2012_data.xlsx", "Y1", "Y2"),
         "auto mpg": _read(folder / "auto-mpg.data", "mpg"),
-    }
-
-
-def further_tables(data: Path) -> dict[str, Split]:
-    folder = data / "regression"
-    return {
         "cooling load": _read(folder / "ENB2012_data.xlsx", "Y2", "Y1"),
         "diabetes": Split.of(*bundled.load_diabetes(return_X_y=True, scaled=False)),
         "Friedman 2": Split.of(*bundled.make_friedman2(1000, noise=125, random_state=0)),

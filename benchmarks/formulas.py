@@ -60,12 +60,8 @@ def _results(side: Any, splits: dict[str, Split], seconds: int, seeds: Any) -> A
     return np.reshape(on_own_cores(side, jobs), (len(splits), len(seeds), -1))
 
 
-def _real_tables(data: Path) -> dict[str, Split]:
-    return datasets.tables(data) | datasets.further_tables(data)
-
-
 def tables(data: Path) -> None:
-    splits = _real_tables(data)
+    splits = datasets.tables(data)
     sides = (np.median(_results(side, splits, 10, SEEDS), axis=1) for side in (ours, operon))
     rows = (
         (
@@ -90,7 +86,7 @@ def _wildness(split: Split, seconds: int, seed: int) -> tuple[float, float]:
 
 
 def wildness(data: Path) -> None:
-    splits = _real_tables(data)
+    splits = datasets.tables(data)
     worst = _results(_wildness, splits, 3, range(1, 21)).max(axis=1)
     rows = (
         (name, f"{1 - it[0]:.4f}", f"{it[1]:.0%}") for name, it in zip(splits, worst, strict=True)

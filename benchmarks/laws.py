@@ -17,7 +17,7 @@ from evodb.arrays import Floats
 
 from .harness import on_own_cores, scratch, table
 
-ROWS, SECONDS = 500, 5
+ROWS, SECONDS, SEED = 500, 5, 1
 
 
 @dataclass(frozen=True)
@@ -75,25 +75,19 @@ def read(data: Path) -> list[Law]:
         return [Law(number, it["equation"], it["formula"], it["inputs"]) for number, it in rows]
 
 
-def attempt(law: Law, condition: Condition, seed: int = 1, **settings: Any) -> dict[str, Any]:
-    rng = np.random.default_rng([law.number, seed])
+def _verdicts(law: Law, condition: Condition) -> tuple[bool, bool]:
+    """Whether the formula that is found is accurate, and whether it is also short."""
+    rng = np.random.default_rng([law.number, SEED])
     inputs, truth = law.rows(rng, condition.dummies)
     scale = np.full(len(truth), np.median(abs(truth))) if condition.is_additive else abs(truth)
     target = truth + condition.noise * scale * rng.standard_normal(len(truth))
     with scratch() as db:
-        settings = {"max_seconds": SECONDS, "seed": seed} | settings
-        run = evodb.fit(inputs[:ROWS], target[:ROWS], db=db, **settings)
-        formula, predictions = run.best.formula, run.predict(inputs[ROWS:])
-        text = formula.text(4)
+        run = evodb.fit(inputs[:ROWS], target[:ROWS], db=db, max_seconds=SECONDS, seed=SEED)
+        formula, predictions = run.best.formula.sympy(), run.predict(inputs[ROWS:])
     errors = abs(predictions - truth[ROWS:]) / np.maximum(scale, abs(truth))[ROWS:]
     accurate = np.mean(errors <= (condition.noise or 1e-4)) >= 0.95
-    short = accurate and _nodes(formula.sympy()) <= 1.5 * _nodes(sympy.sympify(law.formula)) + 4
-    return {"accurate": accurate, "short": short, "formula": text, "run": run}
-
-
-def _verdicts(law: Law, condition: Condition) -> tuple[bool, bool]:
-    found = attempt(law, condition)
-    return found["accurate"], found["short"]
+    short = accurate and _nodes(formula) <= 1.5 * _nodes(sympy.sympify(law.formula)) + 4
+    return accurate, short
 
 
 def _counts(laws: list[Law], condition: Condition) -> Any:

@@ -1,4 +1,4 @@
-"""The peers, recording nothing. Each returns how many individuals it made, and any remark.
+"""The peers, recording nothing. Each but Operon returns how many individuals it made.
 
 A child that a peer copies unchanged, and so does not score, still counts as an individual.
 """
@@ -32,6 +32,7 @@ BOUND = 5.12
 
 
 def seeded(peer: Callable[[], int], seed: int) -> int:
+    """A peer that has generators of its own draws their seed from these."""
     random.seed(seed)
     np.random.seed(seed)
     return peer()
@@ -143,6 +144,7 @@ def pygad_(work: Vectors) -> int:
         fitness_batch_size=work.population,
         parent_selection_type="tournament",
         suppress_warnings=True,
+        random_seed=random.getrandbits(32),
         **options,
     ).run()
     return work.individuals
@@ -171,5 +173,7 @@ def pymoo(work: Vectors) -> int:
         zip(("sampling", "crossover", "mutation"), operators.get(work.kind, ()), strict=False)
     )
     algorithm = GA(work.population, eliminate_duplicates=False, **options)
-    minimize(pymoo_problem(work), algorithm, ("n_gen", work.generations + 1))
+    minimize(
+        pymoo_problem(work), algorithm, ("n_gen", work.generations + 1), seed=random.getrandbits(32)
+    )
     return work.individuals

@@ -69,7 +69,7 @@ def interfaces() -> None:
 
 
 def _measured(individuals: int) -> dict[str, float]:
-    generations = individuals // 499
+    generations = individuals // 499  # of the 500, one is the elite, who is not born again
     with scratch() as db:
         _experiment(folder := db.parent)
         _, memory = process(folder, "run", "gep.toml", "--generations", generations)

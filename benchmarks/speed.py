@@ -9,8 +9,6 @@ from dataclasses import replace
 from functools import partial
 from typing import Any
 
-import numpy as np
-
 import evodb
 from evodb import launch
 from evodb.config import keywords
@@ -163,9 +161,9 @@ def automatic() -> None:
     def row(name: str) -> tuple[Any, ...]:
         work = Vectors(*PROBLEMS[name], population=100, generations=200)
         own = (partial(ours, work, settings=settings) for settings in budgets.values())
-        rates = np.array(median_rates(*_peers(work), *own))
-        fastest = rates[:3].max()
-        return name, fastest, *(f"{each / fastest:.1f}×" for each in rates[3:])
+        deap, pygad, pymoo, *rates = median_rates(*_peers(work), *own)
+        fastest = max(deap, pygad, pymoo)
+        return name, fastest, *(f"{each / fastest:.1f}×" for each in rates)
 
     with cores(1):
         table("`auto`", ("problem", "the fastest peer", *budgets), map(row, PROBLEMS))
