@@ -8,7 +8,7 @@ from types import ModuleType
 lazy import cloudpickle
 
 from evodb.errors import EvodbError
-from evodb.evaluation.library_settings import adopt_settings, current_settings
+from evodb.evaluation.library_settings import adopting, current_settings
 from evodb.evaluation.scorer import Fitness
 from evodb.usercode.loading import is_users_module
 
@@ -25,6 +25,7 @@ class PickledFitness:
     def of(cls, fitness: Fitness) -> PickledFitness:
         """The user's modules go by value, so that a later edit cannot reach a new worker. If they
         hold something that cannot be pickled, such as a lock, the worker has to import them."""
+        settings = current_settings()
         registered = cloudpickle.list_registry_pickle_by_value()
         modules = [
             module
@@ -36,7 +37,7 @@ class PickledFitness:
             for module in by_value:
                 cloudpickle.register_pickle_by_value(module)
             try:
-                pickled = pickle.dumps((current_settings(), cloudpickle.dumps(fitness)))
+                pickled = pickle.dumps((settings, cloudpickle.dumps(fitness)))
                 return cls(fitness.objectives, fitness.batch, pickled)
             except Exception as error:
                 reason = " ".join(str(error).split())
@@ -47,6 +48,6 @@ class PickledFitness:
 
     def open(self) -> Fitness:
         settings, pickled = pickle.loads(self.pickled)
-        adopt_settings(settings)  # first, or JAX would load its arrays in single precision
-        fitness: Fitness = pickle.loads(pickled)
+        with adopting(settings):
+            fitness: Fitness = pickle.loads(pickled)
         return fitness
