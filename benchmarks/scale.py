@@ -10,7 +10,7 @@ import numpy as np
 
 import evodb
 
-from .harness import DB, scratch, table
+from .harness import DB, medians, scratch, table
 from .speed import GEP
 from .workloads import Regression, rastrigin
 
@@ -42,15 +42,18 @@ def _experiment(folder: Path) -> None:
     (folder / "gep.toml").write_text(text)
 
 
-def start() -> None:
+def _start_up(seed: int) -> list[float]:
     with scratch() as db:
         _experiment(folder := db.parent)
-        fit = ("fit", "table.csv", "--target", "y", "--generations", 2)
+        fit = ("fit", "table.csv", "--target", "y", "--generations", 2, "--seed", seed)
         cache = {"NUMBA_CACHE_DIR": str(folder / "compiled")}
-        rows = [("`--help`", min(process(folder, "--help")[0] for _ in range(3)))]
-        rows.append(("`fit` for 2 generations, the first time", process(folder, *fit, **cache)[0]))
-        rows.append(("the same again", min(process(folder, *fit, **cache)[0] for _ in range(3))))
-    table("Start-up", ("command", "seconds"), rows)
+        return [process(folder, *words, **cache)[0] for words in (["--help"], fit, fit)]
+
+
+def start() -> None:
+    names = ("`--help`", "`fit` for 2 generations, the first time", "the same again")
+    (seconds,) = medians(_start_up)
+    table("Start-up", ("command", "seconds"), zip(names, seconds, strict=True))
 
 
 def interfaces() -> None:

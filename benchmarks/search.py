@@ -93,14 +93,16 @@ def _fronts(name: str, seed: int) -> tuple[float, float, float, float]:
     with scratch() as db:
         started = time.perf_counter()
         options = {"population": 100, "evaluations": 25_000, "seed": seed, "batch": True, "db": db}
+        # `auto` would take `nsga3` for three objectives. pymoo, too, breeds no duplicates.
+        options |= {"strategy": "genetic", "distinct": True}
         run = evodb.evolve(
             problem.evaluate, genome, direction=["minimize"] * problem.n_obj, **options
         )
         ours = np.array([each.fitness for each in run.front_at(run.generations)])
-        between = time.perf_counter()
-    again = time.perf_counter()
+        seconds = time.perf_counter() - started
+    started = time.perf_counter()
     theirs = minimize(problem, NSGA2(100), ("n_eval", 25_000), seed=seed).F
-    return volume(ours), volume(theirs), between - started, time.perf_counter() - again
+    return volume(ours), volume(theirs), seconds, time.perf_counter() - started
 
 
 def objectives() -> None:

@@ -177,12 +177,12 @@ def _busy(genome: Any) -> float:
 
 
 def pool() -> None:
-    def run(workers: int) -> int:
+    def run(workers: int, seed: int) -> int:
         with scratch() as db:
-            size = {"population": 50, "generations": 9, "workers": workers}
+            size = {"population": 50, "generations": 9, "workers": workers, "seed": seed}
             return evodb.evolve(
                 _busy, evodb.Bits(20), direction="maximize", strategy="genetic", db=db, **size
             ).individuals
 
-    one, two = (rate(partial(run, workers)) for workers in (1, 2))
+    one, two = median_rates(partial(run, 1), partial(run, 2))
     table("A 10 ms function", ("1 worker", "2 workers", "ratio"), [(one, two, f"{two / one:.2f}×")])

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -44,7 +45,7 @@ class Vectors:
     batch: bool = True
     steady: bool = False  # two children a step
 
-    @property
+    @cached_property  # so that only the turn that warms up pays for a tour's distances
     def function(self) -> Callable[[Array], Any]:
         """It takes one genome, or a matrix of them."""
         if self.kind != "permutation":
