@@ -1,51 +1,37 @@
-"""Global settings that change a score. A spawned worker would start without them.
-
-The driver reads those of the libraries that it has imported. The worker adopts a library's when
-the fitness imports it, so no library is imported for the sake of its settings.
-"""
+"""The global settings that change a score, and how each library lets them be read and written."""
 
 import locale
-import logging
 import os
-import pickle
 import re
 import sys
 import warnings
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
-from copy import copy
+from collections.abc import Callable
 from functools import partial
-from importlib.machinery import ModuleSpec
 from inspect import isdatadescriptor
-from types import ModuleType
 from typing import Any
 
-lazy import cloudpickle
-
 # By the name of a setting, the functions that read and write it.
-type _Accessors = dict[str, tuple[Callable[[], Any], Callable[[Any], object]]]
-# By library and by name, the pickled values.
-type Settings = dict[str, dict[str, bytes]]
+type Accessors = dict[str, tuple[Callable[[], Any], Callable[[Any], object]]]
 
 _JAX_PLACES = re.compile("platform|visible_devices|_dir$")
 
 
-def _numpy(numpy: Any) -> _Accessors:
+def _numpy(numpy: Any) -> Accessors:
     return {
         "seterr": (numpy.geterr, lambda modes: numpy.seterr(**modes)),
         "seterrcall": (numpy.geterrcall, numpy.seterrcall),
     }
 
 
-def _scipy_special(special: Any) -> _Accessors:
+def _scipy_special(special: Any) -> Accessors:
     return {"seterr": (special.geterr, lambda modes: special.seterr(**modes))}
 
 
-def _sklearn(sklearn: Any) -> _Accessors:
+def _sklearn(sklearn: Any) -> Accessors:
     return {"set_config": (sklearn.get_config, lambda config: sklearn.set_config(**config))}
 
 
-def _pandas(pandas: Any) -> _Accessors:
+def _pandas(pandas: Any) -> Accessors:
     def read(name: str) -> Any:
         with warnings.catch_warnings(action="ignore"):  # some options are deprecated
             return pandas.get_option(name)
@@ -55,7 +41,7 @@ def _pandas(pandas: Any) -> _Accessors:
     return {name: (partial(read, name), partial(pandas.set_option, name)) for name in names}
 
 
-def _jax(jax: Any) -> _Accessors:
+def _jax(jax: Any) -> Accessors:
     """Devices and folders that the environment names are each machine's own affair."""
 
     def read(name: str) -> Any:
@@ -68,7 +54,7 @@ def _jax(jax: Any) -> _Accessors:
     }
 
 
-def _torch(torch: Any) -> _Accessors:
+def _torch(torch: Any) -> Accessors:
     return {
         "default dtype": (torch.get_default_dtype, torch.set_default_dtype),
         "default device": (torch.get_default_device, torch.set_default_device),
@@ -83,7 +69,7 @@ def _torch(torch: Any) -> _Accessors:
     }
 
 
-def _keras(keras: Any) -> _Accessors:
+def _keras(keras: Any) -> Accessors:
     config = keras.config
     return {
         name: (getattr(config, name), getattr(config, f"set_{name}"))
@@ -92,14 +78,14 @@ def _keras(keras: Any) -> _Accessors:
     }
 
 
-def _gmpy2(gmpy2: Any) -> _Accessors:
+def _gmpy2(gmpy2: Any) -> Accessors:
     """Its context cannot be pickled whole."""
     context = gmpy2.get_context()
     names = [name for name, each in vars(type(context)).items() if isdatadescriptor(each)]
     return {name: _attribute(context, name) for name in names}
 
 
-def _locale(locale: Any) -> _Accessors:
+def _locale(locale: Any) -> Accessors:
     """`setlocale` also reads. Python sets the other category, LC_CTYPE, from the environment."""
     names = ("LC_COLLATE", "LC_MONETARY", "LC_NUMERIC", "LC_TIME")
     functions = {name: partial(locale.setlocale, getattr(locale, name)) for name in names}
@@ -144,7 +130,7 @@ class _StandIn(type):
         return _full_name(cls) in map(_full_name, other.__mro__)
 
 
-_LIBRARIES: dict[str, Callable[[Any], _Accessors]] = {
+LIBRARIES: dict[str, Callable[[Any], Accessors]] = {
     "numpy": _numpy,
     "scipy.special": _scipy_special,
     "sklearn": _sklearn,
@@ -160,76 +146,3 @@ _LIBRARIES: dict[str, Callable[[Any], _Accessors]] = {
     # Last, since writing another setting may warn.
     "warnings": lambda _: {"filters": (_error_filters, _add_filters)},
 }
-
-
-def current_settings() -> Settings:
-    settings: Settings = {library: {} for library in _LIBRARIES if sys.modules.get(library)}
-    for library, values in settings.items():
-        for name, (read, _) in _accessors(library).items():
-            with _left_behind_on_error(f"{library} ({name})"):
-                values[name] = cloudpickle.dumps(read())
-    return settings
-
-
-@contextmanager
-def adopting(settings: Settings) -> Iterator[None]:
-    """For loading the fitness in a worker, which keeps the settings from then on.
-
-    A library gets its settings as soon as it is imported, or JAX would load arrays in single
-    precision. Those imported before get theirs at the end: a strict setting would fail the
-    imports that the driver had made before it.
-    """
-    sys.meta_path.insert(0, _ImportWatcher(settings))
-    yield
-    for library, values in settings.items():
-        if sys.modules.get(library):
-            _adopt(library, values)
-
-
-class _ImportWatcher:
-    def __init__(self, settings: Settings) -> None:
-        self._settings = settings
-
-    def find_spec(self, name: str, path: Any, target: Any = None) -> ModuleSpec | None:
-        """What Python would have found, with a loader that goes on to adopt the settings."""
-        if name not in self._settings:
-            return None
-        later = sys.meta_path[sys.meta_path.index(self) + 1 :]
-        spec = next(filter(None, (finder.find_spec(name, path, target) for finder in later)), None)
-        if spec and (loader := spec.loader):
-
-            def exec_module(module: ModuleType) -> None:
-                loader.exec_module(module)
-                _adopt(name, self._settings[name])
-
-            spec.loader = copy(loader)  # other modules may share it
-            vars(spec.loader)["exec_module"] = exec_module
-        return spec
-
-
-def _adopt(library: str, values: dict[str, bytes]) -> None:
-    for name, (read, write) in _accessors(library).items():
-        with _left_behind_on_error(f"{library} ({name})"):
-            # Even writing a default can have effects: PyTorch would then intercept every call.
-            if name in values and (value := pickle.loads(values[name])) != read():
-                write(value)
-
-
-def _accessors(library: str) -> _Accessors:
-    with _left_behind_on_error(library):
-        return _LIBRARIES[library](sys.modules[library])
-    return {}
-
-
-@contextmanager
-def _left_behind_on_error(what: str) -> Iterator[None]:
-    """The fitness may well not depend on it, so the run goes on."""
-    try:
-        yield
-    except Exception as error:
-        logging.getLogger("evodb").warning(
-            "Workers do not get the global settings of %s: %s. "
-            "If the fitness function depends on them, make them inside it.",
-            what,
-            error,
-        )

@@ -8,7 +8,7 @@ from types import ModuleType
 lazy import cloudpickle
 
 from evodb.errors import EvodbError
-from evodb.evaluation.library_settings import adopting, current_settings
+from evodb.evaluation.adoption import adopting, current_settings
 from evodb.evaluation.scorer import Fitness
 from evodb.usercode.loading import is_users_module
 

@@ -18,8 +18,8 @@ import scipy.special
 import sklearn
 from sklearn.exceptions import ConvergenceWarning
 
-from evodb.evaluation import library_settings, pool
-from evodb.evaluation.library_settings import adopting, current_settings
+from evodb.evaluation import adoption, library_settings, pool
+from evodb.evaluation.adoption import adopting, current_settings
 from tests.support.executors import failures, scored
 
 
@@ -91,7 +91,7 @@ def library(monkeypatch):
     def accessors(module):
         return {name: library_settings._attribute(module, name) for name in ("first", "second")}
 
-    monkeypatch.setattr(library_settings, "_LIBRARIES", {"tunable": accessors})
+    monkeypatch.setattr(adoption, "LIBRARIES", {"tunable": accessors})
     yield import_module("tunable")
     del sys.modules["tunable"]
 
