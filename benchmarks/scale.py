@@ -3,14 +3,16 @@
 import os
 import subprocess
 import sys
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 import evodb
+from evodb.sklearn import GEPRegressor
 
-from .harness import DB, medians, scratch, table
+from .harness import DB, medians, scratch, seconds, table
 from .speed import GEP
 from .workloads import Regression, rastrigin
 
@@ -29,8 +31,8 @@ def process(folder: Path, *words: Any, **environment: str) -> tuple[float, float
     )
     command = [sys.executable, "-c", launcher, *EVODB, *map(str, words)]
     environment = os.environ | {"EVODB_DB": DB} | environment
-    seconds, kilobytes = subprocess.check_output(command, cwd=folder, env=environment).split()
-    return float(seconds), int(kilobytes) / 1000
+    elapsed, kilobytes = subprocess.check_output(command, cwd=folder, env=environment).split()
+    return float(elapsed), int(kilobytes) / 1000
 
 
 def _experiment(folder: Path) -> None:
@@ -52,23 +54,28 @@ def _start_up(seed: int) -> list[float]:
 
 def start() -> None:
     names = ("`--help`", "`fit` for 2 generations, the first time", "the same again")
-    (seconds,) = medians(_start_up)
-    table("Start-up", ("command", "seconds"), zip(names, seconds, strict=True))
+    (times,) = medians(_start_up)
+    table("Start-up", ("command", "seconds"), zip(names, times, strict=True))
+
+
+def _fit_rates(seed: int) -> list[float]:
+    data, generations = Regression(1000, 0).table(), 300
+    with scratch() as db:
+        _experiment(db.parent)
+        fit = ("fit", "table.csv", "--target", "y", "--generations", generations, "--seed", seed)
+        size = {"generations": generations, "db": db}
+        times = [
+            process(db.parent, *fit)[0],
+            seconds(partial(evodb.fit, *data, seed=seed, **size)),
+            seconds(partial(GEPRegressor(random_state=seed, **size).fit, *data)),
+        ]
+        runs = evodb.open(db).runs()
+        return [run.individuals / each for run, each in zip(runs, times, strict=True)]
 
 
 def interfaces() -> None:
-    from evodb.sklearn import GEPRegressor
-
-    with scratch() as db:
-        _experiment(db.parent)
-        data, size = Regression(1000, 0).table(), {"generations": 1000, "db": db}
-        process(db.parent, "fit", "table.csv", "--target", "y", "--seed", 1)
-        evodb.fit(*data, seed=1, **size)
-        GEPRegressor(random_state=1, **size).fit(*data)
-        rates = [run.individuals / run.seconds for run in evodb.open(db).runs()]
-    table(
-        "`fit` at its defaults, individuals a second", ("command", "Python", "estimator"), [rates]
-    )
+    names = ("command", "Python", "estimator")
+    table("`fit` at its defaults, individuals a second", names, medians(_fit_rates))
 
 
 def _measured(individuals: int) -> dict[str, float]:
@@ -77,9 +84,9 @@ def _measured(individuals: int) -> dict[str, float]:
         _experiment(folder := db.parent)
         _, memory = process(folder, "run", "gep.toml", "--generations", generations)
         with evodb.open(db) as store:
-            seconds = [row["seconds"] for row in store.run().history()]
+            clock = [row["seconds"] for row in store.run().history()]
         found = {
-            "ms a generation, last 1,000": seconds[-1] - seconds[-1001],
+            "ms a generation, last 1,000": clock[-1] - clock[-1001],
             "peak MB": memory,
             "bytes an individual": db.stat().st_size / individuals,
         }

@@ -102,9 +102,8 @@ def _in_a_file(work: Vectors, seed: int) -> int:
 
 
 def _peers(work: Vectors) -> list[Callable[[int], int]]:
-    # A peer's speed does not depend on the generation, so each runs for under a second.
-    individuals = 2_000_000 // max(work.length, 200)
-    generations = 3000 if work.steady else max(2, individuals // work.population)
+    # A peer's speed does not depend on the generation, so it may stop once its founders are few.
+    generations = 3000 if work.steady else max(20, 10_000 // work.population)
     sides = [peers.deap]
     if work.batch:
         sides += [peers.pygad_, peers.pymoo]
@@ -133,8 +132,10 @@ def _vector_rows(name: str, postgres: str) -> Iterator[tuple[Any, ...]]:
             own, *theirs = median_rates(partial(_in_a_file, work), *_peers(work))
         yield row(variant, own, theirs)
         if not variant:
-            on_two, on_postgres = median_rates(
-                partial(_in_a_file, usual), lambda seed: evolve(usual, postgres, seed).individuals
+            on_two, on_postgres, *theirs = median_rates(
+                partial(_in_a_file, usual),
+                lambda seed: evolve(usual, postgres, seed).individuals,
+                *_peers(usual),
             )
             yield row("two cores", on_two, theirs)
             yield row("Postgres, two cores", on_postgres, theirs)
