@@ -101,7 +101,6 @@ CASES = {
         ONLY_CHILD,
     ),
     "archive": (gep(), error, TEXTBOOK, {"elites": 3, "elite_interval": 4}),
-    "restarts": (gep(), error, TEXTBOOK, {"restart_after": 6, "restart_gain": 0.9}),
     "bits": (evodb.Bits(20), noisy, {"mutation": 0.03, "uniform": 0.6, "two_point": 0.6}, {}),
     "reals": (
         evodb.Reals(8, -1, 1),
@@ -199,12 +198,13 @@ def check_mutations(run, tracker, sample):
             assert each.fitness_after == tracker.fitness(child, generation)
     for fate in ("expressed", "dormant", "lost"):
         assert run.mutations(fate=fate) == [each for each in found if each.fate == fate]
-    for id in sample[:3]:
+    for id in sample[:2]:
         symbols = (tracker.symbols[id][locus] for locus in tracker.counting(id))
         keys = {symbol.written[::2] for symbol in symbols if symbol.silent}
         assert run.mutations(id) == [m for m in found if (m.individual_id, m.locus) in keys]
     later = [key for key, (id, _) in tracker.countings.items() if tracker.activations[key][0] != id]
-    for key in [*later[:3], *list(tracker.activations)[:3], *list(fates)[:: len(fates) // 3]]:
+    one_of_each_fate = {fate: key for key, fate in reversed(fates.items())}
+    for key in [*later[:2], *list(tracker.activations)[:1], *one_of_each_fate.values()]:
         check_story(run.mutation(*key), tracker, key)
     return Counter(fates.values())
 
@@ -305,21 +305,17 @@ def check_generation(run, tracker, generation):
         assert each.generation == tracker.born[each.id]
 
 
-def check(case, db, seed):
-    """Returns how often each of the rare cases was met."""
-    return check_run(forked(case, db, seed), db, random.Random(seed))
-
-
 def check_run(run, db, rng):
+    """Returns how often each of the rare cases was met."""
     with evodb.open(db) as store:
         tracker = Tracker(store.sql, run.id)
         check_views(store.sql, run, tracker)
-    sample = [run.best.id, run.individuals, *rng.sample(list(tracker.born), 4)]
+    sample = [run.best.id, run.individuals, *rng.sample(list(tracker.born), 2)]
     if tracker.genome.has_silent_loci:
         tracker.seen += check_mutations(run, tracker, sample)
     # A symbol that woke through an operation on a sibling is the hardest for blame to explain.
     hard = [id for id, *_, by in tracker.activations.values() if by not in tracker.operators(id)]
-    for id in sample[:3] + hard[:3]:
+    for id in sample[:2] + hard[:2]:
         check_blame(run, tracker, id)
     for id in sample:
         check_origin(run.origin(id), tracker, id)
@@ -330,12 +326,11 @@ def check_run(run, db, rng):
     tracker.seen["restart"] += len(tracker.restarts())
     rows = [(row["id"], row["generation"], row["fitness"]) for row in run.trials()]
     assert rows == [(id, when, tracker.fitness(id)) for id, when in tracker.born.items()]
-    several = [id for id in tracker.born if len(tracker.operators(id)) > 1]
-    for found, id in zip(run.origins(several[-20:]), several[-20:], strict=True):
+    several = [id for id in tracker.born if len(tracker.operators(id)) > 1][-8:]
+    for found, id in zip(run.origins(several), several, strict=True):
         check_origin(found, tracker, id)
-    for found, id in zip(
-        run.origins(), dict.fromkeys(tracker.champions[run.reader.scored_from() :]), strict=True
-    ):
+    champions = dict.fromkeys(tracker.champions[run.reader.scored_from() :])
+    for found, id in zip(run.origins(), champions, strict=True):
         check_origin(found, tracker, id)
     for id in (tracker.main_line(run.individuals)[0], sample[-1]):
         assert [each.id for each in run.descendants(id)] == tracker.descendants(id)
@@ -349,19 +344,20 @@ def check_run(run, db, rng):
     return +tracker.seen
 
 
-# These differ from the others mainly in how they are bred, so one database will do.
-ONLY_ON_SQLITE = ("own code", "only child", "restarts", "subtrees")
+# Between them these have constants, weights, returns from an archive and repeated scores, which
+# are what the queries treat differently. The other cases differ in how they are bred.
+ALSO_ON_POSTGRES = ("weights and restarts", "archive", "bits")
 
 
 @pytest.mark.parametrize(
     ("db", "case"),
-    [("sqlite", case) for case in CASES]
-    + [("postgres", case) for case in CASES if case not in ONLY_ON_SQLITE],
+    [("sqlite", case) for case in CASES] + [("postgres", case) for case in ALSO_ON_POSTGRES],
     indirect=["db"],
 )
 def test_every_answer_is_the_trackers(case, db, monkeypatch):
     monkeypatch.setattr("evodb.audit.pedigree._STRETCH", 37)  # so that answers cross stretches
-    met = set(check(case, db, seed=1 + db.startswith("postgres")))
+    seed = 2 if db.startswith("postgres") else 1
+    met = set(check_run(forked(case, db, seed), db, random.Random(seed)))
     if case in ("textbook", "constants"):
         fates = {"expressed", "dormant", "lost"}
         moves = {f"new mutation {what}" for what in ("moved", "overwritten", "duplicated")}

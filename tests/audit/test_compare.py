@@ -36,7 +36,11 @@ def test_success_rates_have_wilsons_interval(successes, count):
     assert wilson(successes, count) == pytest.approx((successes / count, *expected))
 
 
-@pytest.mark.parametrize(("direction", "target"), [("maximize", 18), ("minimize", 2)])
+@pytest.mark.parametrize(
+    ("db", "direction", "target"),
+    [("sqlite", "maximize", 18), ("postgres", "minimize", 2)],
+    indirect=["db"],
+)
 def test_the_figures_are_those_of_the_histories(db, direction, target):
     runs = repeat("x", 9, direction=direction, db=db, strategy="genetic")  # which some runs fail
     (group,) = evodb.open(db).compare("x", target=target).groups

@@ -29,7 +29,7 @@ def formulas(db="evodb.sqlite", **settings):
 
 
 def everyone(run):
-    return [run.individual(id) for id in range(1, run.individuals + 1)]
+    return list(run.stream(list(range(1, run.individuals + 1))))
 
 
 def drawn(source):

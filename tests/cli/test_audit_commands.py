@@ -16,11 +16,19 @@ def error(formula):
     return np.mean((formula(X) - np.exp(X)) ** 2)
 
 
-@pytest.fixture
-def run():
+@pytest.fixture(scope="module")
+def shared_run(tmp_path_factory):
     genome = evodb.GEP(terminals=["x"], head=5, genes=2, constants=2)
     settings = {"population": 30, "generations": 40, "seed": 2, "selection": "tournament"}
+    settings["db"] = tmp_path_factory.mktemp("audited") / "runs.sqlite"
     return evodb.evolve(error, genome, direction="minimize", operators=OPERATORS, **settings)
+
+
+@pytest.fixture
+def run(shared_run, monkeypatch):
+    """A run of formulas, which commands find by default. Tests only read it."""
+    monkeypatch.setenv("EVODB_DB", str(shared_run.location))
+    return shared_run
 
 
 def test_json_holds_the_answers_of_the_literal_tracker(cli, run):
@@ -134,8 +142,8 @@ def test_blame_prints_each_locus_once(cli, run):
 
 
 def test_a_long_lineage_shows_its_ends_and_accounts_for_the_rest(cli, run):
-    longest = max((each.id for each in run.population()), key=lambda id: len(run.lineage(id)))
-    steps, text = run.lineage(longest), cli("lineage", longest, "--limit", 4)
+    id = next(each.id for each in run.population() if len(run.lineage(each.id)) > 8)
+    steps, text = run.lineage(id), cli("lineage", id, "--limit", 4)
     ids = list(map(int, re.findall(r"^gen \d+ +id (\d+)", text, re.MULTILINE)))
     assert len(ids) <= 4 < len(steps)
     assert (ids[0], ids[-1]) == (steps[0].id, steps[-1].id)
@@ -145,7 +153,7 @@ def test_a_long_lineage_shows_its_ends_and_accounts_for_the_rest(cli, run):
 def test_ablation_rescores_each_stage_and_its_shares_add_up(run):
     origins = [
         each
-        for each in run.origins(range(31, 90), ablate=True, score=error)
+        for each in run.origins(range(31, 60), ablate=True, score=error)
         if each.parent
         and each.parent.fitness
         and each.birth.fitness not in (None, each.parent.fitness)

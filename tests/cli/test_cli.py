@@ -10,11 +10,14 @@ from benchmarks.histories import history
 from tests.support.small_runs import EXPERIMENT, write_experiment
 
 
-def test_a_resumed_fit_has_the_history_of_an_unbroken_one(cli, db, table):
+@pytest.mark.parametrize(
+    ("db", "pause", "end"), [("sqlite", 11, 30), ("postgres", 2, 4)], indirect=["db"]
+)
+def test_a_resumed_fit_has_the_history_of_an_unbroken_one(cli, db, table, pause, end):
     fit = ("fit", table, "--target", "y", "--seed", 1, "--population", 40, "--db", db, "--json")
-    whole = cli(*fit, "--generations", 30, "--name", "whole")
-    cli(*fit, "--generations", 11, "--name", "parts", "--workers", 2)
-    parts = cli("resume", "--generations", 30, "--db", db, "--json")
+    whole = cli(*fit, "--generations", end, "--name", "whole")
+    cli(*fit, "--generations", pause, "--name", "parts", "--workers", 2)
+    parts = cli("resume", "--generations", end, "--db", db, "--json")
     assert parts["best"] == whole["best"]
     assert history(db, "parts") == history(db, "whole")
     assert cli("replay", "--recompute", "--db", db, "--json")["rescored"] == whole["individuals"]

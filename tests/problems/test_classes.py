@@ -14,10 +14,10 @@ IRIS = load_iris()
 SPECIES = IRIS.target_names[IRIS.target]
 
 
-def test_three_classes_from_the_command_line(cli):
-    pd.DataFrame(IRIS.data, columns=list("abcd")).assign(species=SPECIES).to_csv(
-        "t.csv", index=False
-    )
+def test_three_classes_from_the_command_line(cli, monkeypatch):
+    monkeypatch.setattr("evodb.report.page._MOST_PAGES", 5)  # they are most of a report's cost
+    frame = pd.DataFrame(IRIS.data, columns=list("abcd")).assign(species=SPECIES)
+    frame.to_csv("t.csv", index=False)
     options = ("--target", "species", "--classify", "--test", 0.2, "--seed", 1)
     assert "    versicolor: " in cli("fit", "t.csv", *options, "--generations", 20)
     found = pd.read_csv(io.StringIO(cli("predict", "t.csv", "--probabilities", "--run", 1)))

@@ -16,9 +16,11 @@ from evodb.problems.table.least_squares import regress
 def test_few_noisy_rows_get_a_short_formula():
     rng = np.random.default_rng(0)
     x = rng.uniform(1, 5, (12, 1))
-    run = evodb.fit(x, 2 * x[:, 0] + 1 + rng.normal(0, 0.2, 12), generations=150, seed=1)
+    y, usual = 2 * x[:, 0] + 1 + rng.normal(0, 0.2, 12), {"population": 100, "seed": 1}
+    bare = evodb.fit(x, y, generations=5, size_pressure=0, max_nodes=0, **usual)
+    run = evodb.fit(x, y, generations=60, **usual)
     between = np.linspace(x.min(), x.max(), 200)
-    assert run.best.formula.size <= 8
+    assert run.best.formula.size <= 8 < bare.best.formula.size
     assert np.abs(run.predict(between) - (2 * between + 1)).max() < 0.5
 
 
@@ -26,15 +28,20 @@ def test_noise_does_not_buy_a_pole_between_the_rows():
     rng = np.random.default_rng(1)
     x = np.sort(rng.uniform(-3, 3, 80))
     y = x + rng.normal(0, 0.3, 80)
-    y[40] += 2  # a pole beside this row would fit it exactly
-    run = evodb.fit(x, y, generations=200, seed=1)
-    assert np.abs(run.predict(np.linspace(x[0], x[-1], 200_001))).max() < 6
+    y[40] += 2
+
+    def peak(**settings):
+        pole = f"x0 + 1/(x0 + {float(1e-4 - x[40])})"  # beside that row, which it fits exactly
+        run = evodb.fit(x, y, start=[pole], population=100, seed=1, **settings)
+        return np.abs(run.predict(np.linspace(x[0], x[-1], 200_001))).max()
+
+    assert peak(generations=40) < 6 < peak(generations=2, pole_penalty=0, pole_margin=0)
 
 
 def test_a_pole_that_the_data_show_is_kept():
     rng = np.random.default_rng(2)
     x = rng.uniform(0.2, 3, 80) * rng.choice([-1, 1], 80)
-    run = evodb.fit(x, 3 / x + rng.normal(0, 0.05, 80), generations=60, seed=1)
+    run = evodb.fit(x, 3 / x + rng.normal(0, 0.05, 80), generations=20, seed=1)
     assert run.predict([0.1, -0.1]) == pytest.approx([30, -30], rel=0.05)
 
 
@@ -132,7 +139,7 @@ def decades(rng, count, low, high):
 def test_a_relative_metric_fits_a_line_over_nine_decades(fitness):
     rng = np.random.default_rng(0)
     x = decades(rng, 200, 1, 1e9)
-    run = evodb.fit(x, 3 * x * rng.normal(1, 0.01, 200), fitness=fitness, generations=20, seed=1)
+    run = evodb.fit(x, 3 * x * rng.normal(1, 0.01, 200), fitness=fitness, generations=8, seed=1)
     assert run.predict([1, 1e4, 1e9]) == pytest.approx([3, 3e4, 3e9], rel=0.02)
     assert run.replay(recompute=True).rescored
 
@@ -166,20 +173,15 @@ def test_no_term_exists_to_fit_the_last_row():
     x = np.linspace(100, 500, 60)
     y = x + np.random.default_rng(0).normal(0, 3, 60)
     y[-1] += 15
-    start = ["x0 + exp(x0*0.3)"]
-    guarded, bare = (
-        evodb.fit(x, y, start=start, generations=30, seed=1, size_pressure=0.02, **margin).predict(
-            [600]
-        )[0]
-        for margin in ({}, {"pole_margin": 0})
-    )
-    assert guarded == pytest.approx(600, rel=0.05) and bare > 1e4
+    usual = {"start": ["x0 + exp(x0*0.3)"], "generations": 12, "seed": 1, "size_pressure": 0.02}
+    assert evodb.fit(x, y, **usual).predict([600])[0] == pytest.approx(600, rel=0.05)
+    assert evodb.fit(x, y, pole_margin=0, **usual).predict([600])[0] > 1e4
 
 
 def test_steep_growth_that_the_data_show_is_kept():
     rng = np.random.default_rng(0)
     x = rng.uniform(0, 10, 100)
-    run = evodb.fit(x, np.exp(x) + rng.normal(0, 20, 100), generations=40, seed=1)
+    run = evodb.fit(x, np.exp(x) + rng.normal(0, 20, 100), generations=20, seed=1)
     assert run.predict([14])[0] == pytest.approx(np.exp(14), rel=0.05)
 
 

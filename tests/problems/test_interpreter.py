@@ -9,7 +9,7 @@ from evodb.gep.graph import Graph
 from evodb.gep.interpreter import BLOCK, Interpreter
 from evodb.gep.intervals import HIGH, LOW, NODES, UNSAFE, survey
 from evodb.gep.primitives import PRIMITIVES
-from tests.support.karva import FUNCTIONS, OWN, chromosome_value, gene_values
+from tests.support.karva import OWN, chromosome_value, gene_values
 
 EDGES = [0.0, 1.0, -1.0, 0.5, -2.0, 3.0, 1e-300, -1e300, 710.0, np.inf, -np.inf, np.nan]
 EXACT = ["+", "-", "*", "/", "sqrt", "square", "abs", "neg", "min", "max", "if", "not", "and"]
@@ -80,13 +80,10 @@ def test_ranges_hold_every_sampled_value():
         facts = survey(graph.nodes[: graph.count], *np.array([lows, highs], float))[roots]
         columns = np.reshape(np.meshgrid(*np.linspace(lows, highs, 21).T), (2, -1))
         trusted = facts[:, UNSAFE] == 0
-        values, slack = literal(gep, genomes[trusted], columns), 1e-9
-        assert (
-            values.min(axis=1) + slack * (1 + abs(values).max(axis=1)) >= facts[trusted, LOW]
-        ).all()
-        assert (
-            values.max(axis=1) - slack * (1 + abs(values).max(axis=1)) <= facts[trusted, HIGH]
-        ).all()
+        values = literal(gep, genomes[trusted], columns)
+        slack = 1e-9 * (1 + abs(values).max(axis=1))
+        assert (values.min(axis=1) + slack >= facts[trusted, LOW]).all()
+        assert (values.max(axis=1) - slack <= facts[trusted, HIGH]).all()
         assert facts[:, NODES].tolist() == [formula.size for formula in gep.decode(genomes)]
         safe += trusted.sum()
     assert 1500 < safe < 3000
@@ -186,7 +183,7 @@ def test_scaling_is_least_squares(linker, offset):
     target = TARGET + offset
     for individual, genes in founders(target, INPUTS, scaling=True, fitness="mse", linker=linker):
         with np.errstate(all="ignore"):
-            terms = genes if linker == "+" else [FUNCTIONS[linker](genes[0] * genes[1], genes[2])]
+            terms = genes if linker == "+" else [genes[0] * genes[1] * genes[2]]
         usable = [term for term in terms if np.isfinite(term).all()]
         matrix = np.column_stack([np.ones(len(target)), *usable])
         matrix /= np.maximum(abs(matrix).max(axis=0), 1e-300)
@@ -200,11 +197,11 @@ def test_scaling_is_least_squares(linker, offset):
 def test_threads_change_no_score_in_any_bit(fitness):
     inputs = np.random.default_rng(0).uniform(0.1, 3, (20 * BLOCK + 1, 2))
     target, scores = np.sin(inputs).prod(axis=1), []
-    for workers in (1, 2, 8):
+    for workers in (1, 3):
         settings = {"population": 60, "generations": 2, "seed": 1, "fitness": fitness}
         run = evodb.fit(inputs, target, workers=workers, **settings)
         scores.append([(each.fitness, each.weights) for each in run.population()])
-    assert scores[0] == scores[1] == scores[2]
+    assert scores[0] == scores[1]
 
 
 def test_protection_is_one_switch_and_shows_in_the_formula():

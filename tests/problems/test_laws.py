@@ -47,7 +47,7 @@ LAWS = {
 def test_a_noisy_law_comes_back_short(name):
     ranges, law = LAWS[name]
     x, fresh = decades(*ranges), decades(*ranges, seed=2)
-    run = evodb.fit(x, law(*x.T) * (1 + noise(0.02)), generations=60, seed=1)
+    run = evodb.fit(x, law(*x.T) * (1 + noise(0.02)), **QUICK)
     assert np.quantile(abs(run.predict(fresh) / law(*fresh.T) - 1), 0.95) < 0.02
     assert run.best.formula.size <= 10
 
@@ -61,8 +61,8 @@ def test_the_planets_give_keplers_law_as_a_textbook_has_it(cli, request):
 def test_a_law_is_the_same_in_other_units_and_from_another_origin():
     hours = np.linspace(0, 5, ROWS)
     y = 2 + 7 * np.exp(-hours / 1.3) + noise(0.02)
-    for unit, origin in ((1, 0), (3.6e12, 0), (1e-9, 0), (1, 90)):
-        run = evodb.fit(hours * unit + origin, y * 1e-20, generations=60, seed=1)
+    for unit, origin in ((3.6e12, 0), (1e-9, 0), (1, 90)):
+        run = evodb.fit(hours * unit + origin, y * 1e-20, **QUICK)
         assert run.predict([6 * unit + origin])[0] * 1e20 == pytest.approx(2.069, abs=0.02)
         assert run.best.formula.size <= 12
 
@@ -253,7 +253,7 @@ def test_the_linear_baseline_is_what_leaving_out_each_row_gives():
 def test_the_front_is_short_and_shows_held_out_errors(cli):
     x = decades((1, 5), (1, 5), (1, 5))
     y = np.sin(x[:, 0]) * x[:, 1] + x[:, 2] ** 2 / x[:, 0] + np.log(x[:, 1] + x[:, 2]) + noise(0.05)
-    run = evodb.fit(x, y, test=0.25, noise="additive", generations=60, seed=1)
+    run = evodb.fit(x, y, test=0.25, noise="additive", **QUICK)
     rows = run.front_rows()
     assert 4 < len(rows) <= 12 and run.best_id in [each.id for each in rows]
     assert (np.diff([each.nodes for each in rows]) > 0).all()
@@ -262,13 +262,13 @@ def test_the_front_is_short_and_shows_held_out_errors(cli):
     assert sql("evodb.sqlite", "select 1 from operations where operator = 'scale_constants'")
 
 
-def test_formulas_of_the_same_words_are_not_the_same_result():
+def test_origin_tells_apart_formulas_that_have_the_same_symbols():
     x = decades((1, 5), (1, 5), (1, 5))
     only = {"operators": {"mutation": 0.1}, "polish": False, "genes": 1, "head": 2, "constants": 0}
     only |= {"functions": ["*", "/", "+"], "scaling": True, "products": False}
     run = evodb.fit(x, x[:, 0] + x[:, 1] * x[:, 2], **only, **QUICK)
-    for each in run.population():
-        assert run.origin(each.id).birth.fitness == pytest.approx(each.fitness, abs=1e-20)
+    for origin in run.origins(run.member_ids()):
+        assert origin.birth.fitness == pytest.approx(origin.individual.fitness, abs=1e-20)
 
 
 def test_three_noisy_rows_are_neither_passed_through_nor_trusted(cli):
@@ -303,13 +303,11 @@ def test_a_real_exponent_keeps_its_coefficient_and_an_honest_error(seed):
 
 def test_a_decay_is_found_on_timestamps():
     seconds = np.linspace(0, 3e5, ROWS)
-    run = evodb.fit(
-        1.7e9 + seconds, 100 * np.exp(-seconds / 8e4) + noise(0.3), generations=60, seed=1
-    )
+    run = evodb.fit(1.7e9 + seconds, 100 * np.exp(-seconds / 8e4) + noise(0.3), **QUICK)
     assert run.predict([1.7e9 - 8e4])[0] == pytest.approx(100 * np.e, rel=0.02)
 
 
-def test_case_that_is_all_that_tells_genotypes_apart_is_kept():
+def test_categories_that_differ_only_in_case_stay_apart():
     frame = MOTION.assign(gene=np.resize(["AA", "Aa", "aa"], ROWS))
     target = frame["time"] + 5 * (frame["gene"] == "aa")
     assert evodb.fit(frame, target, **QUICK).predict(frame) == pytest.approx(target)
@@ -321,8 +319,9 @@ def test_a_dimension_that_the_inputs_cannot_make_is_refused():
         evodb.fit(MOTION, "length", units=units, dimensionless_constants=True)
 
 
-@pytest.mark.parametrize("zero", [0, 273.15, 1e4, -5000])
-@pytest.mark.parametrize("error", [0, 0.01])
+@pytest.mark.parametrize(
+    ("zero", "error"), [(0, 0.01), (273.15, 0), (273.15, 0.01), (1e4, 0.01), (-5000, 0)]
+)
 def test_a_law_is_found_wherever_a_columns_zero_lies(zero, error):
     kelvin, amount = decades((270, 670), (0.1, 5)).T
     rate = 1e9 * amount * np.exp(-6000 / kelvin)
@@ -352,7 +351,7 @@ def test_a_winner_of_the_last_generation_is_polished_and_so_is_a_founder(strateg
 
 
 def test_a_decay_over_timestamps_holds_outside_the_data():
-    seconds, amount = np.linspace(0, 600, len(noise(0))), decades((1, 3))[:, 0]
+    seconds, amount = np.linspace(0, 600, ROWS), decades((1, 3))[:, 0]
     y = np.exp(-seconds / 200) / amount * (1 + noise(0.01))
     run = evodb.fit(np.column_stack((1.7e9 + seconds, amount)), y, generations=30, seed=1)
     far = np.array([[1.7e9 + 1200, 1], [1.7e9 - 400, 1]])

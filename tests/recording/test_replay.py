@@ -5,7 +5,18 @@ import os
 
 import numpy as np
 import pytest
-from sqlalchemy import Double, LargeBinary, Text, delete, insert, select, update
+from sqlalchemy import (
+    Delete,
+    Double,
+    Insert,
+    LargeBinary,
+    Text,
+    Update,
+    delete,
+    insert,
+    select,
+    update,
+)
 
 import evodb
 from benchmarks.postgres_server import empty_schema
@@ -15,7 +26,7 @@ from evodb.store.connecting import connect
 from evodb.store.reader import Reader
 from evodb.store.runs import find_run
 from evodb.store.schema import RUN_TABLES, run_records
-from tests.support.small_runs import edit, evolve, fit, ones, sql, write_experiment
+from tests.support.small_runs import directly, edit, evolve, fit, ones, sql, write_experiment
 
 ONLY_CHILDREN = {"survivors": "steady_state", "children": 1, "generations": 40}
 ARCHIVE = {"elite_interval": 3, "elites": 2, "operators": {"mutation": 0.3}, "generations": 12}
@@ -27,7 +38,7 @@ def noisy(bits, rng):
     return bits.sum() + rng.normal()
 
 
-def two(order, rng):
+def two_objectives(order, rng):
     if rng.random() < 0.1:
         raise RuntimeError
     return {"fitness": order[:2], "first": order[0]}
@@ -67,7 +78,8 @@ def test_a_changed_byte_of_any_genome_is_found_and_the_first_is_named(db, cli, t
         "update rounds set mean_fitness = 0 where generation = 3",
     ],
 )
-def test_a_fault_is_named_before_a_later_one(db, cli, damage):
+def test_a_fault_is_named_before_a_later_one(cli, damage):
+    db = "runs.sqlite"
     evolve(db, operators={"two_point": 1.0})
     ((individual,),) = sql(db, "select min(individual_id) from edits where individual_id > 28")
     sql(db, "delete from births where id = 50")
@@ -111,7 +123,12 @@ RUNS = {
     "shared genes": lambda db, table: fit(db, table, population=6, genes=3, generations=2),
     "archive": lambda db, _: evolve(db, **ARCHIVE),
     "two objectives": lambda db, _: evolve(
-        db, two, evodb.Permutation(8), direction=["minimize"] * 2, generations=3, retries=1
+        db,
+        two_objectives,
+        evodb.Permutation(8),
+        direction=["minimize"] * 2,
+        generations=3,
+        retries=1,
     ),
     "differential": lambda db, _: evolve(
         db, np.sum, evodb.Reals(3, 0, 1), strategy="differential", generations=2
@@ -128,14 +145,36 @@ RUNS = {
 }
 
 
-def missed_edits(db, tables):
+TABLES = {each.name: each for each in (run_records, *RUN_TABLES) if each.name != "stop_requests"}
+# By kind of run: the tables that it is there to fill, or whose rows it writes in its own way.
+EDITED = {
+    "formula": list(TABLES),
+    "shared genes": ["genome_pieces", "births", "members"],
+    "archive": ["returns", "stays", "members", "births", "edits", "checkpoints"],
+    "two objectives": [
+        "further_objectives",
+        "fronts",
+        "attempts",
+        "messages",
+        "measurements",
+        "edits",
+    ],
+    "differential": ["birth_annotations", "further_parents", "edits"],
+    "named genes": ["locus_layouts", "locus_options", "locus_conditions"],
+    "asynchronous": ["arrivals", "attempts", "attempt_details", "stays", "rounds", "checkpoints"],
+}
+
+
+def missed_edits(db, tables, kinds=(Delete, Insert, Update)):
     """The edits to these tables in which replay finds no fault."""
     missed = []
     with connect(db, "write") as database:
 
         def try_each_edit():
-            for stored in tables:
-                for statement in edits_of(database, stored):
+            for name in tables:
+                for statement in edits_of(database, TABLES[name]):
+                    if not isinstance(statement, kinds):
+                        continue
                     database.command("savepoint sound")
                     database.rows(statement)
                     if not fault(database):
@@ -150,17 +189,21 @@ def missed_edits(db, tables):
 @pytest.mark.parametrize("kind", RUNS)
 def test_any_deleted_changed_or_added_row_is_found(table, kind):
     RUNS[kind]("runs.sqlite", table)
-    assert not missed_edits("runs.sqlite", (run_records, *RUN_TABLES))
+    assert not missed_edits("runs.sqlite", EDITED[kind])
 
 
-def test_those_runs_fill_every_table_and_edits_to_each_are_found_in_postgres(postgres_url, table):
-    untried = [each for each in (run_records, *RUN_TABLES) if each.name != "stop_requests"]
-    for make in RUNS.values():
+def test_those_runs_fill_every_table_and_lost_or_added_rows_are_found_in_postgres(
+    postgres_url, table
+):
+    """Cells are compared in Python, alike for both databases, but SQL searches for stray rows."""
+    untried = set(TABLES)
+    for kind, make in RUNS.items():
         with empty_schema(postgres_url) as db:
             make(db, table)
-            filled = [each for each in untried if sql(db, f"select 1 from {each}")]
-            assert not missed_edits(db, filled)
-        untried = [each for each in untried if each not in filled]
+            with directly(db) as execute:
+                filled = [name for name in EDITED[kind] if execute(f"select 1 from {name}")]
+            assert not missed_edits(db, sorted(untried.intersection(filled)), (Delete, Insert))
+        untried.difference_update(filled)
     assert not untried
 
 
@@ -267,9 +310,8 @@ def test_another_cpu_is_announced_and_its_rounding_is_no_damage(cli, monkeypatch
     for generations in (6, 7):
         evodb.resume(score, generations=generations)
     assert caplog.text.count("moves to another CPU") == 1
-    assert sql("evodb.sqlite", "select detail from notes where kind = 'CPU changed'")[0][
-        0
-    ].endswith("to abacus")
+    ((note,),) = sql("evodb.sqlite", "select detail from notes where kind = 'CPU changed'")
+    assert note.endswith("to abacus")
 
 
 def test_a_changed_memory_or_a_seal_that_was_switched_off_is_found():

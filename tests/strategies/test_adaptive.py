@@ -44,7 +44,8 @@ def test_resume_and_fork_go_on_exactly_through_both_phases(kind):
     score, genome = PROBLEMS[kind]
     run = evolve(score, genome, population=7, generations=70, db="unbroken.sqlite")
     run.replay()
-    assert sql("unbroken.sqlite", FOUNDERS) > [(7,)]
+    ((founders,),) = sql("unbroken.sqlite", FOUNDERS)
+    assert founders > 7  # the second phase begins with new ones
     evolve(score, genome, population=7, generations=13)
     evodb.resume(score, generations=70)
     assert history(DB) == history("unbroken.sqlite")

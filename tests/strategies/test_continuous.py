@@ -149,7 +149,7 @@ def test_columns_are_read_as_rows_would_be():
 
     def scores(function):
         run = evolve(function, strategy="genetic", population=40, generations=0)
-        born = map(run.individual, range(1, 41))
+        born = run.stream(list(range(1, 41)))
         return [(each.fitness, each.violation, each.measurements) for each in born]
 
     assert scores(columns) == scores(rows)

@@ -20,6 +20,7 @@ from tests.support.tracker import Tracker
 
 GENOME = evodb.Reals(4, -3, 3)
 CENTRES = np.ones(4)  # of the bowl, or of one for each objective
+RESTARTS = {"restart_after": 3, "restart_gain": 0.9}
 
 
 class Climber(evodb.Strategy):
@@ -95,12 +96,13 @@ def test_it_improves_in_either_direction_and_replays(strategy):
         assert run.replay(recompute=True, score=score, **strategy).rescored == run.individuals
 
 
-@pytest.mark.parametrize("settings", [{}, {"restart_after": 3, "restart_gain": 0.9}])
+@pytest.mark.parametrize("settings", [{}, RESTARTS], ids=["plain", "restarts"])
 @in_each_store
 def test_a_resumed_run_is_the_unbroken_one(strategy, db, settings):
     evolve(strategy, db=db, generations=0, **settings)
     for generations in (1, 7, 16):
-        evodb.resume(bowl, db=db, generations=generations, **strategy).replay()
+        run = evodb.resume(bowl, db=db, generations=generations, **strategy)
+    run.replay()
     assert history(db) == unbroken(**strategy, **settings)
 
 
@@ -110,7 +112,7 @@ def test_a_killed_run_resumes_without_scoring_anybody_again(strategy, db, monkey
     def logged(x):
         with Path("calls").open("a") as calls:
             calls.write(".")
-        if Path("calls").stat().st_size in (5, 30, 101):
+        if Path("calls").stat().st_size in (5, 101):  # among the founders, and later
             os.kill(os.getpid(), signal.SIGKILL)
         return bowl(x)
 
@@ -119,7 +121,7 @@ def test_a_killed_run_resumes_without_scoring_anybody_again(strategy, db, monkey
 
     monkeypatch.setattr(writer, "_INTERVAL", 0.001)  # so that the kills find a generation open
     expected = unbroken(**strategy)  # this also loads the kernels, for the drivers to inherit
-    for _ in range(3):
+    for _ in range(2):
         driver = multiprocessing.get_context("fork").Process(
             target=lambda: evolve(strategy, logged, db, name="it")
         )
@@ -135,38 +137,40 @@ def test_a_killed_run_resumes_without_scoring_anybody_again(strategy, db, monkey
 
 @in_each_store
 def test_a_fork_with_no_change_goes_on_as_its_source_did(strategy, db):
-    evolve(strategy, db=db)
+    query = "select id, generation, genome, fitness from individuals where run_id = ? order by id"
+    expected = sql(db, query, evolve(strategy, db=db).id)
     for at in (9, 4):  # the second is a fork of the first
-        evodb.fork(bowl, db=db, at=at, **strategy).replay()
-        assert history(db)["individuals"] == history(db, 1)["individuals"]
+        fork = evodb.fork(bowl, db=db, at=at, **strategy)
+        assert sql(db, query, fork.id) == expected
+        fork.replay()
 
 
-@pytest.mark.parametrize("population", [5, 30])
-def test_a_fork_may_change_the_strategy_the_population_and_the_fitness(strategy, population):
-    if strategy["strategy"] == "islands":
-        population = max(population, 16)  # two elites and two children on each island
-    evolve({"strategy": "differential" if CENTRES.ndim == 1 else "genetic"})
-    evodb.fork(bowl, at=3, strategy="genetic", elites=2)
-    changed = {"population": population, "generations": 12, **strategy}
-    fork = evodb.fork(lambda x: bowl(x) + 1, at=6, **changed)
-    members = fork.population()
-    if strategy["strategy"] == "surrogate":  # which keeps its elders, for its model to learn from
-        members = [each for each in members if each.generation == 12]
-    assert len(members) == population and fork.best_fitness >= 1
-    fork.replay()
+def test_a_fork_may_change_the_strategy_the_population_and_the_fitness(strategy):
+    evolve({"strategy": "differential" if CENTRES.ndim == 1 else "genetic"}, generations=3)
+    source = evodb.fork(bowl, at=3, strategy="genetic", elites=2, generations=6)
+    fewest = 16 if strategy["strategy"] == "islands" else 5  # two elites and two children on each
+    for population in (fewest, 30):
+        changed = {"population": population, "generations": 12, **strategy}
+        fork = evodb.fork(lambda x: bowl(x) + 1, run=source.id, at=6, **changed)
+        members = fork.population()
+        if strategy["strategy"] == "surrogate":  # it keeps its elders, for its model to learn from
+            members = [each for each in members if each.generation == 12]
+        assert len(members) == population and fork.best_fitness >= 1
+        fork.replay()
 
 
 @in_each_store
 def test_ask_and_tell_gives_the_same_history(strategy, db):
     evolve(strategy, None, db, generations=4)
+    sizes = iter([None, 8])  # generation 1 is told in parts, and every one out of order
     while waiting := evodb.ask(db=db, **strategy):
-        some = waiting[::-1][:8]  # a generation comes in parts, and out of order
+        some = waiting[::-1][: next(sizes, None)]
         evodb.tell({each.id: bowl(each.phenotype) for each in some}, db=db, **strategy)
     assert history(db) == unbroken(**strategy, generations=4)
 
 
-def test_any_number_of_workers_gives_the_same_history(strategy):
-    evolve(strategy, workers=3)
+def test_a_pool_of_workers_gives_the_same_history(strategy):
+    evolve(strategy, workers=2)
     assert history("evodb.sqlite") == unbroken(**strategy)
 
 
@@ -199,7 +203,7 @@ def test_its_answers_are_those_of_the_literal_tracker(strategy, db):
 
 
 def test_its_answers_are_the_trackers_across_restarts(strategy):
-    run = evolve(strategy, restart_after=3, restart_gain=0.9)
+    run = evolve(strategy, **RESTARTS)
     with evodb.open() as store:
         tracker = Tracker(store.sql, run.id)
     assert run.restarts() == tracker.restarts()

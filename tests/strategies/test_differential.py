@@ -19,13 +19,17 @@ def evolve(score=rosenbrock, genome=None, **settings):
     return evodb.evolve(score, genome or evodb.Reals(4, -5, 5), **usual | settings)
 
 
+def children_of(run, generation):
+    return run.stream(list(range(20 * generation + 1, 20 * generation + 21)))
+
+
 def test_each_child_is_made_from_its_recorded_parents_and_replaces_its_target():
     run = evolve(generations=8)
     for generation in range(1, 9):
         members = {each.id: each for each in run.population(generation - 1)}
         leaders = sorted(members, key=lambda id: members[id].fitness)[:2]
         after = run.member_ids(generation)
-        for child in map(run.individual, range(20 * generation + 1, 20 * generation + 21)):
+        for child in children_of(run, generation):
             target, scale = members[child.parents[0]], child.annotations["F"]
             old, crossed = target.genome, child.genome != target.genome
             explanations = []
@@ -46,8 +50,8 @@ def test_the_memory_holds_the_weighted_means_of_the_last_successes():
     run = evolve(generations=3, strategy={"name": "differential", "memory": 4})
     expected = {"F": [0.5], "CR": [0.5]}
     for generation in (1, 2, 3):
-        children = map(run.individual, range(20 * generation + 1, 20 * generation + 21))
-        gains = {each: run.individual(each.parents[0]).fitness - each.fitness for each in children}
+        before = {each.id: each.fitness for each in run.population(generation - 1)}
+        gains = {it: before[it.parents[0]] - it.fitness for it in children_of(run, generation)}
         better = [
             (gain, *map(each.annotations.get, expected)) for each, gain in gains.items() if gain > 0
         ]

@@ -16,7 +16,7 @@ def first_value(genome):
 
 
 def phenotypes(run):
-    return [repr(run.individual(id).phenotype) for id in range(1, run.individuals + 1)]
+    return [repr(each.phenotype) for each in run.stream(list(range(1, run.individuals + 1)))]
 
 
 @pytest.mark.parametrize("strategy", ["auto", "genetic"])
@@ -59,11 +59,10 @@ def test_the_set_of_those_seen_is_the_last_two_blocks(monkeypatch):
 @pytest.mark.parametrize("dtype", [np.uint8, np.int64, float])
 def test_rows_hash_alike_only_if_they_are_equal(dtype):
     rows = np.random.default_rng(0).integers(0, 2, (200_000, 17)).astype(dtype)
-    numbers = rows @ 2 ** np.arange(17)
-    hashes = row_hashes(rows)
+    numbers, hashes = (rows @ 2 ** np.arange(17)).tolist(), row_hashes(rows).tolist()
     assert len(set(zip(numbers, hashes, strict=True))) == len(set(numbers)) == len(set(hashes))
 
 
-def test_a_space_of_one_point_has_nothing_new():
+def test_a_run_ends_though_its_space_has_only_one_point():
     run = evodb.evolve(sum, evodb.Permutation(1), direction="minimize", generations=2)
     assert run.best.genome.tolist() == [0]

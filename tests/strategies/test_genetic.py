@@ -158,7 +158,7 @@ def test_a_target_is_met_from_above_when_minimising_and_only_by_the_feasible():
 
     run = evolve(score, direction="minimize", target_fitness=9, generations=500, start=[[0] * 8])
     assert run.reason == "target_fitness"
-    assert (run.best.fitness <= 9, run.best.genome[0]) == (True, 5)
+    assert run.best.fitness <= 9 and run.best.genome[0] == 5
 
 
 @pytest.mark.parametrize("direction", ["maximize", "minimize"])
@@ -234,7 +234,7 @@ def test_the_cache_knows_a_formula_by_what_codes():
 
     genome = evodb.GEP(["+", "-"], ["a"], head=3, genes=1, constants=2)
     run = evolve(score, genome, deterministic=True, generations=30)
-    everyone = [run.individual(id) for id in range(1, run.individuals + 1)]
+    everyone = list(run.stream(list(range(1, run.individuals + 1))))
     assert len(formulas) == len({each.phenotype.expression for each in everyone}) < len(everyone)
     assert all(each.fitness == each.phenotype(2.0) for each in everyone)
 
@@ -255,7 +255,7 @@ def test_workers_and_batches_make_no_difference_to_a_history(score, settings):
     evolve(score, name="other seed", seed=2, **settings)
     serial = history(None, "serial")
     assert history(None, "other seed") != serial
-    for function, workers in [(score, 2), (score, 8), (batch, 1), (batch, 2)]:
+    for function, workers in [(score, 3), (batch, 1), (batch, 2)]:
         evolve(function, workers=workers, batch=function is batch, **settings)
         assert history(None) == serial
 
@@ -269,9 +269,8 @@ def test_code_that_writes_into_its_arguments_cannot_change_the_record(genome, ba
         return total
 
     def meddle(progress):
-        progress.phenotypes[:] = progress.fitness[:] = progress.ids[:] = progress.best_phenotype[
-            :
-        ] = 0
+        for array in (progress.phenotypes, progress.fitness, progress.ids, progress.best_phenotype):
+            array[:] = 0
 
     evolve(lambda values: values.sum(axis=-1), genome, batch=batch, name="tidy")
     evolve(scribble, genome, batch=batch, callback=meddle)

@@ -20,7 +20,7 @@ def evolve(score=bowl, genome=None, **settings):
 
 
 def born(run, first=1):
-    return [run.individual(id) for id in range(first, run.individuals + 1)]
+    return list(run.stream(list(range(first, run.individuals + 1))))
 
 
 def test_it_tunes_every_kind_of_gene_in_few_evaluations():
