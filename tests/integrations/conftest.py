@@ -7,7 +7,6 @@ def _no_doubt_and_no_divergence(monkeypatch, caplog):
     monkeypatch.setenv("CALLS", "0")
     yield
     said = "\n".join(each.getMessage() for each in caplog.get_records("call"))
-    said = said.replace(
-        "cannot tell whether this changed: variable CUT_AFTER.", ""
-    )  # it did change
+    # The tests do change this variable between a script's first run and its second.
+    said = said.replace("cannot tell whether this changed: variable CUT_AFTER.", "")
     assert "something else" not in said and "cannot tell" not in said

@@ -25,7 +25,8 @@ def cut_after(calls):
 
 
 def check_rerun(plain, recorded):
-    """Both give a result that can be compared; `recorded` gives its run too. Returns that."""
+    """A recorded script that is interrupted and run again ends as the plain one does, and scores
+    nothing twice. `plain` returns its result, and `recorded` its result and its run."""
     os.environ["CALLS"] = "0"
     expected, needed = plain(), calls_made()
     os.environ["CALLS"] = "0"

@@ -92,7 +92,7 @@ def test_a_script_ends_as_it_would_have(loop, kind):
 
     run = check_rerun(lambda: loop(*onemax(kind)), recorded)
     assert {each.operator for each in run.operators()} == {"cxUniform", "mutFlipBit"}
-    assert all(run.individual(id).parents for id in range(13, run.individuals + 1))
+    assert all(each.parents for each in run.stream(list(range(13, run.individuals + 1))))
     assert run.origin()
 
 
@@ -202,19 +202,19 @@ def test_what_is_decorated_in_the_block_stays_so():
     assert toolbox.evaluate(one) == (-1,)
 
 
-def test_the_pool_and_a_time_out():
-    toolbox, population = onemax()
-
-    def patient(individual):
-        time.sleep(9 * all(individual))
-        return (sum(toolbox.clone(individual)),)
-
-    toolbox.register("evaluate", patient)
+def test_the_pool_takes_a_function_that_uses_the_toolbox():
     expected = simple(*onemax())
-    _, population = onemax()
-    with record(toolbox, BITS, **MINE, workers=2, timeout=0.3):
+    toolbox, population = onemax()
+    toolbox.register("evaluate", lambda each: (sum(toolbox.clone(each)),))
+    with record(toolbox, BITS, **MINE, workers=2, timeout=60):
         assert simple(toolbox, population) == expected
-        assert toolbox.evaluate(creator.Listed([1] * 20)) == (-math.inf,)
+
+
+def test_a_time_out_has_the_worst_fitness():
+    toolbox, (one, *_) = onemax()
+    toolbox.register("evaluate", lambda each: time.sleep(60))
+    with record(toolbox, BITS, **MINE, timeout=0.1):
+        assert toolbox.evaluate(one) == (-math.inf,)
 
 
 def test_a_generator_that_the_toolbox_has_bound_is_used():
@@ -237,7 +237,11 @@ def ones(individual):
     with open("calls", "a") as file:
         file.write(".")
     if os.path.getsize("calls") == 30:
-        time.sleep(1)  # a kill may lose the results of the last second
+        with evodb.open() as store:  # a kill may lose what is not yet committed
+            for _ in range(400):
+                if len(store.sql("select 1 from evaluations")) == 29:
+                    break
+                time.sleep(0.05)
         os.kill(os.getpid(), signal.SIGKILL)
     return (sum(individual),)
 
@@ -256,13 +260,13 @@ print([(list(each), each.fitness.values) for each in population])
 """
 
 
-def test_a_script_that_was_killed(tmp_path):
+def test_a_script_that_was_killed_repeats_only_the_call_that_was_cut(tmp_path):
     (tmp_path / "script.py").write_text(SCRIPT)
     start = partial(subprocess.run, [sys.executable, "script.py"], capture_output=True, text=True)
     assert start().returncode == -9
     again = start()
     assert (again.stdout, again.stderr) == (f"{simple(*onemax())[0][:12]}\n", "")
     run = evodb.open().run()
-    assert len((tmp_path / "calls").read_text()) == run.individuals + 1  # the one that was cut
+    assert len((tmp_path / "calls").read_text()) == run.individuals + 1
     run.replay()
     assert "cxUniform" in run.report().read_text()

@@ -109,23 +109,27 @@ def tuned(function):
     return [(each.params, each.value, each.state.name) for each in study.trials]
 
 
-@pytest.mark.parametrize("workers", [1, 2])
-def test_optuna_with_conditions_and_pruned_trials(workers):
-    def recorded():
-        with evodb.record(
-            loss, SPACE, direction="minimize", name="a", workers=workers
-        ) as objective:
-            result = tuned(objective)
-        return result, objective.run
+def tuned_on_record(**settings):
+    with evodb.record(loss, SPACE, direction="minimize", name="a", **settings) as objective:
+        trials = tuned(objective)
+    return trials, objective.run
 
+
+def test_optuna_with_conditions_and_pruned_trials_ends_as_it_would_have():
     expected = tuned(loss)
     assert {state for *_, state in expected} == {"COMPLETE", "PRUNED"}
-    if workers == 1:
-        with cut_after(20 + 12):
-            recorded()
-    result, run = recorded()
-    assert result == expected and run.replay()
-    if workers == 1:
-        assert calls_made() - 20 == run.individuals == 20
-    assert workers > 1 or "depth" in run.report().read_text()
+    with cut_after(20 + 12):
+        tuned_on_record()
+    trials, run = tuned_on_record()
+    assert trials == expected
+    assert calls_made() - 20 == run.individuals == 20
     assert run.best.fitness == min(value for _, value, _ in expected if value)
+    assert "depth" in run.report().read_text()
+    run.replay()
+
+
+def test_optuna_may_prune_a_trial_in_a_worker():
+    trials, run = tuned_on_record(workers=2)
+    assert trials == tuned(loss)
+    assert run.best.fitness == min(value for _, value, _ in trials if value)
+    run.replay()

@@ -84,9 +84,8 @@ class Design(ElementwiseProblem):
 
 
 def bits():
-    operators = UniformCrossover(prob=0.7), BitflipMutation()
-    named = dict(zip(("crossover", "mutation"), operators, strict=True))
-    return GA(10, rnd.BinaryRandomSampling(), **named, repair=FirstOff())
+    operators = {"crossover": UniformCrossover(prob=0.7), "mutation": BitflipMutation()}
+    return GA(10, rnd.BinaryRandomSampling(), **operators, repair=FirstOff())
 
 
 def integers():
@@ -181,7 +180,7 @@ def test_the_parents_of_a_trial_vector_give_it():
 
 
 @pytest.mark.parametrize("new_problem", [Constrained, lambda: Bowls(2)])
-def test_the_pool_a_history_and_a_pickle(new_problem):
+def test_a_result_from_the_pool_is_the_plain_one_and_pickles_without_evodb(new_problem):
     problem, algorithm, evaluate = new_problem(), NSGA2(10), Problem.evaluate
     with record(problem, algorithm, workers=2) as objective:
         result = minimize(problem, algorithm, ("n_gen", 4), seed=1, save_history=True)
@@ -201,9 +200,9 @@ def test_a_time_out_has_the_worst_of_everything():
             time.sleep(x[0])
             out["F"], out["G"] = 1, -1
 
-    problem = Slow(n_var=1, n_ieq_constr=1, xl=0, xu=9)
-    with record(problem, timeout=0.3):
-        scores, constraints = problem.evaluate(np.array([[0.0], [9.0]]))
+    problem = Slow(n_var=1, n_ieq_constr=1, xl=0, xu=60)
+    with record(problem, timeout=2):
+        scores, constraints = problem.evaluate(np.array([[0.0], [60.0]]))
     assert scores.tolist() == [[1], [np.inf]] and constraints.tolist() == [[-1], [np.inf]]
 
 
@@ -220,7 +219,7 @@ def test_an_edit_of_the_problem_is_noticed_and_can_be_forked(monkeypatch):
     assert evodb.fork(Score(Bowls()), at=3, evaluations=100).best.fitness < -3
 
 
-def test_a_problem_that_tells_too_little():
+def test_a_problem_without_bounds_needs_a_genome():
     with pytest.raises(evodb.EvodbError, match="genome="), record(Tour(n_var=8)):
         pass
     with record(problem := Tour(n_var=8), genome=evodb.Permutation(8)):

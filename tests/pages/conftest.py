@@ -1,17 +1,21 @@
-import json
 import os
 import shutil
-import urllib.error
-import urllib.request
 
 import pytest
 
 import evodb
+from tests.pages.site import Site
 
 SCREENS = {
     "desktop": {"viewport": {"width": 1280, "height": 800}},
     "phone": {"viewport": {"width": 390, "height": 800}, "has_touch": True, "is_mobile": True},
 }
+
+
+@pytest.fixture(autouse=True)
+def _short_reports(monkeypatch):
+    """Most of a report's cost is its hundreds of pages for single individuals."""
+    monkeypatch.setattr("evodb.report.page._MOST_PAGES", 12)
 
 
 @pytest.fixture(scope="module")
@@ -27,23 +31,38 @@ def browser():
         yield playwright.chromium.launch(executable_path=program, args=flags)
 
 
-@pytest.fixture
-def visit(browser):
-    """Open an address. No page may log anything, ask another host, or be wider than its screen."""
-    pages, complaints = {}, []
+class Tabs:
+    """A tab for each screen. Tests share them, since each new tab starts a process."""
 
-    def check(request):
-        if not request.url.startswith(("http://127.0.0.1:", "file:", "blob:", "data:")):
-            complaints.append(request.url)
+    def __init__(self, browser):
+        self.browser, self.pages, self.complaints = browser, {}, []
+
+    def on(self, screen):
+        if screen not in self.pages:
+            page = self.pages[screen] = self.browser.new_page(**SCREENS[screen])
+            page.on("console", lambda message: self.complaints.append(message.text))
+            page.on("pageerror", lambda error: self.complaints.append(error))
+            page.on("request", lambda request: self.check(request.url))
+        return self.pages[screen]
+
+    def check(self, url):
+        if not url.startswith(("http://127.0.0.1:", "file:", "blob:", "data:")):
+            self.complaints.append(url)
+
+
+@pytest.fixture(scope="module")
+def tabs(browser):
+    return Tabs(browser)
+
+
+@pytest.fixture
+def visit(tabs):
+    """Open an address. No page may log anything, ask another host, or be wider than its screen."""
 
     def opened(url, screen="desktop"):
-        if screen not in pages:
-            page = pages[screen] = browser.new_page(**SCREENS[screen])
-            page.on("console", lambda message: complaints.append(message.text))
-            page.on("pageerror", complaints.append)
-            page.on("request", check)
-        page = pages[screen]
-        page.goto("about:blank")
+        page = tabs.on(screen)
+        if url.startswith("file:"):  # or a new fragment alone would not load the file again
+            page.goto("about:blank")
         page.goto(url)
         page.wait_for_selector("body.drawn")
         assert page.locator("figure:visible").count() == page.locator(".js-plotly-plot").count()
@@ -51,30 +70,11 @@ def visit(browser):
         assert width <= SCREENS[screen]["viewport"]["width"]
         return page
 
+    tabs.complaints.clear()
     yield opened
-    for page in pages.values():
-        page.close()
-    assert not complaints
-
-
-class Site:
-    """An explorer, and a client for it."""
-
-    def __init__(self, explorer):
-        self.url = explorer.url.removesuffix("/")
-
-    def get(self, address, **headers):
-        request = urllib.request.Request(self.url + address, headers=headers)
-        try:
-            with urllib.request.build_opener(urllib.request.ProxyHandler({})).open(request) as got:
-                return got.status, got.read().decode()
-        except urllib.error.HTTPError as error:
-            return error.code, error.read().decode()
-
-    def panels(self, address):
-        status, text = self.get(f"/api{address}")
-        assert status == 200, text
-        return json.loads(text)["panels"]
+    for page in tabs.pages.values():
+        page.goto("about:blank")
+    assert not tabs.complaints
 
 
 @pytest.fixture
@@ -83,7 +83,7 @@ def serve():
 
     def started(db=None):
         explorers.append(evodb.explore(db, port=0))
-        return Site(explorers[-1])
+        return Site(explorers[-1].url)
 
     yield started
     for explorer in explorers:

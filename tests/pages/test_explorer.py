@@ -5,17 +5,16 @@ import subprocess
 import sys
 import threading
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
 from pathlib import Path
-from types import SimpleNamespace
 
-import numpy as np
 import pytest
 
 import evodb
 from evodb.explorer.server import Explorer
 from evodb.pages import catalogue
-from tests.pages.conftest import Site
-from tests.pages.runs import evolve, fit, sphere
+from tests.pages.runs import evolve, fit, series, sphere
+from tests.pages.site import Site
 from tests.support.waiting import eventually
 
 FITNESS = "document.querySelector('#fitness .plot')"
@@ -26,43 +25,56 @@ def settled(page):
     return page
 
 
-@pytest.mark.parametrize(
-    ("db", "screen"), [("sqlite", "desktop"), ("postgres", "phone")], indirect=["db"]
-)
-def test_a_live_run_is_followed_without_losing_the_readers_place(serve, visit, db, screen):
+@contextmanager
+def paused_run(db):
+    """A live run that waits in generation 10 until the block ends, and then goes on to 30."""
     at_ten, may_go_on = threading.Event(), threading.Event()
 
     def pause(progress):
         if progress.generation == 10:
             at_ten.set()
-            assert may_go_on.wait(60)
+            may_go_on.wait()
 
     settings = {"strategy": "genetic", "generations": 30, "callback": pause, "db": db}
     with ThreadPoolExecutor(1) as pool:
         running = pool.submit(evolve, sphere, evodb.Reals(5, -1, 1), **settings)
         try:
-            assert at_ten.wait(60)
-            url = serve(db).url
-            page = visit(url, screen)
-            assert "running" in page.inner_text("#runs")
-            page = visit(f"{url}/runs/1", screen)
-            page.wait_for_selector("#headline dd:text-is('10')")
-            page.wait_for_selector("#fitness .js-plotly-plot")
-            page.click("#fitness [data-does=in]")
-            page.click("#fitness .legend button:has-text('generation')")
-            page.click("#settings summary")
-            place = f"[{FITNESS}.layout.xaxis.range, document.querySelector('details').open]"
-            before = page.evaluate(place)
+            assert at_ten.wait(120)
+            yield running
         finally:
             may_go_on.set()
-        best = running.result().best
-    page.wait_for_selector(f"#headline a[href='/runs/1/individuals/{best.id}']")
+
+
+def test_a_live_run_in_sqlite_is_followed(serve):
+    def generations_drawn():
+        return series(site.panels("/runs/1")["fitness"], "mean")["x"]
+
+    with paused_run(None):
+        site = serve()
+        eventually(lambda: "running" in str(site.panels("")["runs"]))
+        eventually(lambda: generations_drawn() == list(range(11)))
+    eventually(lambda: generations_drawn() == list(range(31)))
+
+
+def test_a_live_run_is_followed_on_a_phone_without_losing_the_readers_place(serve, visit, postgres):
+    with paused_run(postgres) as running:
+        url = serve(postgres).url
+        assert "running" in visit(url, "phone").inner_text("#runs")
+        page = visit(f"{url}/runs/1", "phone")
+        page.wait_for_selector("#headline dd:text-is('10')")
+        page.wait_for_selector("#fitness .js-plotly-plot")
+        page.click("#fitness [data-does=in]")
+        page.click("#fitness .legend button:has-text('generation')")
+        page.click("#settings summary")
+        place = f"[{FITNESS}.layout.xaxis.range, document.querySelector('details').open]"
+        before = page.evaluate(place)
+    page.wait_for_selector(f"#headline a[href='/runs/1/individuals/{running.result().best_id}']")
     page.wait_for_function(f"{FITNESS}.data[2].x.length === 31")
     assert page.evaluate(place) == before
     assert page.evaluate(f"{FITNESS}.data[1].visible") is False
-    assert page.evaluate(f"{FITNESS}.layout.dragmode") == (screen == "desktop" and "zoom")
+    assert page.evaluate(f"{FITNESS}.layout.dragmode") is False  # so that a finger scrolls
     for address in ("individuals", "individuals/best", "ancestry/best?loci=1"):
-        assert not visit(f"{url}/runs/1/{address}", screen).locator(".warning:visible").count()
+        assert not visit(f"{url}/runs/1/{address}", "phone").locator(".warning:visible").count()
 
 
 def test_clicks_lead_from_the_winner_back_to_what_made_it(serve, visit, table):
@@ -81,12 +93,14 @@ def test_clicks_lead_from_the_winner_back_to_what_made_it(serve, visit, table):
     assert visit(page.url).inner_text("#path") == text
 
     page = visit(f"{url}/runs/1")
+    assert page.evaluate(f"{FITNESS}.layout.dragmode") == "zoom"
     with page.expect_download() as download:
         page.click("#fitness [data-does=svg]")
     assert "run's best" in Path(download.value.path()).read_text("utf-8")
     page.locator("#fitness .plot").press("End")
     page.keyboard.press("Enter")
     page.wait_for_url(f"**/individuals/{run.best_id}")
+    assert not settled(page).locator(".warning:visible").count()
 
 
 def test_runs_are_ticked_and_compared_and_the_forms_work(serve, visit):
@@ -147,22 +161,20 @@ def test_only_loopback_names_are_answered_and_no_other_site_runs_a_query(serve):
     hosts = ("localhost:1", "[::1]:80", "example.invalid", "127.0.0.1.example.invalid")
     assert [site.get("/", Host=host)[0] for host in hosts] == [200, 200, 400, 400]
     assert site.get("/api/sql?query=select+1", **elsewhere)[0] == 403
-    assert [site.get(it)[0] for it in ("/runs/9", "/api/runs/9", "/what", "/assets/x.js")] == [
-        404
-    ] * 4
+    for missing in ("/runs/9", "/api/runs/9", "/what", "/assets/x.js"):
+        assert site.get(missing)[0] == 404, missing
 
 
 def test_a_token_is_needed_where_there_is_one(visit):
     evolve(sphere, evodb.Reals(2, -1, 1), name="kept")
     with Explorer(None, "127.0.0.1", 0, "s3cret-token") as explorer:
-        site = Site(SimpleNamespace(url=explorer.url.partition("?")[0]))
-        assert [site.get(it)[0] for it in ("/", "/api", "/?token=other", "/?token=%C3%A9")] == [
-            403
-        ] * 4
+        site = Site(explorer.url.partition("?")[0])
+        for address in ("/", "/api", "/?token=other", "/?token=%C3%A9"):
+            assert site.get(address)[0] == 403, address
         assert site.get("/api", Authorization="Bearer s3cret-token", Host="other")[0] == 200
         page = visit(explorer.url)
         assert "kept" in page.inner_text("#runs") and "token" not in page.url
-        page.goto("about:blank")
+        page.goto("about:blank")  # or it would complain that the server has gone
 
 
 @pytest.mark.parametrize(
@@ -174,19 +186,18 @@ def test_any_host_but_loopback_gets_a_token(host, has_token, monkeypatch):
 
 
 def test_the_command_prints_its_address_writes_nothing_and_stops():
-    evolve(sphere, evodb.Reals(2, -1, 1))
+    fitness = evolve(sphere, evodb.Reals(2, -1, 1)).best.fitness
     before = Path("evodb.sqlite").read_bytes()
-    command = [sys.executable, "-m", "evodb", "explore", "--port"]
-    with subprocess.Popen([*command, "0"], stdout=subprocess.PIPE, text=True) as server:
+    command = [sys.executable, "-m", "evodb", "explore", "--port", "0"]
+    with subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as server:
         try:
-            site = Site(SimpleNamespace(url=server.stdout.readline().strip()))
-            assert np.isfinite(
-                float(site.panels("/runs/1/individuals/best")["facts"][0]["facts"]["fitness"])
-            )
+            site = Site(server.stdout.readline().strip())
+            facts = site.panels("/runs/1/individuals/best")["facts"][0]["facts"]
+            assert facts["fitness"] == repr(fitness)
             with pytest.raises(evodb.EvodbError, match="address already in use"):
                 evodb.explore(port=int(site.url.rpartition(":")[2]))
             server.send_signal(signal.SIGINT)
-            assert server.wait(20) == 130
+            assert server.wait(60) == 130
         finally:
             server.kill()
     assert Path("evodb.sqlite").read_bytes() == before

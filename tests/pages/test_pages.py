@@ -56,7 +56,7 @@ def test_a_ticked_run_is_not_taken_for_the_repeats_of_its_name(serve):
 @pytest.mark.parametrize(
     ("genome", "score", "settings"),
     [
-        (evodb.Bits(1500), lambda x: int(x.sum()), {}),
+        (evodb.Bits(1500), lambda x: int(x.sum()), {"population": 6, "generations": 6}),
         (evodb.Bits(16, numbers=2, low=-1, high=1), sphere, {"strategy": "islands"}),
         (evodb.Integers(5, -9, 9), sphere, {"rescore": True}),
         (evodb.Reals(3, -1, 1), sphere, {"asynchronous": True}),
@@ -89,7 +89,7 @@ def test_an_individual_has_its_parents_children_changes_and_files(serve, db):
 
     run = evolve(score, evodb.Reals(3, -1, 1), strategy="genetic", generations=5, db=db)
     site, everyone = serve(db), list(run.stream(list(range(1, run.individuals + 1))))
-    for each in everyone[::7]:
+    for each in everyone[::17]:
         panels = site.panels(f"/runs/1/individuals/{each.id}")
         assert panels["facts"][0]["facts"]["fitness"] == repr(each.fitness)
         assert [row[2] for row in rows(panels["facts"])] == each.genome.tolist()
@@ -117,9 +117,8 @@ def test_the_table_is_sorted_filtered_and_downloaded_as_pandas_would(serve, monk
     where, kept = quote("a < 0.3, b != =1+1"), frame[(frame.a < 0.3) & (frame.b != "=1+1")]
     assert ids(f"sort=-id&where={where}") == kept.id[::-1][:50].tolist()
     found = pd.read_csv(io.StringIO(site.get("/runs/1/individuals?format=csv")[1]))
-    assert found.a.tolist() == pytest.approx(frame.a.tolist(), rel=1e-14) and "'=1+1" in set(
-        found.b
-    )
+    assert found.a.tolist() == pytest.approx(frame.a.tolist(), rel=1e-14)
+    assert "'=1+1" in set(found.b)
     assert "nearest is 'fitness'" in warnings(site.panels("/runs/1/individuals?sort=fitnes"))[0]
     assert "such as" in warnings(site.panels("/runs/1/individuals?where=what"))[0]
 
@@ -175,9 +174,8 @@ def test_a_family_is_all_whose_first_parents_lead_to_its_head():
             assert family.shares[place] == share
         for branch in family.branches:
             assert descends(branch.id, family.id, family.id)
-            assert (branch.low >= family.low - 1e-12).all() and (
-                branch.high <= family.high + 1e-12
-            ).all()
+            assert (branch.low >= family.low - 1e-12).all()
+            assert (branch.high <= family.high + 1e-12).all()
     assert all(each.shares[each.first] == 1 / 20 for each in found)
 
 

@@ -15,9 +15,10 @@ from tests.pages.runs import CLOSER, MARKUP, evolve, fit, sphere
 
 @pytest.fixture
 def view(visit):
-    return lambda run, address="", screen="desktop": visit(
-        f"{run.report().resolve().as_uri()}#{address}", screen
-    )
+    def opened(run, address="", screen="desktop"):
+        return visit(f"{run.report().resolve().as_uri()}#{address}", screen)
+
+    return opened
 
 
 def shown(page):
@@ -25,7 +26,7 @@ def shown(page):
     return page.inner_text("main:visible")
 
 
-def test_a_formula_of_the_front_opens_and_can_be_copied_whole(view, table):
+def test_clicks_and_keys_lead_to_formulas_ancestors_and_the_paths_of_genes(view, table):
     run = fit(table)
     page, other = view(run, "/runs/1/front"), run.front[1]
     page.click(f"main:visible td a:text-is('{other.id}')")
@@ -34,10 +35,8 @@ def test_a_formula_of_the_front_opens_and_can_be_copied_whole(view, table):
     page.locator("main:visible [data-does=copy]").first.click()
     assert page.evaluate("getSelection().toString()") == f"y = {other.formula}"
 
-
-def test_an_ancestor_opens_by_keyboard_and_a_gene_shows_its_path(view, table):
-    run = fit(table)
-    page = view(run, "/runs/1/ancestry/best")
+    page.evaluate("location.hash = '/runs/1/ancestry/best'")
+    page.wait_for_selector("body.drawn main[data-address='/runs/1/ancestry/best']")
     page.locator("main:visible .plot").press("Home")
     id = int(page.inner_text("main:visible figcaption a").split()[-1])
     page.keyboard.press("Enter")
@@ -90,8 +89,11 @@ def test_a_waiting_run_is_reported_before_and_after_its_first_scores(view):
     assert "no best individual yet" in view(run).inner_text("#headline .warning")
     assert "no score yet" in run._repr_html_()
     run = evodb.tell({each.id: sphere(each.phenotype) for each in evodb.ask()})
-    assert "waiting" in view(run).inner_text("#headline")
-    assert view(run, "/runs/1/ancestry/best").locator("main:visible .point").count() == 1
+    page = view(run, "/runs/1/ancestry/best")
+    assert page.locator("main:visible .point").count() == 1
+    page.evaluate("location.hash = '/runs/1'")
+    page.wait_for_selector("#fitness .js-plotly-plot")
+    assert "waiting" in page.inner_text("#headline")
 
 
 def test_a_formula_whose_primitive_is_not_at_hand_is_shown_but_not_computed():
@@ -102,9 +104,9 @@ def test_a_formula_whose_primitive_is_not_at_hand_is_shown_but_not_computed():
 
 
 def test_only_an_earlier_report_is_replaced(cli):
-    evolve(sphere, evodb.Reals(2, -1, 1), name="first")
+    evolve(sphere, evodb.Reals(2, -1, 1), name="first", generations=0)
     cli("report", "-o", "page.html")
-    evolve(sphere, evodb.Reals(2, -1, 1), name="second")
+    evolve(sphere, evodb.Reals(2, -1, 1), name="second", generations=0)
     cli("report", "--output", "page.html")
     assert "<h1>second</h1>" in Path("page.html").read_text("utf-8")
     Path("mine.html").write_text("<!doctype html><p>mine")
