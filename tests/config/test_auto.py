@@ -50,7 +50,9 @@ def evolve(**settings):
         (BOX, 4, {"operators": {"sbx": 1}}, "genetic"),
     ],
 )
-def test_the_choice(genome, objectives, settings, expected):
+def test_the_choice_follows_the_genome_the_objectives_and_the_budget(
+    genome, objectives, settings, expected
+):
     given = {"function": bowl, "genome": genome, "direction": ["minimize"] * objectives}
     assert new_experiment(keywords.request(given | settings)).strategy.name == expected
 

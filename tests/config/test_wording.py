@@ -16,26 +16,28 @@ BOX = evodb.Reals(2, 0, 1)
 SHELL = re.compile(rf"(?<![\w-])--[a-z]|\bevodb ({'|'.join(main.commands)})\b(?! on )")
 
 
+@pytest.fixture(scope="module")
 def nodes():
-    for path in Path(evodb.__file__).parent.rglob("*.py"):
-        if "cli" not in path.parts[-2:]:
-            yield from ((path, node) for node in ast.walk(ast.parse(path.read_text())))
+    """Each node of the library's syntax, with its file."""
+    paths = [
+        path for path in Path(evodb.__file__).parent.rglob("*.py") if path.parent.name != "cli"
+    ]
+    return [(path, node) for path in paths for node in ast.walk(ast.parse(path.read_text()))]
 
 
-def test_no_text_of_the_library_names_a_flag_or_a_command():
-    everything = list(nodes())
-    docstrings = {node.value for _, node in everything if isinstance(node, ast.Expr)}
+def test_no_text_of_the_library_names_a_flag_or_a_command(nodes):
+    docstrings = {node.value for _, node in nodes if isinstance(node, ast.Expr)}
     texts = [
         f"{path.name}: {node.value}"
-        for path, node in everything
+        for path, node in nodes
         if isinstance(node, ast.Constant) and node not in docstrings
         if isinstance(node.value, str) and SHELL.search(node.value)
     ]
     assert not texts
 
 
-def test_the_command_line_has_a_spelling_for_each_marked_name():
-    calls = [node for _, node in nodes() if isinstance(node, ast.Call)]
+def test_the_command_line_has_a_spelling_for_each_marked_name(nodes):
+    calls = [node for _, node in nodes if isinstance(node, ast.Call)]
     marked = {call.args[0].value for call in calls if getattr(call.func, "id", "") == "spelled"}
     assert marked == set(SPELLINGS)
 

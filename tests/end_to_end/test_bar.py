@@ -4,20 +4,21 @@ import logging
 import os
 import pty
 import re
-import subprocess
-import sys
 import termios
 import threading
 import time
-from contextlib import contextmanager, redirect_stderr, suppress
+from contextlib import contextmanager, redirect_stderr, redirect_stdout, suppress
 from pathlib import Path
 
 import numpy as np
 import pytest
+from evodb.cli.main import main
 
 import evodb
 from evodb import bar
 from evodb.engine import watching
+from tests.support.small_runs import everyone
+from tests.support.waiting import PATIENCE_SECONDS, eventually
 
 BOX = evodb.Reals(2, -1, 1)
 USUAL = {"direction": "minimize", "strategy": "genetic", "population": 4, "seed": 1, "name": "it"}
@@ -39,12 +40,16 @@ def terminal(columns=120):
     reader.start()
     with os.fdopen(device, "w", encoding="utf-8", buffering=1) as stream, redirect_stderr(stream):
         yield stream, shown
-    reader.join(5)
+    reader.join(PATIENCE_SECONDS)
     os.close(screen)
 
 
 def frames(shown):
-    return [each.rstrip() for each in shown.decode().split("\r") if each.startswith("it  ")]
+    return [
+        each.rstrip()
+        for each in shown.decode(errors="replace").split("\r")
+        if each.startswith("it  ")
+    ]
 
 
 @pytest.fixture(autouse=True)
@@ -63,25 +68,28 @@ def slow(x):
     return float(x @ x)
 
 
-def test_it_ticks_before_the_first_result_and_counts_within_a_generation():
-    waits = [0.3, 0.3, 0.3, 1.8]
+def test_it_ticks_before_the_first_result_and_counts_within_a_generation(eager):
+    def showing(pattern):
+        return {each for each in frames(shown) if re.search(pattern, each)}
 
-    def score(x):
-        time.sleep(waits.pop())
-        if len(waits) == 2:
+    def score(x, id):
+        if id == 1:
+            eventually(lambda: len(showing(r" 0/4 evaluations  generation 0  \d:\d\d")) > 1)
+        if id == 2:
             raise RuntimeError
+        if id == 3:
+            halfway = r"█░+  2/4 evaluations  .*generation 0  best 7  \d:\d\d, \d:\d\d left"
+            eventually(lambda: showing(halfway))
         return 7.0
 
     with terminal() as (_, shown):
-        evodb.evolve(score, BOX, evaluations=4, retries=0, **USUAL)
-    seen = frames(shown)
-    assert len({each for each in seen if " 0/4 evaluations  generation 0  0:0" in each}) > 1
-    assert re.search(r"█░+  2/4 evaluations  .*generation 0  best 7  0:0\d, 0:0\d left", str(seen))
+        run = evodb.evolve(score, BOX, evaluations=4, retries=0, **USUAL)
+    assert [each.status for each in everyone(run)] == ["ok", "error", "ok", "ok"]
     assert re.search(r"\r\x1b\[K[^█]*$", shown.decode())
 
 
-def test_a_quick_run_prints_nothing():
-    evodb.evolve(np.sum, BOX, generations=1, **USUAL | {"name": "warm"})
+def test_a_run_that_ends_within_the_delay_prints_nothing(monkeypatch):
+    monkeypatch.setattr(watching, "_DELAY", PATIENCE_SECONDS)
     with terminal() as (_, shown):
         evodb.evolve(np.sum, BOX, generations=1, **USUAL)
     assert not shown
@@ -133,7 +141,7 @@ def test_a_narrow_terminal_keeps_the_figures():
     assert len(drawn) == 80 and drawn.startswith("a\\x1b lo") and drawn.endswith("1:30 left")
 
 
-def test_a_fork_waits_for_a_drawing_to_end(eager, monkeypatch):
+def test_no_worker_is_forked_while_the_bar_is_being_drawn(eager, monkeypatch):
     is_drawing, write = [], bar.Bar._write
 
     def slowly(self, text):
@@ -152,16 +160,15 @@ def test_a_fork_waits_for_a_drawing_to_end(eager, monkeypatch):
     # Earlier tests may have left native threads, beside which workers would be spawned.
     monkeypatch.setattr("evodb.evaluation.pool.prepare_to_fork", lambda: True)
     with terminal() as (_, shown), pytest.raises(evodb.RunStopped, match="every founder"):
-        evodb.evolve(crash, BOX, generations=0, workers=2, retries=4, **USUAL)
+        evodb.evolve(crash, BOX, generations=0, workers=2, retries=1, **USUAL)
     assert frames(shown) and not Path("forked in a drawing").exists()
 
 
-def test_the_command_line_has_the_same_bar():
+def test_the_command_line_has_the_same_bar(eager):
     Path("it.toml").write_text(
-        'problem = { command = ["sh", "-c", "sleep 0.3; echo 1"], direction = "maximize" }\n'
+        'problem = { command = ["sh", "-c", "sleep 0.1; echo 1"], direction = "maximize" }\n'
         'genome = { kind = "bits", n = 9 }\nevolution.population = 4'
     )
-    command = [sys.executable, "-m", "evodb", "run", "it.toml", "--name=it", "--evaluations=4"]
-    with terminal() as (stream, shown):
-        subprocess.run(command, stdout=stream, stderr=stream, check=True)
+    with terminal() as (stream, shown), redirect_stdout(stream), suppress(SystemExit):
+        main(["run", "it.toml", "--name=it", "--evaluations=4"])
     assert "/4 evaluations" in frames(shown)[0] and b"\r\x1b[KRun it finished" in shown

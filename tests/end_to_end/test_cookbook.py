@@ -8,6 +8,7 @@ import numpy as np
 import pytest
 
 import evodb
+from tests.support.small_runs import everyone
 
 PAGE = (Path(__file__).parents[2] / "docs" / "cookbook.md").read_text(encoding="utf-8")
 
@@ -16,21 +17,15 @@ def block(language, text):
     return re.search(f"```{language}\n(.*?)```", text, re.DOTALL)[1]
 
 
-def everyone(run):
-    """Whole populations are read far more quickly than their members one by one."""
-    generations = range(run.generations + 1)
-    members = {each.id: each for when in generations for each in run.population(when)}
-    return [members.get(id) or run.individual(id) for id in range(1, run.individuals + 1)]
-
-
 def formula_answers(run):
     born = {each.id: each for each in everyone(run)}
     populations = [run.population(generation) for generation in range(run.generations + 1)]
     scores = [
         [each.fitness for each in members if each.status != "invalid"] for members in populations
     ]
-    line = [born[id] for step in run.lineage() for id in (step.id, *step.copies)]
-    last_change = run.lineage()[-1]
+    lineage = run.lineage()
+    line = [born[id] for step in lineage for id in (step.id, *step.copies)]
+    last_change = lineage[-1]
     children = Counter(parent for each in born.values() for parent in each.parents)
     # Plain SQL cannot compare with a parent that has no score.
     rescues = Counter(
@@ -113,7 +108,13 @@ def test_each_query_gives_the_answer_of_the_python_api(db, monkeypatch):
 def test_postgres_does_not_take_a_run_that_is_newer_than_its_statistics_for_empty(postgres):
     import psycopg
 
-    settings = {"population": 500, "generations": 3, "seed": 1, "db": postgres}
+    settings = {
+        "strategy": "genetic",
+        "population": 500,
+        "generations": 3,
+        "seed": 1,
+        "db": postgres,
+    }
     evodb.evolve(np.sum, evodb.Bits(99), direction="maximize", **settings)
     with psycopg.connect(postgres, autocommit=True) as connection:
         connection.execute("analyze births")

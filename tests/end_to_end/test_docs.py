@@ -1,8 +1,8 @@
 """The `python` and `sh` blocks of each page run, in order, in a folder with the examples.
 
 A block whose first line is `# file: NAME` is saved under that name instead. The Python blocks of
-a page share their variables. The README starts the installed `evodb`. On the other pages, the
-shell hands each `evodb` command to this process, which has imported everything already.
+a page share their variables. The README's first commands start the installed `evodb`. Everywhere
+else, the shell hands each `evodb` command to this process, which has imported everything already.
 
 An `output` block shows the stdout of the block before it and, if it is marked `warnings`, evodb's
 warnings too. `tests/support/shown_output.py` compares them, and `make docs` rewrites them. Where
@@ -108,6 +108,7 @@ def run_page(page, text):
     """Run its code. For each `output` block, yield its match, its place and the true output."""
     variables = {"__name__": "__main__"}
     printed = with_warnings = ""
+    stand_in = "" if page.name == "README.md" else STAND_IN
     for block in FENCE.finditer(text):
         code, above = textwrap.dedent(block["code"]), text.count("\n", 0, block.start("code"))
         place = f"{page.name}, line {above + 1}"
@@ -118,7 +119,8 @@ def run_page(page, text):
             compiled = compile("\n" * above + code, page, "exec")
             printed, with_warnings = run_python(compiled, variables)
         elif block["language"] == "sh":
-            status, errors = run_shell(code if page.name == "README.md" else STAND_IN + code)
+            status, errors = run_shell(stand_in + code)
+            stand_in = STAND_IN
             assert status == 0, f"{place}:\n{code}\n{errors}"
             printed = Path(".stdout").read_text("utf-8")
             with_warnings = errors + printed
@@ -204,7 +206,7 @@ SHOWN = (
         (SHOWN, "", False, False),
     ],
 )
-def test_outdated_output_is_told_from_another_machines(old, new, here, elsewhere):
+def test_outdated_output_differs_from_that_of_another_machine(old, new, here, elsewhere):
     printed = SHOWN.replace(old, new)
     assert shown_output.agrees(SHOWN, printed, []) == here
     assert shown_output.agrees(SHOWN, printed, shown_output.updated(["rounding"])) == here

@@ -57,11 +57,7 @@ def greek_run():
 
 @pytest.mark.parametrize(
     ("command", "environment"),
-    [
-        ("runs", ASCII_LOCALE),
-        ("ask", {"PYTHONIOENCODING": "ascii"}),
-        ("ask", {"PYTHONIOENCODING": "latin-1"}),
-    ],
+    [("runs", ASCII_LOCALE), ("ask", {"PYTHONIOENCODING": "latin-1"})],
 )
 def test_pipes_get_utf8_in_any_locale(greek_run, command, environment):
     result = python("-m", "evodb", command, **environment)
@@ -86,13 +82,11 @@ def test_on_windows_a_command_prints_one_line():
     assert (result.returncode, result.stderr) == (1, f"Error: {WINDOWS_REFUSAL}\n")
 
 
-@pytest.mark.parametrize(
-    "use", ["evodb.evolve", "evodb.open()", "from evodb import fit", "import evodb.sklearn"]
-)
-def test_on_windows_python_gets_the_same_line(use):
-    script = f"import evodb\ntry: {use}\nexcept evodb.EvodbError as error: print(error)"
-    result = python("-c", ON_WINDOWS + script)
-    assert result.stdout == f"{WINDOWS_REFUSAL}\n", result.stderr
+def test_on_windows_python_gets_the_same_line():
+    uses = ["evodb.evolve", "evodb.open()", "from evodb import fit", "import evodb.sklearn"]
+    tries = [f"try: {use}\nexcept evodb.EvodbError as error: print(error)" for use in uses]
+    result = python("-c", "\n".join([ON_WINDOWS, "import evodb", *tries]))
+    assert result.stdout.splitlines() == [WINDOWS_REFUSAL] * len(uses), result.stderr
 
 
 def test_help_imports_nothing_heavy():

@@ -1,3 +1,5 @@
+"""docs/reference.md names every command, key, function, encoding, operator and metric."""
+
 import re
 from pathlib import Path
 

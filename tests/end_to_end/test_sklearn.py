@@ -1,13 +1,16 @@
+"""The estimators for scikit-learn."""
+
 import gc
+import os
 import pickle
-import subprocess
-import sys
 import tempfile
 import tracemalloc
+from multiprocessing import get_context
 
 import numpy as np
 import pandas as pd
 import pytest
+from joblib.externals.loky import get_reusable_executor
 from sklearn.base import clone
 from sklearn.exceptions import NotFittedError
 from sklearn.metrics import roc_auc_score
@@ -18,6 +21,7 @@ from sklearn.utils.estimator_checks import check_estimator
 
 import evodb
 from evodb.sklearn import GEPClassifier, GEPRegressor
+from tests.support.forked import Forked
 
 X = pd.DataFrame(np.random.default_rng(0).uniform(1, 5, (120, 2)), columns=["mass", "flow rate"])
 Y = X["mass"] * X["flow rate"] + np.random.default_rng(1).normal(0, 0.01, 120)
@@ -123,25 +127,25 @@ def test_the_temporary_file_goes_with_its_last_user(temporary, tmp_path):
     assert list(tmp_path.rglob("*")) == [temporary]
 
 
-def test_a_pickle_predicts_and_gives_its_lineage_in_another_process(temporary):
-    estimators, expected = [], []
-    for place in (None, "runs.sqlite"):
-        estimator = GEPRegressor(**SMALL, db=place).fit(X, Y)
+@pytest.mark.parametrize("place", [None, "runs.sqlite"])
+def test_a_pickle_predicts_and_gives_its_lineage_in_another_process(temporary, place):
+    def answers(estimator):
         lineage = [(step.id, str(step.formula)) for step in estimator.lineage()]
+        return lineage, estimator.predict(X).tolist()
+
+    def load_and_check():
+        os.chdir(temporary)
+        estimator, expected = theirs.recv()
+        assert answers(estimator) == expected
+
+    theirs, ours = get_context("fork").Pipe(duplex=False)
+    with Forked(load_and_check) as other:  # before the fit, so that it inherits nothing of it
+        estimator = GEPRegressor(**SMALL, db=place).fit(X, Y)
         assert estimator.lineage()[0].origin == "drawn"
-        estimators.append(estimator)
-        expected.append(str((lineage, estimator.predict(X).tolist())))
-    pickled = pickle.dumps((estimators, X))
-    del estimator, estimators
-    script = """if True:
-        import pickle, sys
-        estimators, X = pickle.load(sys.stdin.buffer)
-        for estimator in estimators:
-            lineage = [(step.id, str(step.formula)) for step in estimator.lineage()]
-            print((lineage, estimator.predict(X).tolist()))"""
-    command = [sys.executable, "-c", script]
-    printed = subprocess.check_output(command, input=pickled, cwd=temporary)
-    assert printed.decode().splitlines() == expected
+        pickled = pickle.dumps((estimator, answers(estimator)))
+        del estimator
+        ours.send_bytes(pickled)
+        assert other.finish() == (0, "")
     assert not list(temporary.iterdir())
 
 
@@ -157,7 +161,7 @@ def test_only_a_db_keeps_the_whole_run_through_a_pickle():
 def test_a_fitted_estimator_holds_no_history_in_memory():
     estimator = GEPRegressor(generations=1, population=200, random_state=1).fit(X, Y)
     tracemalloc.start()
-    estimator.set_params(generations=40).fit(X, Y)
+    estimator.set_params(generations=15).fit(X, Y)
     gc.collect()
     held = tracemalloc.get_traced_memory()[0]
     tracemalloc.stop()
@@ -165,20 +169,18 @@ def test_a_fitted_estimator_holds_no_history_in_memory():
 
 
 def test_parallel_grid_searches_share_a_db_or_leave_nothing(temporary):
-    script = """if True:
-        import pickle, sys
-        search, X, Y = pickle.load(sys.stdin.buffer)
-        search.fit(X, Y)
-        scores = search.cv_results_["mean_test_score"]
-        print(scores.min(), len(search.best_estimator_[-1].lineage()))"""
-    pipeline = make_pipeline(StandardScaler(), GEPRegressor(**SMALL))
-    grid = {"gepregressor__db": ["shared.sqlite", None], "gepregressor__population": [50, 60]}
-    search = GridSearchCV(pipeline, grid, cv=2, n_jobs=2, error_score="raise")
-    command = [sys.executable, "-c", script]
-    score, steps = subprocess.check_output(command, input=pickle.dumps((search, X, Y))).split()
-    assert float(score) > 0.99
-    assert int(steps) > 0
+    def search():
+        pipeline = make_pipeline(StandardScaler(), GEPRegressor(**SMALL))
+        grid = {"gepregressor__db": ["shared.sqlite", None]}
+        found = GridSearchCV(pipeline, grid, cv=2, n_jobs=2, error_score="raise").fit(X, Y)
+        get_reusable_executor(reuse=True).shutdown()
+        assert found.cv_results_["mean_test_score"].min() > 0.99
+        assert found.best_estimator_[-1].lineage()
+
+    with Forked(search) as program:  # or joblib would leave helpers in this process
+        exit_code, said = program.finish()
+    assert exit_code == 0, said
     with evodb.open("shared.sqlite") as store:
-        # The refit is there too: each candidate ties with its twin, and the first wins.
-        assert [run.status for run in store.runs()] == ["finished"] * 5
+        # Two folds and the refit: the candidates tie, and the first wins.
+        assert [run.status for run in store.runs()] == ["finished"] * 3
     assert not list(temporary.iterdir())

@@ -2,6 +2,7 @@
 
 import ast
 import re
+from functools import cache
 from graphlib import TopologicalSorter
 from pathlib import Path
 
@@ -22,17 +23,23 @@ def imports(node):
         yield from (each.name for each in node.names)
     elif not (isinstance(node, ast.If) and ast.unparse(node.test) == "TYPE_CHECKING"):
         for child in ast.iter_child_nodes(node):
-            yield from imports(child)
+            if not isinstance(child, ast.expr):  # an expression holds no statement
+                yield from imports(child)
+
+
+@cache
+def imported(text):
+    return set(imports(ast.parse(text)))
 
 
 def test_no_modules_import_each_other_in_a_circle():
-    graph = {name: set(imports(ast.parse(text))) - {name} for name, text in modules("evodb")}
-    assert set(TopologicalSorter(graph).static_order()) >= set(graph)
+    graph = {name: imported(text) - {name} for name, text in modules("evodb")}
+    TopologicalSorter(graph).prepare()  # raises CycleError, which names the modules
 
 
 def test_only_the_store_builds_queries():
     for name, text in (*modules("evodb"), *modules("cli")):
-        drivers = {"sqlalchemy", "sqlite3", "psycopg"} & set(imports(ast.parse(text)))
+        drivers = {"sqlalchemy", "sqlite3", "psycopg"} & imported(text)
         assert name.startswith("evodb.store.") or not drivers, name
 
 
@@ -43,4 +50,4 @@ def test_the_command_line_touches_no_reader():
 
 def test_the_benchmarks_import_nothing_from_the_tests():
     for name, text in modules("benchmarks"):
-        assert "tests" not in {each.partition(".")[0] for each in imports(ast.parse(text))}, name
+        assert "tests" not in {each.partition(".")[0] for each in imported(text)}, name

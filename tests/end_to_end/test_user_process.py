@@ -17,10 +17,10 @@ import pytest
 
 import evodb
 from tests.support.small_runs import EXPERIMENT, evolve, fit, sql
-from tests.support.waiting import eventually
+from tests.support.waiting import PATIENCE_SECONDS, eventually
 
 DB = "evodb.sqlite"
-HALF_DONE = 1e9
+HALF_DONE = 1e9  # the score of a call that was cut short
 
 
 def attempts():
@@ -34,7 +34,9 @@ def scored_ok(count):
 def run_script(text, *arguments):
     Path("job.py").write_text(textwrap.dedent(text))
     command = [sys.executable, "-W", "error::DeprecationWarning:multiprocess.popen_fork", "job.py"]
-    return subprocess.run([*command, *arguments], capture_output=True, text=True, timeout=120)
+    return subprocess.run(
+        [*command, *arguments], capture_output=True, text=True, timeout=PATIENCE_SECONDS
+    )
 
 
 @pytest.fixture
@@ -55,6 +57,7 @@ def scheduler():
 
 
 def swallow(driver):
+    """Signal the driver, and return a wrong score whatever that raises."""
     with suppress(BaseException):
         os.kill(driver, signal.SIGTERM)
         time.sleep(0.05)
@@ -62,6 +65,7 @@ def swallow(driver):
 
 
 def convert(driver):
+    """Signal the driver, and turn the interrupt into an error."""
     swallow(driver)
     raise RuntimeError("the solver was stopped")
 
@@ -238,7 +242,8 @@ def test_workers_start_after_native_threads_were_used():
     """GNU OpenMP and BLAS still allow a fork. Unknown threads do not."""
     pytest.importorskip("sklearn")
     done = run_script("""
-        import os, sys
+        import gc, os, sys
+        gc.disable()  # for quicker imports
         os.environ.update(OMP_NUM_THREADS="2", OPENBLAS_NUM_THREADS="2")
         import ctypes, evodb, numpy as np
         from sklearn.cluster import KMeans

@@ -26,15 +26,26 @@ def told():
     return dict(sql("evodb.sqlite", "select individual_id, fitness from evaluations"))
 
 
+def two_objectives(bits):
+    return bits.sum(), bits[:9].sum()
+
+
+def constrained(bits):
+    return {"fitness": bits.sum(), "violation": bits[:3].sum(), "mass": 2}
+
+
 @pytest.mark.parametrize(
-    ("score", "settings"),
+    ("db", "score", "settings"),
     [
-        (ones, {}),
-        (ones, {"survivors": "steady_state"}),
-        (ones, {"rescore": True, "elites": 2}),
-        (lambda bits: (bits.sum(), bits[:9].sum()), {"direction": ["maximize", "minimize"]}),
-        (lambda bits: {"fitness": bits.sum(), "violation": bits[:3].sum(), "mass": 2}, {}),
+        ("sqlite", ones, {}),
+        ("sqlite", ones, {"survivors": "steady_state"}),
+        ("sqlite", ones, {"rescore": True, "elites": 2}),
+        ("sqlite", two_objectives, {"direction": ["maximize", "minimize"]}),
+        ("sqlite", constrained, {}),
+        ("postgres", constrained, {"rescore": True, "elites": 2}),
+        ("postgres", two_objectives, {"direction": ["maximize", "minimize"]}),
     ],
+    indirect=["db"],
 )
 def test_the_history_is_that_of_a_managed_run(db, score, settings):
     assert evolve(db, None, generations=2, **settings).status == "waiting"
@@ -138,9 +149,8 @@ def test_sheets_as_people_save_them(lab, cli, sheet):
     assert told() == {1: 0.5, 3: None}
 
 
-@pytest.mark.parametrize(
-    ("sheet", "reason"),
-    [
+def test_a_bad_sheet_gets_one_line(lab, cli):
+    for sheet, reason in [
         ("", "empty"),
         ("id,score\n1,2\n", "fitness"),
         ("id,fitness\n1,2\n2,good\n", "good"),
@@ -150,16 +160,14 @@ def test_sheets_as_people_save_them(lab, cli, sheet):
         ('[{"id": 1, "score": 2}]', "fitness"),
         ('{"1": 2, "1": 3}', "two values"),
         ('{"1": 2', "JSON like"),
-    ],
-)
-def test_a_bad_sheet_gets_one_line(lab, cli, sheet, reason):
-    (line,) = cli("tell", "-", stdin=sheet, code=1).splitlines()
-    assert reason in line
-    assert not told()
+    ]:
+        (line,) = cli("tell", "-", stdin=sheet, code=1).splitlines()
+        assert reason in line, sheet
+        assert not told(), sheet
 
 
 @pytest.mark.parametrize("form", ["csv", "json"])
-def test_a_sheet_is_refused_by_another_run(cli, tmp_path, form):
+def test_a_sheet_is_refused_by_another_run(cli, form):
     for name in ("first", "second"):
         evodb.evolve(None, evodb.Bits(3), direction="maximize", population=2, name=name)
     sheet = cli("ask", "--run", "first", "--format", form)

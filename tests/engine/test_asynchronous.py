@@ -13,6 +13,7 @@ from evodb.engine import idleness
 from tests.strategies.test_contract import Climber
 from tests.support.small_runs import sql
 from tests.support.timed import Killed, use_timed
+from tests.support.waiting import PATIENCE_SECONDS
 
 BOX = evodb.Reals(4, -3, 3)
 SEARCHES = {
@@ -139,7 +140,7 @@ def test_several_objectives(monkeypatch):
     run.replay()
 
 
-def test_in_a_real_pool_a_slow_call_holds_nobody_up(db):
+def test_in_a_real_pool_a_slow_call_holds_nobody_up():
     def score(x, id):
         while id == 1 and not Path("go").exists():
             time.sleep(0.01)
@@ -147,20 +148,22 @@ def test_in_a_real_pool_a_slow_call_holds_nobody_up(db):
             Path("go").touch()
         return bowl(x)
 
-    run = evolve(score, population=4, workers=2, evaluations=40, timeout=20, db=db)
+    run = evolve(score, population=4, workers=2, evaluations=40, timeout=PATIENCE_SECONDS)
     assert not run.failures and run.individual(1).scored_in > 3
     run.replay()
 
 
 @pytest.mark.parametrize("search", ["auto", "differential", "generational", "adaptive"])
 def test_each_score_that_is_told_brings_a_new_candidate(search):
-    evolve(None, **SEARCHES[search] | {"workers": None, "evaluations": 36})
+    budget, small = 16, {} if search == "auto" else {"population": 5}
+    evolve(None, **SEARCHES[search] | small | {"workers": None, "evaluations": budget})
     count, rng = len(waiting := evodb.ask()), np.random.default_rng(0)
-    for told in range(1, 37):
+    assert budget - count >= 5  # so many are new
+    for told in range(1, budget + 1):
         one = waiting[rng.integers(len(waiting))]
         run = evodb.tell({one.id: bowl(one.phenotype)})
         waiting = evodb.ask()
-        assert len(waiting) == min(count, 36 - told)
+        assert len(waiting) == min(count, budget - told)
     assert run.status == "finished"
     run.replay()
 
@@ -210,7 +213,9 @@ def test_a_curved_valley_is_followed_to_its_end_without_waiting(monkeypatch):
         return (100 * (x[1:] - x[:-1] ** 2) ** 2 + (1 - x[:-1]) ** 2).sum()
 
     executors = use_timed(monkeypatch)
-    runs = [evolve(valley, BOX, evaluations=600, seed=seed) for seed in (1, 2, 3)]
+    runs = [
+        evolve(valley, BOX, evaluations=600, target_fitness=1e-13, seed=seed) for seed in (1, 2, 3)
+    ]
     assert np.median([run.best.fitness for run in runs]) < 1e-12
     assert all(each.busy / each.now > 0.9 * 8 for each in executors)
     assert sql("evodb.sqlite", "select 1 from operations where operator = 'newton'")

@@ -48,12 +48,12 @@ def test_scoring_again_is_a_call():
     assert 42 <= len(calls) <= 45
 
 
-def test_a_larger_budget_counts_the_calls_so_far(db):
+def test_a_larger_budget_counts_the_calls_so_far():
     def score(x):
         return (x**2).sum()
 
-    evolve(score, evaluations=33, db=db)
-    run = evodb.resume(score, evaluations=70, db=db)
+    evolve(score, evaluations=33)
+    run = evodb.resume(score, evaluations=70)
     assert run.individuals == 70
     run.replay()
 

@@ -8,6 +8,7 @@ import pytest
 import evodb
 from benchmarks.histories import history
 from tests.support.small_runs import edit, everything, evolve, fit, ones, sql, write_experiment
+from tests.support.sqlite_files import DB
 
 
 def zeros(bits):
@@ -24,20 +25,22 @@ def test_a_fork_that_changes_nothing_repeats_its_source(db):
         assert ours == theirs
 
 
-CHANGES_OF_BREEDING = [{"seed": 2}, {"operators": {"mutation": 0.3}}, {"selection": "roulette"}]
 CHANGES_OF_MEMBERS = [
-    {"population": 25},
     {"population": 4},
     {"survivors": "steady_state", "population": 6},
     {"elite_interval": 2, "elites": 3},
-    {"rescore": True, "elites": 0},
 ]
 
 
 @pytest.mark.parametrize(
     ("db", "change"),
     [
-        *product(["sqlite"], CHANGES_OF_BREEDING),  # to the store, these are all alike
+        ("sqlite", {"seed": 2}),
+        ("sqlite", {"operators": {"mutation": 0.3}}),
+        ("sqlite", {"selection": "roulette"}),
+        ("sqlite", {"population": 25}),
+        ("sqlite", {"rescore": True, "elites": 0}),
+        # Each database has its own SQL for who was a member, which these put to the test.
         *product(["sqlite", "postgres"], CHANGES_OF_MEMBERS),
     ],
     indirect=["db"],
@@ -68,24 +71,24 @@ def test_under_a_new_fitness_no_old_score_is_used(db):
     again.replay()
 
 
-def test_a_fork_may_have_more_objectives_or_fewer(db):
-    evolve(db)
+def test_a_fork_may_have_more_objectives_or_fewer():
+    evolve(DB)
     both = {"direction": ["maximize", "minimize"], "survivors": "plus"}
-    fork = evodb.fork(lambda bits: (bits.sum(), bits[:9].sum()), at=3, db=db, **both)
+    fork = evodb.fork(lambda bits: (bits.sum(), bits[:9].sum()), at=3, db=DB, **both)
     assert len(fork.front[0].fitness) == 2
     fork.replay()
-    evodb.fork(ones, at=5, db=db, direction="minimize", generations=8).replay()
+    evodb.fork(ones, at=5, db=DB, direction="minimize", generations=8).replay()
 
 
-def test_a_fork_of_a_formula_under_another_metric_or_table(db, cli, table):
-    fit(db, table)
-    cli("fork", "--at", 6, "--set", "problem.fitness=mae", "--db", db)
+def test_a_fork_of_a_formula_under_another_metric_or_table(cli, table):
+    fit(DB, table)
+    cli("fork", "--at", 6, "--set", "problem.fitness=mae", "--db", DB)
     table.write_text(table.read_text() + "1,1,1,1,50\n")
-    fork = cli("fork", "--at", 9, "--set", f"problem.data={table}", "--db", db, "--json")
+    fork = cli("fork", "--at", 9, "--set", f"problem.data={table}", "--db", DB, "--json")
     assert fork["best"]["fitness"] == pytest.approx(fork["scores"]["train"]["mae"])
     for run in (2, 3):
-        cli("resume", "--generations", 15, "--run", run, "--db", db)
-        assert cli("replay", "--recompute", "--run", run, "--db", db, "--json")["rescored"]
+        cli("resume", "--generations", 15, "--run", run, "--db", DB)
+        assert cli("replay", "--recompute", "--run", run, "--db", DB, "--json")["rescored"]
 
 
 def test_ancestry_reaches_the_founders_when_the_source_is_gone(db, cli):
@@ -131,7 +134,7 @@ def test_a_refused_fork_leaves_nothing(db):
     assert sql(db, "select name from run_records") == [("source",)]
 
 
-def test_a_fork_that_stops_while_it_rescores_goes_on(db, monkeypatch):
+def test_a_fork_that_stops_while_it_rescores_goes_on(monkeypatch):
     def preempted(bits):
         os.environ["CALLS"] += "."
         if len(os.environ["CALLS"]) == 4:
@@ -139,12 +142,12 @@ def test_a_fork_that_stops_while_it_rescores_goes_on(db, monkeypatch):
         return zeros(bits)
 
     monkeypatch.setenv("CALLS", "")
-    evolve(db)
+    evolve(DB)
     with pytest.raises(KeyboardInterrupt):
-        evodb.fork(preempted, at=3, db=db)
-    with evodb.open(db) as store:
+        evodb.fork(preempted, at=3, db=DB)
+    with evodb.open(DB) as store:
         store.run().replay()
-    evodb.resume(preempted, db=db).replay()
+    evodb.resume(preempted, db=DB).replay()
     assert len(os.environ["CALLS"]) == 1 + 10 + 10
-    evodb.fork(zeros, at=3, db=db, run=1)
-    assert history(db, 2) == history(db, 3)
+    evodb.fork(zeros, at=3, db=DB, run=1)
+    assert history(DB, 2) == history(DB, 3)

@@ -23,7 +23,9 @@ def named(x):
     return {"cost": b, "mass": a, "constraints": {"heat": a - 5}, "equalities": 0 * b, "by": "me"}
 
 
-@pytest.mark.parametrize("batch", [False, True])
+@pytest.mark.parametrize(
+    ("batch", "db"), [(False, "sqlite"), (True, "sqlite"), (False, "postgres")], indirect=["db"]
+)
 def test_objectives_and_constraints_by_name(batch, db, cli):
     directions = {"mass": "minimize", "cost": "maximize"}
     run = evolve(named, direction=directions, batch=batch, db=db)
@@ -70,7 +72,6 @@ def test_no_measurement_costs_the_score(value, kept):
 def writing(x, id, folder):
     (folder / "mesh").mkdir()
     (folder / "mesh" / "out.txt").write_text(str(id))
-    time.sleep(9 * (id == 2 and "slow" in str(folder)))
     return x.sum()
 
 
@@ -87,7 +88,12 @@ def test_a_parameter_with_a_default_is_the_functions_own():
 
 
 def test_the_files_of_an_attempt_that_was_killed_are_found():
-    run = evolve(writing, name="slow", timeout=0.5)
+    def hanging(x, id, folder):
+        score = writing(x, id, folder)
+        time.sleep(600 if id == 2 else 0)
+        return score
+
+    run = evolve(hanging, generations=0, timeout=1)
     assert run.individual(2).status == "timeout" and len(run.files(2)) == 1
 
 

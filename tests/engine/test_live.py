@@ -5,6 +5,7 @@ import io
 import time
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
+from itertools import product
 from pathlib import Path
 
 import pytest
@@ -12,6 +13,7 @@ import pytest
 import evodb
 from evodb.store import writer
 from tests.support.small_runs import sql
+from tests.support.waiting import eventually
 
 BOX = evodb.Reals(2, -1, 1)
 
@@ -26,8 +28,15 @@ def evolve(score, **settings):
     return evodb.evolve(score, BOX, **usual | settings)
 
 
-@pytest.mark.parametrize("asynchronous", [False, True])
-@pytest.mark.parametrize("closed", [0, 1])
+@pytest.mark.parametrize(
+    ("closed", "asynchronous", "db"),
+    [
+        *product([0, 1], [False, True], ["sqlite"]),
+        (0, False, "postgres"),
+        (1, True, "postgres"),
+    ],
+    indirect=["db"],
+)
 def test_results_of_an_unfinished_generation_count(closed, asynchronous, db, cli):
     evolve(None, db=db, asynchronous=asynchronous, workers=2)
     for _ in range(closed):
@@ -58,17 +67,25 @@ def waits_at_ten(x, id):
 
 
 def stop_when_reached(**how):
-    while not Path("reached").exists():
-        time.sleep(0.01)
+    eventually(Path("reached").exists)
     return evodb.stop(**how)
 
 
-@pytest.mark.parametrize("settings", [{}, {"workers": 2}, {"workers": 2, "asynchronous": True}])
+@pytest.mark.parametrize(
+    ("settings", "db"),
+    [
+        ({}, "sqlite"),
+        ({}, "postgres"),
+        ({"workers": 2}, "sqlite"),
+        ({"workers": 2, "asynchronous": True}, "sqlite"),
+    ],
+    indirect=["db"],
+)
 def test_stop_waits_for_what_is_in_progress(settings, db):
     Path("seconds").write_text("0.8")
     with ThreadPoolExecutor() as threads:
         asked = threads.submit(stop_when_reached, db=db)
-        run = evolve(waits_at_ten, db=db, generations=9, **settings)
+        run = evolve(waits_at_ten, db=db, generations=999, **settings)
     assert (asked.result(), run.status, run.reason) == ("it", "interrupted", "asked to stop")
     assert run.individual(10).fitness is not None
     run = evodb.resume(waits_at_ten, db=db, generations=run.generations + 2)

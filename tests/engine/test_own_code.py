@@ -7,6 +7,7 @@ import pytest
 
 import evodb
 from benchmarks.histories import history
+from tests.support.small_runs import everyone
 
 DIGITS = evodb.Integers(6, 0, 999)
 MIXED = evodb.Mixed(
@@ -19,15 +20,12 @@ def evolve(score=np.sum, genome=DIGITS, **settings):
     return evodb.evolve(score, genome, **usual | settings)
 
 
-def everyone(run):
-    return [run.individual(id) for id in range(1, run.individuals + 1)]
-
-
 def families(run):
     """Each varied child, with the genomes of its parents."""
+    born = {each.id: each for each in everyone(run)}
     found = [
-        (each, [run.individual(id).genome for id in each.parents])
-        for each in everyone(run)
+        (each, [born[id].genome for id in each.parents])
+        for each in born.values()
         if each.operations
     ]
     assert found

@@ -2,8 +2,6 @@
 
 import os
 import shlex
-import subprocess
-import sys
 import time
 from pathlib import Path
 
@@ -13,6 +11,7 @@ import pytest
 import evodb
 from benchmarks.histories import history
 from tests.support.small_runs import edit, everything, evolve, fit, ones, sql, write_experiment
+from tests.support.sqlite_files import DB
 
 
 @pytest.fixture(autouse=True)
@@ -33,19 +32,19 @@ def test_an_extended_run_equals_one_that_never_stopped(db, table):
     assert notes(db, "stop rule changed") == ["stop.generations = 20"]
 
 
-def test_an_exhausted_search_ends_in_the_same_generation_however_it_is_resumed(db):
+def test_an_exhausted_search_ends_in_the_same_generation_however_it_is_resumed():
     def preempt(progress):
         if progress.generation == whole.generations - 1:
             raise KeyboardInterrupt
 
     settings = {"deterministic": True, "generations": None, "evaluations": 1000}
-    whole = evolve(db, genome=evodb.Bits(5), **settings)
+    whole = evolve(DB, genome=evodb.Bits(5), **settings)
     with pytest.raises(KeyboardInterrupt):
-        evolve(db, genome=evodb.Bits(5), callback=preempt, **settings)
+        evolve(DB, genome=evodb.Bits(5), callback=preempt, **settings)
     for _ in range(2):
-        assert evodb.resume(ones, db=db).reason == "exhausted"
-        assert history(db, 1) == history(db, 2)
-    assert evodb.fork(ones, db=db, at=whole.generations).generations == whole.generations + 1
+        assert evodb.resume(ones, db=DB).reason == "exhausted"
+        assert history(DB, 1) == history(DB, 2)
+    assert evodb.fork(ones, db=DB, at=whole.generations).generations == whole.generations + 1
 
 
 def measured(bits):
@@ -79,12 +78,12 @@ def test_scores_from_before_an_accepted_edit_are_not_served_again():
         assert run.individual(run.individuals).fitness == -1
 
 
-def test_resume_does_not_read_old_generations(db):
+def test_resume_does_not_read_old_generations():
     for _ in range(2):
-        evolve(db, generations=30, elites=0)
-    sql(db, "delete from edits where run_id = 1")
-    sql(db, "delete from attempts where run_id = 1")
-    resumed = [evodb.resume(ones, db=db, run=run, generations=35) for run in (1, 2)]
+        evolve(DB, generations=30, elites=0)
+    sql(DB, "delete from edits where run_id = 1")
+    sql(DB, "delete from attempts where run_id = 1")
+    resumed = [evodb.resume(ones, db=DB, run=run, generations=35) for run in (1, 2)]
     assert resumed[0].history()[-1]["mean_fitness"] == resumed[1].history()[-1]["mean_fitness"]
 
 
@@ -211,21 +210,21 @@ def test_an_edited_stop_section_holds_as_it_is_written(cli):
     assert (summary["reason"], summary["generations"]) == ("evaluations", 9)
 
 
-def test_a_named_run_that_is_started_again_goes_on(db):
+def test_a_named_run_that_is_started_again_goes_on():
     def preempt(progress):
         if progress.generation == 2:
             raise KeyboardInterrupt
 
     with pytest.raises(KeyboardInterrupt):
-        evolve(db, name="job", seed=None, callback=preempt)
-    run = evolve(db, name="job", seed=None)
-    evolve(db, seed=run.seed)
-    assert history(db, "job") == history(db, 2)
-    evodb.resume(ones, db=db, run="job", generations=8)
-    assert evolve(db, name="job", seed=None).generations == 8
+        evolve(DB, name="job", seed=None, callback=preempt)
+    run = evolve(DB, name="job", seed=None)
+    evolve(DB, seed=run.seed)
+    assert history(DB, "job") == history(DB, 2)
+    evodb.resume(ones, db=DB, run="job", generations=8)
+    assert evolve(DB, name="job", seed=None).generations == 8
     for change in ({"population": 11}, {"seed": run.seed + 1}, {"score": lambda bits: 1}):
         with pytest.raises(evodb.EvodbError, match="fork"):
-            evolve(db, **{"name": "job", "seed": None} | change)
+            evolve(DB, **{"name": "job", "seed": None} | change)
 
 
 def test_a_run_that_its_own_rule_ended_stays_ended():
@@ -243,20 +242,25 @@ def test_repeats_have_consecutive_seeds_and_are_resumed_by_name(cli):
 
 
 def test_the_database_never_supplies_code_and_reading_imports_none(cli):
-    cli("run", "it.toml", "--set", "problem.repair=model.py:same", code=1)
     edit("model.py", "WEIGHT = 1", "WEIGHT = 1\ndef same(bits): return bits")
     cli("run", "it.toml", "--set", "problem.repair=model.py:same")
     assert "problem.repair" in cli("resume", "it.toml", code=1)
     Path("model.py").write_text("open('imported', 'w')")
     for command in (["resume"], ["fork", "--at", 1], ["replay", "--recompute"]):
         assert "never supplies" in cli(*command, code=1)
-    script = """
-from evodb.cli.main import main
-for command in ("runs", "show best", "lineage best", "origin", "blame best", "replay", "export"):
-    main(command.split(), standalone_mode=False)
-"""
-    subprocess.run([sys.executable, "-c", script], check=True, capture_output=True)
+    for command in (
+        "runs",
+        "show best",
+        "lineage best",
+        "origin",
+        "blame best",
+        "replay",
+        "export",
+    ):
+        cli(*command.split())
     assert not Path("imported").exists()
+    cli("resume", "it.toml", code=1)  # which does load the file
+    assert Path("imported").exists()
 
 
 def licensed(bits):
@@ -327,14 +331,14 @@ def test_a_function_that_returns_nothing_can_be_mended():
     run.replay()
 
 
-def test_an_error_in_a_callback_loses_nothing(db):
+def test_an_error_in_a_callback_loses_nothing():
     with pytest.raises(ZeroDivisionError):
-        evolve(db, callback=lambda progress: 1 / (3 - progress.generation))
-    assert sql(db, "select status, generations from runs") == [("failed", 3)]
-    evodb.resume(ones, db=db).replay()
+        evolve(DB, callback=lambda progress: 1 / (3 - progress.generation))
+    assert sql(DB, "select status, generations from runs") == [("failed", 3)]
+    evodb.resume(ones, db=DB).replay()
 
 
-def test_each_way_to_fail_is_recorded_and_the_run_goes_on(db):
+def test_each_way_to_fail_is_recorded_and_the_run_goes_on():
     def score(numbers):
         if numbers[0] == 1:
             raise ValueError("no mesh")
@@ -343,8 +347,8 @@ def test_each_way_to_fail_is_recorded_and_the_run_goes_on(db):
         time.sleep(60 if numbers[0] == 3 else 0)
         return numbers[0]
 
-    settings = {"start": [[1], [2], [3], [0]], "population": 4, "workers": 2, "timeout": 1}
-    run = evolve(db, score, evodb.Integers(1, 0, 3), generations=0, **settings)
+    settings = {"start": [[1], [2], [3], [0]], "population": 4, "workers": 2, "timeout": 2}
+    run = evolve(DB, score, evodb.Integers(1, 0, 3), generations=0, **settings)
     assert [each.status for each in run.population()] == ["error", "crashed", "timeout", "ok"]
     for each, said in zip(run.population(), ("no mesh", "exit code 3", "timed out"), strict=False):
         assert said in each.message

@@ -24,7 +24,8 @@ def test_progress_that_the_fitness_does_not_show_is_progress(score, direction):
     assert whole.reason == "stall" and whole.best.genome.sum() == 0
 
     evodb.evolve(score, evodb.Bits(80), generations=0, **settings)
-    for generations in range(3, 500, 3):
+    # Each part is shorter than the stall, so only a count that outlasts a resume can reach it.
+    for generations in range(7, 500, 7):
         if (run := evodb.resume(score, generations=generations)).reason == "stall":
             break
     assert run.generations == whole.generations

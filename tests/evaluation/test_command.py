@@ -80,7 +80,7 @@ def test_only_the_end_of_a_flood_is_kept(tmp_path):
 def test_a_timeout_kills_the_tree_and_keeps_stderr(tmp_path):
     script = """[ $EVODB_ID = 2 ] && echo 2 && exit
     echo meshing >&2; sleep 60 & echo $! > ../pid; wait"""
-    found = scored(tmp_path, script, count=2, timeout=0.5)
+    found = scored(tmp_path, script, count=2, timeout=2)
     assert failures(found) == {1: Status.TIMEOUT} and "meshing" in found[1][2]
     eventually(lambda: gone(int((tmp_path / "attempts/pid").read_text())))
 

@@ -17,12 +17,21 @@ from tests.support.executors import executor_of, failures, outcomes, scored, tas
 from tests.support.small_runs import evolve, write_experiment
 from tests.support.waiting import eventually, gone
 
+dask = pytest.importorskip("dask")
 distributed = pytest.importorskip("distributed")
+
+THRIFTY = {
+    "distributed.worker.multiprocessing-method": "forkserver",  # imports Dask once for all workers
+    "distributed.worker.profile.enabled": False,
+    "distributed.admin.tick.interval": "500ms",
+    "distributed.admin.system-monitor.gil.enabled": False,
+}
 
 
 @pytest.fixture(scope="module")
 def client():
     with (
+        dask.config.set(THRIFTY),
         distributed.LocalCluster(
             n_workers=2,
             threads_per_worker=1,
@@ -47,7 +56,7 @@ def test_statuses_are_those_of_the_pool_for_code_that_workers_cannot_import(clie
         "import trouble\ndef score(x): return trouble.cause(x[0]) or x[0]"
     )
     score = load_object("model.py:score", tmp_path)
-    found = scored(score, 300, timeout=0.5, dask=client.scheduler.address)
+    found = scored(score, 300, timeout=2, dask=client.scheduler.address)
     assert failures(found) == {5: Status.ERROR, 9: Status.CRASHED, 14: Status.TIMEOUT}
     assert "ValueError: bad" in found[5][2]
 

@@ -9,7 +9,6 @@ import subprocess
 import sys
 import threading
 import time
-from pathlib import Path
 
 import multiprocess
 import numpy as np
@@ -21,10 +20,10 @@ from evodb.evaluation import forking, pool
 from evodb.events import Status
 from evodb.usercode.loading import load_object
 from tests.support.executors import executor_of, failures, outcomes, scored, task_of
-from tests.support.waiting import eventually, gone
+from tests.support.waiting import PATIENCE_SECONDS, eventually, gone
 
 PRELUDE = """
-import os, signal, subprocess, sys, time
+import ctypes, os, signal, subprocess, sys, time
 import numpy as np
 from evodb.evaluation.placement import make_executor
 from evodb.events import Task
@@ -62,19 +61,19 @@ def test_each_failure_is_blamed_on_its_own_individual(workers, batch):
             os.kill(os.getpid(), signal.SIGKILL)
         return first
 
-    found = scored(score, 64, workers=workers, batch=batch, timeout=0.4)
+    found = scored(score, 64, workers=workers, batch=batch, timeout=1)
     crashed = dict.fromkeys([20, 64], Status.CRASHED)
     assert failures(found) == {21: Status.ERROR, 40: Status.TIMEOUT} | crashed
-    assert "exit code 3" in found[20][2] and "0.4 s" in found[40][2] and "SIGKILL" in found[64][2]
+    assert "exit code 3" in found[20][2] and "1 s" in found[40][2] and "SIGKILL" in found[64][2]
 
 
 @pytest.mark.parametrize("batch", [False, True])
 def test_the_timeout_is_for_each_individual(batch):
     def score(x):
-        time.sleep(0.04 * x[..., 0].size)
+        time.sleep(0.1 * x[..., 0].size)
         return x[..., 0]
 
-    assert not failures(scored(score, 12, timeout=0.4, batch=batch))
+    assert not failures(scored(score, 12, timeout=1, batch=batch))
 
 
 def test_a_stuck_worker_is_killed_with_its_children(tmp_path):
@@ -83,7 +82,7 @@ def test_a_stuck_worker_is_killed_with_its_children(tmp_path):
         (tmp_path / "pids").write_text(f"{os.getpid()} {children[0].pid} {children[1].pid}")
         time.sleep(60)
 
-    with executor_of(score, timeout=0.5) as executor:
+    with executor_of(score, timeout=2) as executor:
         assert failures(outcomes(executor, task_of(1))) == {1: Status.TIMEOUT}
         eventually(lambda: all(gone(int(pid)) for pid in (tmp_path / "pids").read_text().split()))
 
@@ -128,7 +127,7 @@ def make(offset):
 run(make(4))
 """
     with start_script(tmp_path, text) as script:
-        assert script.communicate(timeout=60)[0].split() == [b"7.0", b"7.0"]
+        assert script.communicate(timeout=PATIENCE_SECONDS)[0].split() == [b"7.0", b"7.0"]
     assert script.returncode == 0
 
 
@@ -167,7 +166,7 @@ signal.signal(signal.SIGTERM, signal.default_int_handler)
 def score(x):
     subprocess.Popen(["sleep", "60"])
     open(f"{os.getpid()}.started", "w").close()
-    sum(range(10**12))
+    ctypes.PyDLL(None).sleep(600)
 try:
     run(score)
 except KeyboardInterrupt:
@@ -176,7 +175,7 @@ except KeyboardInterrupt:
 
 
 @pytest.fixture
-def stuck(tmp_path: Path):
+def stuck(tmp_path):
     """A driver, and all the processes under it, once both its workers hold the GIL."""
     with start_script(tmp_path, STUCK) as driver:
         try:
@@ -199,7 +198,7 @@ def test_a_shutdown_that_reaches_the_workers_first_fails_nobody(stuck):
         process.terminate()
     time.sleep(0.5)
     driver.terminate()
-    assert driver.communicate(timeout=20)[0] == b"stopped\n"
+    assert driver.communicate(timeout=PATIENCE_SECONDS)[0] == b"stopped\n"
     eventually(lambda: all(gone(process.pid) for process in family))
 
 
@@ -212,7 +211,9 @@ def test_numba_on_openmp_forbids_a_fork(monkeypatch):
 
 @pytest.mark.skipif(sys.platform != "linux", reason="only Linux forks by default")
 @pytest.mark.parametrize(("method", "forks"), [("forkserver", True), ("spawn", False)])
-def test_the_default_start_method_of_python_3_14_is_no_choice(monkeypatch, method, forks):
+def test_workers_are_forked_unless_the_user_chose_a_start_method_other_than_the_default(
+    monkeypatch, method, forks
+):
     methods = ["forkserver", "fork", "spawn"]
     monkeypatch.setattr(multiprocessing, "get_all_start_methods", lambda: methods)
     monkeypatch.setattr(multiprocessing, "get_start_method", lambda allow_none: method)

@@ -10,6 +10,7 @@ import pytest
 
 import evodb
 from evodb import Choice, Integer, Mixed, Permutation, Real
+from tests.support.small_runs import everyone
 from tests.support.spaces import SPACE, is_in_space, loss
 
 SEED = {"kernel": "linear", "batch": 32, "trees": 30, "stages": ["dry", "fold", "wash"]}
@@ -21,10 +22,6 @@ def evolve(score=loss, genome=SPACE, **settings):
     return evodb.evolve(score, genome, **usual | {"strategy": "genetic"} | settings)
 
 
-def everyone(run):
-    return [run.individual(id) for id in range(1, run.reader.record.individuals + 1)]
-
-
 @pytest.mark.parametrize("strategy", ["genetic", "differential"])
 def test_a_search_finds_the_best_values_and_replays(strategy):
     run = evolve(strategy=strategy, population=30, generations=25)
@@ -33,11 +30,11 @@ def test_a_search_finds_the_best_values_and_replays(strategy):
     assert run.replay().state.generation == 25
 
 
-def test_a_resume_and_a_fork_continue_the_same_history(db):
-    whole = evolve(db=db, name="whole", generations=6)
-    evolve(db=db, name="part", generations=3)
-    resumed = evodb.resume(loss, db=db, run="part", generations=6)
-    forked = evodb.fork(loss, db=db, run="whole", at=2)
+def test_a_resume_and_a_fork_continue_the_same_history():
+    whole = evolve(name="whole", generations=6)
+    evolve(name="part", generations=3)
+    resumed = evodb.resume(loss, run="part", generations=6)
+    forked = evodb.fork(loss, run="whole", at=2)
     for run in (resumed, forked):
         assert run.individual(60).genome == whole.individual(60).genome
 

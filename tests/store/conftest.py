@@ -5,7 +5,7 @@ import pytest
 from tests.support.sqlite_files import program
 
 
-@pytest.fixture(scope="module")
+@pytest.fixture(scope="session")
 def neighbour():
     with program() as do:
         yield do

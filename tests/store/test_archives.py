@@ -109,16 +109,16 @@ def test_an_edit_stays_noticeable_and_a_wrong_type_is_refused():
     assert not Path("odd.zip").exists()
 
 
-def test_the_attempts_files_come_back(db):
-    evolve(db, writing, name="it", generations=1)
+def test_the_attempts_files_come_back():
+    evolve(DB, writing, name="it", generations=1)
     before = tree("attempts/it")
-    evodb.archive("run.zip", db=db)
-    evodb.delete("it", db=db)
+    evodb.archive("run.zip", db=DB)
+    evodb.delete("it", db=DB)
     assert not tree("attempts")
-    evodb.restore("run.zip", db=db).replay()
+    evodb.restore("run.zip", db=DB).replay()
     assert tree("attempts/it") == before
-    evodb.restore("run.zip", db=db, name="twin")
-    evodb.delete("twin", db=db)
+    evodb.restore("run.zip", db=DB, name="twin")
+    evodb.delete("twin", db=DB)
     assert tree("attempts/it") == before and not Path("attempts/twin").exists()
 
 

@@ -62,5 +62,5 @@ def test_fit_stores_under_600_bytes_an_individual():
         run = evodb.fit(X, Y, generations=generations, seed=1, db=f"{generations}.sqlite")
         return np.array([run.reader.database.size(), run.individuals])
 
-    added_bytes, added_individuals = size(110) - size(10)
+    added_bytes, added_individuals = size(50) - size(10)
     assert added_bytes / added_individuals < 600

@@ -15,12 +15,19 @@ from tests.support.small_runs import sql
 
 HISTORIES = json.loads((FOLDER / "histories.json").read_text())
 OF_EACH_REVISION = sorted(FOLDER.parent.glob("revision-*.sqlite.gz"))
+# Between them, these have rows in every table in which any kind has.
+SAMPLE = ["mixed", "gep", "archive", "two objectives", "constraints", "failures", "fork of a table"]
 
 
 @pytest.fixture
 def old(db):
     put_old_runs(db)
     return db
+
+
+def kinds_to_try(db):
+    """Postgres differs in how it reads a table, and not in what it makes of a kind of run."""
+    return {name: KINDS[name] for name in SAMPLE} if "://" in db else KINDS
 
 
 def test_no_fixture_names_a_folder():
@@ -31,19 +38,21 @@ def test_no_fixture_names_a_folder():
 
 @pytest.mark.parametrize("path", OF_EACH_REVISION, ids=lambda path: path.name)
 def test_each_revision_opens_replays_and_resumes(path, db, cli):
-    Path("evodb.sqlite").write_bytes(gzip.decompress(path.read_bytes()))
-    for name in ("formula", "fork", "lab"):
-        cli("db", "copy", db, "--run", name)
-    for place in ("evodb.sqlite", db):
-        for name in ("formula", "fork"):
-            cli("replay", "--recompute", "--run", name, "--db", place)
-            cli("lineage", "best", "--run", name, "--db", place)
-            run = evodb.resume(db=place, run=name, generations=14, perfect=False)
-            assert run.replay().state.generation == 14
-        assert len(evodb.ask(db=place)) == 5
-        while waiting := evodb.ask(db=place):
-            run = evodb.tell({each.id: each.phenotype[:2] for each in waiting}, db=place)
-        assert run.replay().state.generation == 4
+    """A SQLite file is upgraded in place, and Postgres gets copies of its runs."""
+    file = Path("stored.sqlite" if "://" in db else db)
+    file.write_bytes(gzip.decompress(path.read_bytes()))
+    if "://" in db:
+        for name in ("formula", "fork", "lab"):
+            cli("db", "copy", db, "--run", name, "--db", file)
+    for name in ("formula", "fork"):
+        cli("replay", "--recompute", "--run", name, "--db", db)
+        cli("lineage", "best", "--run", name, "--db", db)
+        run = evodb.resume(db=db, run=name, generations=14, perfect=False)
+        assert run.replay().state.generation == 14
+    assert len(evodb.ask(db=db)) == 5
+    while waiting := evodb.ask(db=db):
+        run = evodb.tell({each.id: each.phenotype[:2] for each in waiting}, db=db)
+    assert run.replay().state.generation == 4
 
 
 def ask_every_question(run):
@@ -60,7 +69,6 @@ def ask_every_question(run):
         sum(json.loads(line)["generation"] <= run.generations for line in exported)
         == run.individuals
     )
-    assert run.name in run.report().read_text()
     assert run.replay().state.generation == run.generations
 
 
@@ -72,10 +80,12 @@ def test_every_kind_answers_every_question_and_is_left_unchanged(old):
         state, reader = Path(old).read_bytes, old
     before = state()
     with evodb.open(reader) as store:
-        for name, kind in KINDS.items():
+        for name, kind in kinds_to_try(old).items():
             run = store.run(name)
             assert run.status == kind.ending.replace("killed", "interrupted")
             ask_every_question(run)
+        for name in ("constraints", "fork of a table") if "://" in old else SAMPLE:
+            assert name in store.run(name).report().read_text()
         assert store.compare("bits", "fork")
     for name in ("mixed", "failures", "constraints", "fork of a table"):
         evodb.copy("copies.sqlite", db=reader, run=name).replay()
@@ -89,7 +99,7 @@ def test_every_kind_is_upgraded_and_resumes_to_the_history_that_it_would_have_ha
     evodb.upgrade(old)
     assert digests(old) == HISTORIES["stored"]
     with evodb.open(old) as store:
-        for name, kind in KINDS.items():
+        for name, kind in kinds_to_try(old).items():
             store.run(name).replay()
             if kind.ending == "waiting":
                 tell_the_rest(old, name)
@@ -98,7 +108,7 @@ def test_every_kind_is_upgraded_and_resumes_to_the_history_that_it_would_have_ha
             run = store.run(name)
             assert (run.status, run.replay().state.generation) == ("finished", GENERATIONS), name
     found = digests(old)
-    exact = [name for name, kind in KINDS.items() if kind.exact]
+    exact = [name for name, kind in kinds_to_try(old).items() if kind.exact]
     assert [name for name in exact if found[name] != HISTORIES["finished"][name]] == []
 
 

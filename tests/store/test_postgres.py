@@ -1,6 +1,7 @@
 """What only Postgres has: encodings, roles, extensions, a server that goes away, and plans."""
 
 import json
+import os
 import pickle
 import signal
 import subprocess
@@ -16,9 +17,10 @@ import pytest
 import evodb
 from benchmarks.histories import history
 from evodb.store.connecting import connect
+from tests.support.forked import forked_command
 from tests.support.old_databases import put_old_runs
 from tests.support.small_runs import directly, edit, evolve, sql, write_experiment
-from tests.support.waiting import eventually
+from tests.support.waiting import PATIENCE_SECONDS, eventually
 
 
 class Cluster:
@@ -211,7 +213,7 @@ def test_a_signal_ends_a_run_whose_server_is_away(cluster, cli, outage, number):
         eventually(lambda: sql(db, "select 1 from runs where name = 'it' and generations > 0"))
         with outage(cluster.server):
             process.send_signal(number)
-            printed, said = process.communicate(timeout=30)
+            printed, said = process.communicate(timeout=PATIENCE_SECONDS)
     assert process.returncode == 128 + number
     assert json.loads(printed)["status"] == "interrupted"
     assert "evodb resume" in said and "Traceback" not in said
@@ -225,17 +227,18 @@ def test_ctrl_c_cancels_a_long_query(cluster):
     db = cluster.database()
     connect(db, "create").close()
     sleepers = "select 1 from pg_stat_activity where wait_event = 'PgSleep'"
-    with started("sql", "select pg_sleep(600)", "--db", db) as process:
+    with forked_command("sql", "select pg_sleep(600)", "--db", db) as asker:
         eventually(lambda: sql(db, sleepers))
-        process.send_signal(signal.SIGINT)
-        _, said = process.communicate(timeout=30)
-    assert process.returncode == 130 and "Traceback" not in said
+        os.kill(asker.process.pid, signal.SIGINT)
+        exit_code, said = asker.finish()
+    assert exit_code == 130 and "Traceback" not in said
     eventually(lambda: not sql(db, sleepers))
 
 
 # Processes.
 
 
+@pytest.mark.filterwarnings("ignore:.*fork:DeprecationWarning")
 def test_a_run_answers_in_a_forked_child_and_still_in_the_parent(postgres):
     run = evolve(postgres)
     lineage = run.lineage()
@@ -249,7 +252,7 @@ def test_a_run_answers_in_a_forked_child_and_still_in_the_parent(postgres):
         process.start()
     assert run.lineage() == lineage
     for process in processes:
-        process.join(30)
+        process.join(PATIENCE_SECONDS)
     assert [process.exitcode for process in processes] == [0, 0]
     assert run.lineage() == lineage and run.reader.database.openings == 1
 

@@ -1,6 +1,7 @@
 """Users' own queries: they read anything, write nothing, and hold nobody up."""
 
 import os
+import shutil
 import signal
 import subprocess
 import sys
@@ -13,19 +14,27 @@ import pytest
 import evodb
 from evodb.store import streaming
 from evodb.store.sqlite import database as sqlite_database
+from tests.support.forked import forked_command
 from tests.support.small_runs import evolve, sql
-from tests.support.waiting import eventually
+from tests.support.sqlite_files import DB, files
+from tests.support.waiting import PATIENCE_SECONDS, eventually
 
-DB = "runs.sqlite"
 COUNTING = "with recursive n(i) as (select 1 union all select i + 1 from n {}) "
 ENDLESS = COUNTING.format("") + "select i, (select count(*) from runs) from n"
 MANY = COUNTING.format("where i < 60000") + "select i from runs cross join n"
 SILENT = COUNTING.format("") + "select count(*) from runs cross join n"
 
 
+@pytest.fixture(scope="module")
+def finished_run(tmp_path_factory):
+    path = tmp_path_factory.mktemp("finished") / DB
+    evolve(path).release()
+    return path
+
+
 @pytest.fixture
-def store():
-    evolve(DB).release()
+def store(finished_run):
+    shutil.copy(finished_run, DB)
     with evodb.open(DB) as store:
         yield store
 
@@ -78,7 +87,7 @@ def test_anything_else_is_refused_and_changes_nothing(store, query):
     with pytest.raises(evodb.EvodbError):
         store.sql(query)
     store.close()
-    assert [path.name for path in Path().iterdir()] == [DB]
+    assert files() == [DB]
     assert Path(DB).read_bytes() == before
 
 
@@ -131,15 +140,15 @@ def test_head_ends_an_endless_query(store):
     with command("-m", "evodb", "sql", ENDLESS, "--db", DB) as process:
         assert process.stdout.readline()
         process.stdout.close()
-        assert (process.wait(20), process.stderr.read()) == (0, "")
+        assert (process.wait(PATIENCE_SECONDS), process.stderr.read()) == (0, "")
 
 
 def test_ctrl_c_ends_the_command(store):
-    with command("-m", "evodb", "sql", SILENT, "--db", DB) as process:
+    with forked_command("sql", SILENT, "--db", DB) as asker:
         eventually(lambda: not log_can_be_emptied())
-        process.send_signal(signal.SIGINT)
-        assert process.wait(20) != 0
-        assert "Traceback" not in process.stderr.read()
+        os.kill(asker.process.pid, signal.SIGINT)
+        exit_code, said = asker.finish()
+    assert exit_code == 130 and "Traceback" not in said
     eventually(log_can_be_emptied)
 
 
@@ -147,7 +156,7 @@ def test_a_program_exits_with_a_query_under_way(store):
     stuck = f"{ENDLESS} where i < 6000"
     script = f"import evodb; held = evodb.open({DB!r}).stream_sql({stuck!r}); next(held[1])"
     with command("-c", script) as process:
-        assert (process.wait(20), process.stderr.read()) == (0, "")
+        assert (process.wait(PATIENCE_SECONDS), process.stderr.read()) == (0, "")
 
 
 def test_columns_of_one_name_are_all_kept(db, cli):

@@ -39,7 +39,7 @@ def replace_by_another():
     shutil.copy("spare.sqlite", DB)
 
 
-@pytest.mark.parametrize("generation", [2, 5])
+@pytest.mark.parametrize("generation", [2, 5], ids=["midway", "at the end"])
 @pytest.mark.parametrize(
     ("mishap", "where"),
     [

@@ -1,23 +1,29 @@
 """SQLite's limits, and damaged files."""
 
+import resource
 from pathlib import Path
 from types import SimpleNamespace
 
 import numpy as np
+import pandas as pd
 import pytest
 
 import evodb
 from evodb.store.connecting import connect
 from evodb.store.sqlite import link
+from tests.support.forked import Forked
 from tests.support.small_runs import evolve, fit, sql
-from tests.support.sqlite_files import DB, OTHER, files, program
+from tests.support.sqlite_files import DB, OTHER, files
 
 
 def test_a_disk_that_refuses_to_grow_loses_nothing():
-    with program() as do:
-        do("(resource := __import__('resource')).setrlimit(resource.RLIMIT_FSIZE, (4 << 20,) * 2)")
-        said = do(f"evolve({DB!r}, population=2000, generations=100)")
-    assert said.startswith("DatabaseFailure: runs.sqlite: disk")
+    def run():
+        resource.setrlimit(resource.RLIMIT_FSIZE, (4 << 20, 4 << 20))
+        evolve(DB, population=2000, generations=100)
+
+    with Forked(run) as driver:
+        _, said = driver.finish()
+    assert "DatabaseFailure: runs.sqlite: disk" in said.splitlines()[-1]
     assert sql(DB, "pragma integrity_check") == [("ok",)]
     stopped = evodb.open(DB).run()
     assert stopped.status == "interrupted"
@@ -57,10 +63,16 @@ def test_commits_are_synced_against_power_cuts():
             assert database.command("pragma fullfsync") == [(1,)]
 
 
+@pytest.fixture(scope="module")
+def whole_file(tmp_path_factory):
+    path = tmp_path_factory.mktemp("whole") / DB
+    evolve(path).release()
+    return path.read_bytes()
+
+
 @pytest.mark.parametrize("length", [50, 100, 4096, 65536, 300_000, -65536, -4096, -1])
-def test_a_file_that_is_cut_short_gets_one_line_and_is_left_alone(cli, table, length):
-    fit(OTHER, table, generations=2)
-    content = Path(OTHER).read_bytes()[:length]
+def test_a_file_that_is_cut_short_gets_one_line_and_is_left_alone(cli, table, whole_file, length):
+    content = whole_file[:length]
     Path(DB).write_bytes(content)
     for command in (
         *(["runs"], ["show", "best"], ["replay"], ["sql", "select 1"], ["resume"], ["ask"]),
@@ -90,8 +102,6 @@ class Reverse(evodb.Operator):
 
 @pytest.mark.parametrize("odd", ["a\0b", "a\udcffb"], ids=["NUL", "surrogate"])
 def test_odd_text_is_stored_or_refused_in_one_line(odd):
-    import pandas as pd
-
     def fail(progress):
         raise RuntimeError(odd)
 

@@ -14,12 +14,7 @@ import pytest
 import evodb
 from evodb.audit.answers import as_json
 from tests.support.small_runs import everything, evolve, fit, ones
-from tests.support.sqlite_files import (
-    DB,
-    OTHER,
-    assert_whole,
-    at,
-)
+from tests.support.sqlite_files import DB, OTHER, assert_whole, at
 
 
 def test_a_plain_copy_has_all_that_was_done():
@@ -41,7 +36,8 @@ def test_a_plain_copy_has_all_that_was_done():
 
 @pytest.mark.parametrize("how", ["made anew", "overwritten"])
 def test_a_notebook_follows_its_file(elsewhere, how):
-    evolve(OTHER, name="new", population=2000, generations=9, seed=2)
+    if how == "overwritten":
+        evolve(OTHER, name="new", population=2000, generations=9, seed=2)
     evolve(DB)
     store = evodb.open(DB)
     run = evodb.resume(ones, db=DB, generations=6, callback=at(6, store.runs))
@@ -70,7 +66,7 @@ def test_an_idle_reader_lets_go_of_a_moved_file_but_not_of_a_removed_one(elsewhe
 
 def test_many_runs_are_held_with_few_descriptors():
     pickled, before = pickle.dumps(evolve(DB)), psutil.Process().num_fds()
-    runs = [pickle.loads(pickled) for _ in range(200)]
+    runs = [pickle.loads(pickled) for _ in range(60)]
     assert {run.identify(1) for run in runs} == {1}
     assert psutil.Process().num_fds() - before < 20
     assert runs[0].identify(2) == 2

@@ -12,17 +12,18 @@ from evodb.store import writer
 from evodb.store.connecting import connect
 from tests.support.small_runs import evolve, ones, sql
 from tests.support.sqlite_files import DB, assert_whole, at, committed, files, keeper, program
-from tests.support.waiting import eventually, gone
+from tests.support.waiting import PATIENCE_SECONDS, eventually, gone
+
+
+def kill_keeper():
+    process = keeper()
+    process.kill()
+    eventually(lambda: gone(process.pid))
 
 
 def test_a_killed_keeper_costs_nothing():
-    def kill():
-        process = keeper()
-        process.kill()
-        eventually(lambda: gone(process.pid))
-
-    run = evolve(DB, callback=at(2, kill))
-    kill()
+    run = evolve(DB, callback=at(2, kill_keeper))
+    kill_keeper()
     assert len(run.history()) == 6
     assert_whole(DB)
 
@@ -54,7 +55,7 @@ def test_a_reader_in_another_thread_does_not_hold_a_new_run_up():
     with connect(DB) as reader, reader.snapshot():
         thread = threading.Thread(target=evolve, args=[DB], daemon=True)
         thread.start()
-        thread.join(20)
+        thread.join(PATIENCE_SECONDS)
         assert not thread.is_alive()
 
 
@@ -68,9 +69,7 @@ def test_a_copy_within_a_file_without_a_log_is_refused_rather_than_stuck():
 def test_a_reader_may_tidy_the_log_away_once_the_keeper_is_killed(elsewhere):
     def kill_and_read():
         committed(5)
-        process = keeper()
-        process.kill()
-        eventually(lambda: gone(process.pid))
+        kill_keeper()
         elsewhere(f"(it := sqlite3.connect({DB!r})).execute('select * from runs').fetchall()")
         elsewhere("it.close()")
 

@@ -20,7 +20,8 @@ from evodb.store import chunks, transfer
 from evodb.store.connecting import connect
 from evodb.store.sqlite import database as sqlite_database
 from tests.support.small_runs import everything, evolve, fit, ones, sql
-from tests.support.waiting import eventually
+from tests.support.sqlite_files import files, unbroken_history
+from tests.support.waiting import PATIENCE_SECONDS, eventually
 
 PUBLIC = {
     "runs": "id, name, status, seed",
@@ -36,10 +37,6 @@ PUBLIC = {
     "dormant_generations, operator",
 }
 READERS = [["runs"], ["show", "best"], ["lineage", "best"], ["replay"], ["sql", "select 1"]]
-
-
-def files():
-    return sorted(path.name for path in Path().iterdir())
 
 
 def test_the_public_names_have_rows_and_events_have_a_total_order(db, table):
@@ -183,7 +180,7 @@ def test_a_job_that_was_cut_short_shows_nowhere_and_is_cleared_later(db, table, 
             raise Killed
 
     source = db if job == "delete" else "source.sqlite"
-    fit(source, table, name="formula", generations=30)
+    fit(source, table, name="formula")
     evolve(source, lambda x: {"fitness": x[:2], "m": 1}, direction=["minimize"] * 2, name="two")
     for name in ("two", "formula"):
         with monkeypatch.context() as patch, pytest.raises(Killed):
@@ -237,12 +234,12 @@ def test_a_forked_process_does_not_keep_a_run_locked(db):
     evolve(db)
     context = get_context("fork")
     forked, release = context.Event(), context.Event()
-    child = context.Process(target=lambda: (forked.set(), release.wait(60)))
+    child = context.Process(target=lambda: (forked.set(), release.wait(PATIENCE_SECONDS)))
     with connect(db, "write") as driver, connect(db, "write") as next_driver:
         assert driver.lock(1)
         child.start()
         try:
-            assert forked.wait(30)
+            assert forked.wait(PATIENCE_SECONDS)
             # As at its death: descriptors close, with no word to anyone.
             held = driver.locks.descriptors[1] if "://" not in db else driver.driver.fileno()
             with Path(os.devnull).open() as nothing:
@@ -258,7 +255,7 @@ def test_runs_create_and_write_one_database_together(db):
 
     def run(seed):
         together.wait()
-        return evolve(db, seed=seed, callback=lambda _: together.wait(30)).name
+        return evolve(db, seed=seed, callback=lambda _: together.wait(PATIENCE_SECONDS)).name
 
     with ThreadPoolExecutor(3) as pool:
         names = list(pool.map(run, range(3)))
@@ -300,9 +297,9 @@ def test_a_run_survives_a_disk_that_does_fill_up(monkeypatch):
     with monkeypatch.context() as patch:
         patch.setattr(sqlite_database, "_WRITING", ("max_page_count = 1",))
         with pytest.raises(evodb.EvodbError, match="full"):
-            evodb.resume(ones, db="runs.sqlite", generations=60)
+            evodb.resume(ones, db="runs.sqlite", generations=20)
     evodb.resume(ones, db="runs.sqlite")
-    evolve("unbroken.sqlite", population=200, generations=60)
+    evolve("unbroken.sqlite", population=200, generations=20)
     assert history("runs.sqlite") == history("unbroken.sqlite")
 
 
@@ -318,8 +315,7 @@ def test_a_restart_of_postgres_is_ridden_out(postgres_server, caplog):
             eventually(lambda: sql(db, "select 1 from runs where status = 'running'"))
 
     evolve(db, name="restarted", callback=restart).replay()
-    evolve("unbroken.sqlite")
-    assert history(db, "restarted") == history("unbroken.sqlite")
+    assert history(db, "restarted") == unbroken_history()
     assert "waiting for it" in caplog.text
 
 

@@ -5,7 +5,6 @@ import os
 import signal
 import threading
 from concurrent.futures import ThreadPoolExecutor
-from multiprocessing import get_context
 
 import pytest
 from alembic.script import ScriptDirectory
@@ -17,6 +16,7 @@ from evodb.store import upgrade, views
 from evodb.store.connecting import connect
 from evodb.store.schema import REVISIONS
 from evodb.store.sqlite import database as sqlite_database
+from tests.support.forked import Forked
 from tests.support.old_databases import old_rows, put_old_runs
 from tests.support.small_runs import evolve, sql
 
@@ -102,10 +102,8 @@ def test_an_upgrade_that_is_cut_short_changes_nothing(old, mishap, monkeypatch):
     with monkeypatch.context() as patch:
         patch.setattr(views, "statements", statements)
         if mishap == "kill":
-            process = get_context("fork").Process(target=evodb.upgrade, args=[old])
-            process.start()
-            process.join()
-            assert process.exitcode == -signal.SIGKILL
+            with Forked(lambda: evodb.upgrade(old)) as upgrader:
+                assert upgrader.finish() == (-signal.SIGKILL, "")
         else:
             with pytest.raises(evodb.EvodbError, match=r"unchanged.*nowhere"):
                 evodb.upgrade(old)

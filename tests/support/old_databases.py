@@ -1,6 +1,7 @@
 """Databases as evodb 0.1.0 left them."""
 
 import lzma
+from functools import cache
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
@@ -15,6 +16,7 @@ FOLDER = Path(__file__).parents[1] / "fixtures" / "evodb-0.1.0"
 OLD_TABLES = [table for table in schema.metadata.tables.values() if "since" not in table.info]
 
 
+@cache
 def unpacked(name):
     return lzma.decompress((FOLDER / f"{name}.xz").read_bytes())
 

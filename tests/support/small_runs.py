@@ -40,6 +40,10 @@ def fit(db, table, **settings):
     return evodb.fit(table, "y", db=db, **defaults | settings)
 
 
+def everyone(run):
+    return list(run.stream(list(range(1, run.individuals + 1))))
+
+
 def write_experiment():
     Path("model.py").write_text(MODEL)
     Path("it.toml").write_text(EXPERIMENT)

@@ -5,6 +5,7 @@ import subprocess
 import sys
 import tempfile
 from contextlib import contextmanager
+from functools import cache
 from pathlib import Path
 
 import psutil
@@ -19,7 +20,7 @@ DB, OTHER = "runs.sqlite", "other.sqlite"
 
 # Another program: it evaluates each line that it is sent, and answers with a line.
 PROGRAM = """
-import json, os, signal, sqlite3, sys
+import json, os, sqlite3, sys
 import evodb
 def evolve(db, **settings):
     usual = {"direction": "maximize", "population": 10, "generations": 5, "seed": 1}
@@ -63,18 +64,29 @@ def files():
 
 def at(generation, action):
     """A callback that acts once."""
-    return lambda progress: progress.generation == generation and action() and None
+
+    def callback(progress):
+        if progress.generation == generation:
+            action()
+
+    return callback
 
 
 def committed(generation, db=DB):
     eventually(lambda: evodb.open(db).run().generations >= generation)
 
 
-def assert_whole(db, run=None):
-    assert sql(db, "pragma integrity_check") == [("ok",)]
+@cache
+def unbroken_history():
     with tempfile.TemporaryDirectory() as folder:
-        evolve(f"{folder}/unbroken.sqlite")
-        assert history(db, run) == history(f"{folder}/unbroken.sqlite")
+        evolve(f"{folder}/unbroken.sqlite").release()
+        return history(f"{folder}/unbroken.sqlite")
+
+
+def assert_whole(db, run=None):
+    """The file is sound, and the run has the history that `evolve` gives by default."""
+    assert sql(db, "pragma integrity_check") == [("ok",)]
+    assert history(db, run) == unbroken_history()
 
 
 def keeper():

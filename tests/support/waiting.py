@@ -5,11 +5,13 @@ from contextlib import suppress
 
 import psutil
 
+PATIENCE_SECONDS = 120  # only a failing test waits so long, so this allows for a very slow machine
+
 
 def eventually(condition):
-    deadline = time.monotonic() + 20
+    deadline = time.monotonic() + PATIENCE_SECONDS
     while not condition():
-        assert time.monotonic() < deadline
+        assert time.monotonic() < deadline, "the condition never came to hold"
         time.sleep(0.01)
 
 

@@ -10,6 +10,7 @@ import ctypes
 import dataclasses
 import datetime
 import functools
+import gc
 import json
 import logging
 import operator
@@ -316,6 +317,7 @@ def compared(stored, prefixes):
 
 
 if __name__ == "__main__":
+    gc.disable()  # it would only slow the libraries' imports
     path, prefixes = Path(sys.argv[1]), tuple(sys.argv[2:])
     stored = json.loads(path.read_text()) if path.exists() else {}
     first = compared(stored, prefixes)

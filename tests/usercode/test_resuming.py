@@ -4,6 +4,7 @@ import copy
 import json
 import os
 import random
+import runpy
 import subprocess
 import sys
 import time
@@ -12,16 +13,18 @@ from pathlib import Path
 import pytest
 
 import evodb
+from tests.support.forked import Forked
 from tests.support.small_runs import edit, evolve, ones, sql
 
 SCRIPT = """
-import os, sys, tempfile, time
+import gc, os, sys, tempfile, time
+gc.disable()  # for quicker imports
 import evodb
 {setup}
 def score(x):
     return x.sum() + len([value])
 evodb.evolve(score, evodb.Bits(4), direction="maximize", population=4, generations=1, seed=1,
-             name="job", depends_on={depends_on})
+             strategy="genetic", name="job", depends_on={depends_on})
 """
 
 
@@ -29,9 +32,15 @@ def write_script(setup, depends_on=()):
     Path("job.py").write_text(SCRIPT.format(setup=setup, depends_on=list(depends_on)))
 
 
-def run_script(*arguments, stdout=None):
-    command = [sys.executable, "job.py", *arguments]
-    return subprocess.run(command, stdout=stdout, stderr=subprocess.PIPE, text=True)
+def run_forked(*arguments, stdout):
+    """The script's exit code, and what it wrote to stderr."""
+
+    def run():
+        sys.argv = ["job.py", *arguments]
+        runpy.run_path(str(Path("job.py").resolve()), run_name="__main__")
+
+    with Forked(run, stdout) as script:
+        return script.finish()
 
 
 def test_an_untouched_script_resumes_among_its_outputs_but_not_with_other_values():
@@ -40,10 +49,11 @@ def test_an_untouched_script_resumes_among_its_outputs_but_not_with_other_values
     )
     write_script(setup, depends_on=["."])
     with Path("printed.txt").open("w") as output:
-        assert run_script("a", stdout=output).stderr == ""
-        resumed = run_script("a", stdout=output)
-        assert resumed.returncode == 0 and "changed: value value. If" in resumed.stderr
-        assert "other code or data (value value)" in run_script("b", stdout=output).stderr
+        assert run_forked("a", stdout=output) == (0, "")
+        exit_code, said = run_forked("a", stdout=output)
+        assert exit_code == 0 and "changed: value value. If" in said
+        exit_code, said = run_forked("b", stdout=output)
+        assert exit_code == 1 and "other code or data (value value)" in said
 
 
 def test_a_start_time_and_a_scratch_folder_are_no_change_at_all():
@@ -52,9 +62,9 @@ def test_a_start_time_and_a_scratch_folder_are_no_change_at_all():
         "value = [time.time(), time.perf_counter(), datetime.datetime.now()]\n"
         "value += [tempfile.mkdtemp(dir=os.getcwd()) + '/input.txt', tempfile.TemporaryDirectory()]"
     )
-    assert [(done.returncode, done.stderr) for done in (run_script(), run_script())] == [
-        (0, "")
-    ] * 2
+    for _ in range(2):
+        done = subprocess.run([sys.executable, "job.py"], capture_output=True, text=True)
+        assert (done.returncode, done.stderr) == (0, "")
 
 
 def test_what_cannot_be_seen_is_named_and_then_the_source_decides(caplog):
@@ -246,4 +256,4 @@ def test_an_annotation_may_name_what_only_a_type_checker_imports():
     def score(x: Missing, rng: AlsoMissing):  # noqa: F821
         return x.sum() + rng.random()
 
-    assert evolve(score, generations=1).generations == 1
+    assert not evolve(None, score, generations=1).failures
