@@ -1,11 +1,11 @@
 """Runs that are killed or signalled, in processes of their own."""
 
 import os
+import re
 import shlex
 import signal
 import subprocess
 import sys
-import time
 from contextlib import contextmanager
 from pathlib import Path
 
@@ -14,12 +14,13 @@ import pytest
 
 import evodb
 from benchmarks.histories import history
+from tests.support.forked import forked_command
 from tests.support.waiting import eventually
 
 # While the file `trap` exists, call number TRAPPED says so and then hangs. With `hold`, calls
 # take a while and keep Python's lock, as some compiled simulators do.
 MODEL = """
-import ctypes, os, pathlib, time
+import ctypes, os, pathlib
 
 def score(bits):
     with open("calls", "a") as calls:
@@ -47,16 +48,11 @@ def hanging(db, call, *options):
     Path("model.py").write_text(f"{MODEL}TRAPPED = {call}")
     Path("it.toml").write_text(EXPERIMENT)
     Path("trap").touch()
-    command = [sys.executable, "-m", "evodb", "run", "it.toml", "--db", db, *options]
-    with subprocess.Popen(command, stderr=subprocess.PIPE, text=True) as driver:
-        try:
-            while not Path("hanging").exists():  # it may have to compile first
-                assert driver.poll() is None, driver.stderr.read()
-                time.sleep(0.01)
-            yield driver
-        finally:
-            driver.kill()
-            Path("trap").unlink()
+    with forked_command("run", "it.toml", "--db", db, *options) as driver:
+        eventually(lambda: Path("hanging").exists() or not driver.process.is_alive())
+        assert Path("hanging").exists(), driver.finish()
+        yield driver
+    Path("trap").unlink()
 
 
 def statuses(db):
@@ -64,24 +60,40 @@ def statuses(db):
         return [row["status"] for row in store.sql("select status from evaluations")]
 
 
+# One experiment for each way in which a run uses processes and files. That every strategy resumes
+# after a kill is tested in `strategies/test_contract.py` and `engine/test_asynchronous.py`.
+ON_SQLITE = [
+    "GEP, generational",
+    "GA, generational",
+    "two objectives",
+    "a command",
+    "asynchronous command",
+    "recorded SciPy",  # two experiments: with a pool, and without
+]
+ON_POSTGRES = ["GEP, steady state", "GA, steady state", "asynchronous GA"]
+
+
 def test_runs_come_through_a_mix_of_faults_with_the_unbroken_history(db):
-    sqlite = ["--store", "sqlite", "--store", "sqlite-network"]
-    where = ["--store", "postgres", "--postgres", db] if "://" in db else sqlite
-    trials = 7 if "://" in db else 17  # on SQLite, one for each experiment
-    command = [sys.executable, "-m", "benchmarks.faults", f"--trials={trials}", "--jobs=1", *where]
+    if "://" in db:
+        titles = ON_POSTGRES
+        # A trial's number is its seed, and these three draw many kinds of fault.
+        options = ["--first=123", "--trials=3", "--store=postgres", f"--postgres={db}"]
+    else:
+        titles = ON_SQLITE
+        options = ["--trials=7", "--store=sqlite", "--store=sqlite-network"]
+    options += [f"--only={title}" for title in titles]
+    command = [sys.executable, "-m", "benchmarks.faults", "--jobs=1", *options]
     done = subprocess.run(command, cwd=Path(__file__).parents[2], capture_output=True, text=True)
     assert done.returncode == 0, done.stderr
-    assert f"{trials} of {trials} trials passed" in done.stdout
-    assert "SIGKILL to the driver" in done.stdout
+    assert all(title in done.stdout for title in titles)
+    assert re.search("SIGKILL to (the driver|all processes)", done.stdout)
 
 
 def test_results_are_committed_while_the_next_evaluation_hangs(db, cli):
-    with hanging(db, 16) as driver:
+    with hanging(db, 16):  # it is killed at the end of the block
         eventually(lambda: len(statuses(db)) == 15)
         assert cli("runs", "--db", db, "--json")[0]["status"] == "running"
         assert "being written by another process" in cli("resume", "it.toml", "--db", db, code=1)
-        driver.kill()
-        driver.wait()
     eventually(lambda: cli("runs", "--db", db, "--json")[0]["status"] == "interrupted")
     assert cli("replay", "--db", db, "--json")["ok"]
     Path("calls").write_text("")
@@ -101,10 +113,11 @@ def test_a_result_is_committed_before_a_call_that_lets_no_other_thread_run():
 def test_a_signal_stops_the_run_and_prints_a_command_that_resumes_it(cli, number, workers):
     with hanging("my runs.sqlite", 16, "--workers", str(workers)) as driver:
         # A scheduler signals every process of a job, here the workers first.
-        for process in (*psutil.Process(driver.pid).children(recursive=True), driver):
+        parent = psutil.Process(driver.process.pid)
+        for process in (*parent.children(recursive=True), parent):
             os.kill(process.pid, number)
-        said = driver.communicate(timeout=30)[1]
-    assert driver.returncode == 128 + number
+        exit_code, said = driver.finish()
+    assert exit_code == 128 + number
     assert "Traceback" not in said
     assert set(statuses("my runs.sqlite")) == {"ok"}
     cli(*shlex.split(said.partition("Go on with: evodb ")[2]))
