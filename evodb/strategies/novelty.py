@@ -46,7 +46,7 @@ class Novelty:
         # The space is nearly full, so its last free points are sought at random.
         draws = min(10 * (self.seen.count + len(genomes)), _MOST_DRAWS)
         tried = self.genome.random(rng, min(draws, max(len(rows), 10**7 // self.genome.length)))
-        found = tried[self._joined(keys, rng, tried)[1]][: len(rows)]
+        found = self._first_new(keys, rng, tried, len(rows))
         renewed[rows[: len(found)]] = found
         repeats = np.setdiff1d(repeats, rows[len(found) :])
         return repeats, renewed[repeats]
@@ -84,6 +84,15 @@ class Novelty:
         """The brood's fingerprints with those of `tried`, and which of these are new."""
         joined = np.concatenate((keys, self._fingerprints(rng, tried)))
         return joined, self.seen.is_new(joined)[len(keys) :]
+
+    def _first_new(self, keys: Array, rng: Generator, tried: Array, count: int) -> Array:
+        """They are judged in growing parts, since the first often do, and a repair may be slow."""
+        found, size = tried[:0], count
+        while len(tried) and len(found) < count:
+            part, tried, size = tried[:size], tried[size:], 4 * size
+            keys, new = self._joined(keys, rng, part)
+            found = np.concatenate((found, part[new]))
+        return found[:count]
 
     def _changed(self, rng: Generator, genomes: Array, attempt: int) -> Array:
         for _ in range(1 + attempt // 2):
