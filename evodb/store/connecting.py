@@ -19,7 +19,7 @@ def connect(location: Location | None, mode: Mode = "read") -> Database:
 
     A reader takes an older database as it is, and a writer upgrades it first.
     """
-    database = located(str(location or default_location()), mode)
+    database = located(location, mode)
     try:
         database.revision = database.read_revision()
         if database.revision is None and mode != "create":
@@ -36,7 +36,7 @@ def connect(location: Location | None, mode: Mode = "read") -> Database:
 
 def connect_to_delete(location: Location | None) -> Database:
     """Open a database that has been found sound. An upgrade would need room, so there is none."""
-    database = located(str(location or default_location()), "write")
+    database = located(location, "write")
     try:
         database.make_room()
         database.revision = database.read_revision()
@@ -49,12 +49,15 @@ def connect_to_delete(location: Location | None) -> Database:
 
 def room_at(location: Location | None) -> float:
     """Bytes free for a database, which need not exist yet."""
-    return located(str(location or default_location()), "read").room()
+    return located(location, "read").room()
 
 
-def located(text: str, mode: Mode) -> Database:
+def located(location: Location | None, mode: Mode) -> Database:
     """The database at this place, which is not yet connected to or checked."""
-    text = text.removeprefix("sqlite:///")
+    if not isinstance(location, str | os.PathLike | None):
+        kind = type(location).__name__
+        raise EvodbError(f"a database is a file's path or a postgresql:// URL, not a {kind}")
+    text = os.fspath(location or default_location()).removeprefix("sqlite:///")
     scheme = re.match(r"([\w+]+)://", text)
     if not scheme:
         if re.search(r"^postgres\S*:|(^|\s)(password|dbname)\s*=", text):

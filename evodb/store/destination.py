@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 
 from evodb.errors import EvodbError
-from evodb.store.connecting import connect, default_location, located
+from evodb.store.connecting import connect, located
 from evodb.store.database import Database, Location
 from evodb.store.runs import hidden_run_ids, list_runs
 from evodb.store.sqlite.database import SQLite
@@ -13,7 +13,7 @@ from evodb.store.sqlite.database import SQLite
 @contextmanager
 def destination(location: Location | None) -> Iterator[Database]:
     """It is made if need be. A file that was made for a job that then failed is removed."""
-    place = located(str(location or default_location()), "read")
+    place = located(location, "read")
     new_file = place.file if isinstance(place, SQLite) and not place.file.path.exists() else None
     with connect(location, "create") as database:
         try:

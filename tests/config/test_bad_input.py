@@ -184,3 +184,9 @@ def test_named_items_cannot_start_bits_that_stand_for_numbers():
     source = evodb.evolve(len, evodb.Permutation(["a", "b"]), **usual)
     with pytest.raises(evodb.EvodbError, match="must be real numbers"):
         evodb.evolve(len, evodb.Bits(4, numbers=2), start_from=source, **usual)
+
+
+def test_an_object_is_not_taken_for_the_name_of_a_database():
+    with pytest.raises(evodb.EvodbError, match="URL, not a function"):
+        evodb.evolve(ones, evodb.Bits(4), direction="maximize", db=ones)
+    assert not list(Path().iterdir())
