@@ -22,11 +22,12 @@ from . import script
 from .experiments import Experiment, make_live_folder
 
 _COMMITTED_CALLS = """
-    select token.value, driver.value
+    select token.value, min(driver.value)
     from measurements token
         join measurements driver using (run_id, individual_id, generation)
         join runs on runs.id = run_id
     where token.name = 'token' and driver.name = 'driver' and runs.name = '{run}'
+    group by token.value
 """
 _CALLS = "select individual_id, status from evaluations where run_id = {run}"
 _AMCHECK_SCHEMA = "select extnamespace::regnamespace from pg_extension where extname = 'amcheck'"
@@ -105,7 +106,8 @@ def check_replay(db: str) -> None:
 
 
 def committed_calls(db: str, run: str) -> dict[int, int]:
-    """For the token of each call that is on record, the number of the driver that made it."""
+    """For the token of each call that is on record, the number of the first driver that made it.
+    A script may ask for the same point twice."""
     with evodb.open(db) as store:
         _, rows = store.stream_sql(_COMMITTED_CALLS.format(run=run))
         return {int(token): int(driver) for token, driver in rows}

@@ -74,13 +74,13 @@ ON_POSTGRES = ["GEP, steady state", "GA, steady state", "asynchronous GA"]
 
 
 def test_runs_come_through_a_mix_of_faults_with_the_unbroken_history(db):
+    # A trial's number is its seed, and these draw many kinds of fault.
     if "://" in db:
         titles = ON_POSTGRES
-        # A trial's number is its seed, and these three draw many kinds of fault.
         options = ["--first=123", "--trials=3", "--store=postgres", f"--postgres={db}"]
     else:
         titles = ON_SQLITE
-        options = ["--trials=7", "--store=sqlite", "--store=sqlite-network"]
+        options = ["--first=17", "--trials=7", "--store=sqlite", "--store=sqlite-network"]
     options += [f"--only={title}" for title in titles]
     command = [sys.executable, "-m", "benchmarks.faults", "--jobs=1", *options]
     done = subprocess.run(command, cwd=Path(__file__).parents[2], capture_output=True, text=True)
