@@ -28,6 +28,7 @@ from click.testing import CliRunner
 from evodb.cli.main import main
 
 from tests.support import shown_output
+from tests.support.cluster import local_cluster
 
 ROOT = Path(__file__).parents[2]
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
@@ -156,8 +157,22 @@ def folder(tmp_path, monkeypatch, own_programs):
             del sys.modules[saved.stem]
 
 
+@pytest.fixture
+def services(page, request, monkeypatch):
+    """A page that needs a server names its address by a variable."""
+    text = page.read_text("utf-8")
+    if "$SERVER" in text:
+        monkeypatch.setenv("SERVER", request.getfixturevalue("postgres"))
+    if "$SCHEDULER" in text:
+        with local_cluster(workers=1) as cluster:
+            monkeypatch.setenv("SCHEDULER", cluster.scheduler_address)
+            yield
+    else:
+        yield
+
+
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
-def test_a_page_runs_and_shows_its_true_output(page, folder):
+def test_a_page_runs_and_shows_its_true_output(page, folder, services):
     text = page.read_text("utf-8")
     outputs, faults = list(run_page(page, text)), []
     is_rewriting = bool(os.environ.get("EVODB_REWRITE_DOCS"))

@@ -13,32 +13,18 @@ from benchmarks.histories import history
 from evodb.errors import EvodbError
 from evodb.events import Status
 from evodb.usercode.loading import load_object
+from tests.support.cluster import local_cluster
 from tests.support.executors import executor_of, failures, outcomes, scored, task_of
 from tests.support.small_runs import evolve, write_experiment
 from tests.support.waiting import eventually, gone
 
-dask = pytest.importorskip("dask")
 distributed = pytest.importorskip("distributed")
-
-THRIFTY = {
-    "distributed.worker.multiprocessing-method": "forkserver",  # imports Dask once for all workers
-    "distributed.worker.profile.enabled": False,
-    "distributed.admin.tick.interval": "500ms",
-    "distributed.admin.system-monitor.gil.enabled": False,
-}
 
 
 @pytest.fixture(scope="module")
 def client():
     with (
-        dask.config.set(THRIFTY),
-        distributed.LocalCluster(
-            n_workers=2,
-            threads_per_worker=1,
-            host="127.0.0.1",
-            dashboard_address=None,
-            scheduler_kwargs={"dashboard": False, "dashboard_address": "127.0.0.1:0"},
-        ) as cluster,
+        local_cluster(workers=2) as cluster,
         distributed.Client(cluster, set_as_default=False) as client,
     ):
         yield client

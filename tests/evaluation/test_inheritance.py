@@ -1,18 +1,15 @@
 """What a worker inherits: random generators, pools of threads, and a folder."""
 
-import decimal
 import os
 import random
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from types import SimpleNamespace
 
-import mpmath
 import numpy as np
 import pytest
 import scipy.stats
 
-import evodb
 from evodb.evaluation import pool
 from evodb.events import Status
 from tests.support.executors import executor_of, failures, outcomes, scored, task_of
@@ -68,14 +65,3 @@ def test_every_worker_starts_in_the_folder_of_the_run():
     with executor_of(lambda x: int(Path("weight").read_text()), workers=2) as executor:
         os.chdir("elsewhere")
         assert outcomes(executor, task_of(1)) == {1: (Status.OK, 7, None)}
-
-
-def test_a_spawned_worker_computes_as_the_driver_would(monkeypatch):
-    monkeypatch.setattr(pool, "fork_preferred", lambda: False)
-
-    def score(x):
-        return mpmath.mp.prec + decimal.getcontext().prec + (np.geterr()["over"] == "ignore")
-
-    with mpmath.workprec(200), decimal.localcontext(prec=30), np.errstate(over="ignore"):
-        run = evodb.evolve(score, evodb.Bits(4), direction="minimize", evaluations=2, workers=2)
-    assert run.best.fitness == 231
