@@ -22,12 +22,11 @@ from . import script
 from .experiments import Experiment, make_live_folder
 
 _COMMITTED_CALLS = """
-    select token.value, min(driver.value)
+    select token.value, driver.value
     from measurements token
         join measurements driver using (run_id, individual_id, generation)
         join runs on runs.id = run_id
     where token.name = 'token' and driver.name = 'driver' and runs.name = '{run}'
-    group by token.value
 """
 _CALLS = "select individual_id, status from evaluations where run_id = {run}"
 _AMCHECK_SCHEMA = "select extnamespace::regnamespace from pg_extension where extname = 'amcheck'"
@@ -105,12 +104,11 @@ def check_replay(db: str) -> None:
             run.replay()
 
 
-def committed_calls(db: str, run: str) -> dict[int, int]:
-    """For the token of each call that is on record, the number of the first driver that made it.
-    A script may ask for the same point twice."""
+def committed_calls(db: str, run: str) -> set[tuple[int, int]]:
+    """The token of each call that is on record, with the number of the driver that made it."""
     with evodb.open(db) as store:
         _, rows = store.stream_sql(_COMMITTED_CALLS.format(run=run))
-        return {int(token): int(driver) for token, driver in rows}
+        return {(int(token), int(driver)) for token, driver in rows}
 
 
 def check_sqlite(path: str) -> None:

@@ -48,7 +48,7 @@ class Trial:
         self.readers: list[Process] = []
         self._stack = stack
         self._habit = rng.choice(_HABITS)
-        self._seen_committed: dict[int, int] = {}
+        self._seen_committed: set[tuple[int, int]] = set()
         self._started = 0
         self._unbroken: dict[str, checks.Record | checks.Tally] = {}
         self._plans: dict[str, tuple[Experiment, int]] = {}  # each with its seed
@@ -164,9 +164,10 @@ class Trial:
 
     def _check_calls(self) -> None:
         committed = checks.committed_calls(self.db, FIRST)
-        lost = self._seen_committed.items() - committed.items()
+        lost = self._seen_committed - committed
         assert not lost, f"{len(lost)} committed evaluations were lost"
+        latest = dict(sorted(committed))  # a script may ask for a point twice
         for number, driver in enumerate(self.drivers):
             tokens = map(int, driver.logged("call"))
-            again = [token for token in tokens if committed.get(token, number) < number]
+            again = [token for token in tokens if latest.get(token, number) < number]
             assert not again, f"{len(again)} committed evaluations were run again"
