@@ -16,9 +16,9 @@ demo: .venv/base
 	$(BIN)/evodb run examples/kepler/kepler.toml --db demo.sqlite
 	$(BIN)/evodb lineage best --db demo.sqlite
 
-# Tests often wait for other processes, so two cores have room for four.
+# More processes than cores would fill the tests' waits, but each must import and compile for itself.
 test: .venv/dev
-	$(BIN)/pytest --numprocesses 4 --dist worksteal
+	$(BIN)/pytest --numprocesses auto --maxprocesses 8 --dist worksteal
 
 lint: .venv/dev
 	$(BIN)/ruff check .
