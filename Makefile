@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test lint docs benchmarks
+.PHONY: demo test test-all lint docs benchmarks
 
 .venv/base: pyproject.toml
 	$(PYTHON) -m venv .venv
@@ -17,8 +17,13 @@ demo: .venv/base
 	$(BIN)/evodb lineage best --db demo.sqlite
 
 # More processes than cores would fill the tests' waits, but each must import and compile for itself.
+PYTEST := $(BIN)/pytest --numprocesses auto --maxprocesses 8 --dist worksteal
+
 test: .venv/dev
-	$(BIN)/pytest --numprocesses auto --maxprocesses 8 --dist worksteal
+	$(PYTEST) -m "not thorough"
+
+test-all: .venv/dev
+	$(PYTEST)
 
 lint: .venv/dev
 	$(BIN)/ruff check .

@@ -69,6 +69,12 @@ def _in_own_folder(tmp_path, monkeypatch):
     monkeypatch.delenv("EVODB_DB", raising=False)
 
 
+@pytest.fixture(autouse=True)
+def _short_reports(monkeypatch):
+    """Most of a report's cost is its hundreds of pages for single individuals."""
+    monkeypatch.setattr("evodb.report.page._MOST_PAGES", 12)
+
+
 @pytest.fixture
 def cli():
     """Run the command line in this process: its stdout, parsed under --json, or its stderr if

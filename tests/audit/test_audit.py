@@ -351,7 +351,9 @@ ALSO_ON_POSTGRES = ("weights and restarts", "archive", "bits")
 
 @pytest.mark.parametrize(
     ("db", "case"),
-    [("sqlite", case) for case in CASES] + [("postgres", case) for case in ALSO_ON_POSTGRES],
+    [("sqlite", case) for case in CASES if case not in ALSO_ON_POSTGRES]
+    + [pytest.param("sqlite", case, marks=pytest.mark.thorough) for case in ALSO_ON_POSTGRES]
+    + [("postgres", case) for case in ALSO_ON_POSTGRES],
     indirect=["db"],
 )
 def test_every_answer_is_the_trackers(case, db, monkeypatch):

@@ -73,6 +73,9 @@ ON_SQLITE = [
 ON_POSTGRES = ["GEP, steady state", "GA, steady state", "asynchronous GA"]
 
 
+@pytest.mark.parametrize(
+    "db", ["sqlite", pytest.param("postgres", marks=pytest.mark.thorough)], indirect=True
+)
 def test_runs_come_through_a_mix_of_faults_with_the_unbroken_history(db):
     # A trial's number is its seed, and these draw many kinds of fault.
     if "://" in db:

@@ -168,6 +168,7 @@ def test_a_fitted_estimator_holds_no_history_in_memory():
     assert held < estimator.run_.reader.database.size() / 5
 
 
+@pytest.mark.thorough
 def test_parallel_grid_searches_share_a_db_or_leave_nothing(temporary):
     def search():
         pipeline = make_pipeline(StandardScaler(), GEPRegressor(**SMALL))

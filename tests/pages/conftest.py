@@ -12,12 +12,6 @@ SCREENS = {
 }
 
 
-@pytest.fixture(autouse=True)
-def _short_reports(monkeypatch):
-    """Most of a report's cost is its hundreds of pages for single individuals."""
-    monkeypatch.setattr("evodb.report.page._MOST_PAGES", 12)
-
-
 @pytest.fixture(scope="module")
 def browser():
     from playwright.sync_api import sync_playwright

@@ -56,6 +56,7 @@ def test_a_live_run_in_sqlite_is_followed(serve):
     eventually(lambda: generations_drawn() == list(range(31)))
 
 
+@pytest.mark.thorough
 def test_a_live_run_is_followed_on_a_phone_without_losing_the_readers_place(serve, visit, postgres):
     with paused_run(postgres) as running:
         url = serve(postgres).url
@@ -103,6 +104,7 @@ def test_clicks_lead_from_the_winner_back_to_what_made_it(serve, visit, table):
     assert not settled(page).locator(".warning:visible").count()
 
 
+@pytest.mark.thorough
 def test_runs_are_ticked_and_compared_and_the_forms_work(serve, visit):
     def objectives(x):
         return [sphere(x), sphere(x - 1)]

@@ -64,11 +64,13 @@ def test_users_text_stays_text_and_a_classifier_has_its_confusions(view):
     assert "<i>" not in run._repr_html_() and "&lt;i&gt;a" in run._repr_html_()
 
 
+@pytest.mark.thorough
 def test_a_long_tour_is_whole(view):
     run = evolve(lambda x: int(x[0]), evodb.Permutation(1000), generations=1)
     assert json.loads(view(run).inner_text("#headline pre")) == run.best.listed
 
 
+@pytest.mark.thorough
 def test_a_fork_with_failures_and_no_feasible_winner_says_so(view):
     def troubled(x):
         if x[0] > 0.6:
@@ -84,6 +86,7 @@ def test_a_fork_with_failures_and_no_feasible_winner_says_so(view):
     assert "fork, new fitness" in page.text_content("#fitness .plot")
 
 
+@pytest.mark.thorough
 def test_a_waiting_run_is_reported_before_and_after_its_first_scores(view):
     run = evolve(None, evodb.Reals(2, -1, 1))
     assert "no best individual yet" in view(run).inner_text("#headline .warning")

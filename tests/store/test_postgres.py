@@ -201,7 +201,10 @@ def frozen(server):
             process.resume()
 
 
-@pytest.mark.parametrize(("outage", "number"), [(down, signal.SIGTERM), (frozen, signal.SIGINT)])
+@pytest.mark.parametrize(
+    ("outage", "number"),
+    [pytest.param(down, signal.SIGTERM, marks=pytest.mark.thorough), (frozen, signal.SIGINT)],
+)
 def test_a_signal_ends_a_run_whose_server_is_away(cluster, cli, outage, number):
     db = cluster.database()
     write_experiment()
