@@ -10,7 +10,7 @@ import pytest
 
 import evodb
 from evodb import Bits, Choice, Integer, Integers, Mixed, Permutation, Real, Reals
-from tests.support.small_runs import sql
+from tests.support.small_runs import everyone, sql
 
 PLANE = Reals(2, 0, 5)
 SPACE = Mixed(
@@ -35,10 +35,6 @@ def reused(source, genome=PLANE, **settings):
     count = 1 if isinstance(settings["direction"], str) else len(settings["direction"])
     run = evodb.evolve(lambda _: [9.0] * count, genome, reuse=source, evaluations=2, **settings)
     return [each for each in everyone(run) if each.origin == "imported"]
-
-
-def everyone(run):
-    return list(run.stream(list(range(1, run.individuals + 1))))
 
 
 def facts(individuals):
