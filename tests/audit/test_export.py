@@ -12,6 +12,7 @@ import pandas
 import pytest
 
 import evodb
+from tests.support.small_runs import everyone
 
 AWKWARD = ['say "hi"\\N', "a&amp;b <i>", "=1+1\n]; x -> y"]
 SMALL = {"population": 12, "generations": 12, "seed": 3, "direction": "minimize"}
@@ -26,10 +27,6 @@ def formulas(db="evodb.sqlite", **settings):
     genome = evodb.GEP(terminals=AWKWARD, head=4, genes=2, constants=2, linker="-")
     operators = {"mutation": 0.05, "one_point": 0.6, "two_point": 0.6}
     return evodb.evolve(error, genome, operators=operators, db=db, **SMALL | settings)
-
-
-def everyone(run):
-    return list(run.stream(list(range(1, run.individuals + 1))))
 
 
 def drawn(source):

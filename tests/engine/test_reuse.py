@@ -5,7 +5,7 @@ import pytest
 
 import evodb
 from evodb import Choice, Integer, Mixed, Real, Reals
-from tests.support.small_runs import sql
+from tests.support.small_runs import everyone, sql
 
 
 def bowl(x):
@@ -20,10 +20,6 @@ def evolve(score=bowl, genome=None, **settings):
 def statuses(run):
     query = "select status, count(*) from evaluations where run_id = ? group by 1"
     return dict(sql(run.db, query, run.id))
-
-
-def everyone(run):
-    return list(run.stream(list(range(1, run.individuals + 1))))
 
 
 @pytest.mark.parametrize(
