@@ -32,8 +32,13 @@ _ISO_BY_ZONE = {None: rf"^{_DAY}({_TIME})?$", "UTC": rf"^{_DAY}{_TIME}(Z|[+-]\d\
 
 
 def plain_floats(cells: PackedText) -> Floats:
-    """As `float` reads them. Both it and pyarrow round correctly."""
-    return _by_chunk(_floats, cells)
+    """As `float` reads them. Both it and pyarrow round correctly.
+
+    The search for a row of sums reads a column early, so the result is kept.
+    """
+    if cells.floats is None:
+        cells.floats = _by_chunk(_floats, cells)
+    return cells.floats
 
 
 def marked_floats(cells: PackedText, mark: str | None) -> Floats:

@@ -68,6 +68,7 @@ def strict_floats(cells: Column) -> Floats:
         return np.asarray(cells, np.float64)
     values = plain_floats(cells)
     if (is_left := np.isnan(values)).any():
+        values = values.copy()  # `float` reads more than other readers may, such as 1_2
         values[is_left] = np.asarray(cells[is_left], np.float64)
     return values
 

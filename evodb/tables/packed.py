@@ -10,7 +10,7 @@ import numpy as np
 lazy import pyarrow as pa
 lazy from pyarrow import compute
 
-from evodb.arrays import Array, Flags, Ints
+from evodb.arrays import Array, Flags, Floats, Ints
 
 type Strings = Any  # a pyarrow.StringArray without nulls
 
@@ -25,6 +25,7 @@ class PackedText:
     def __init__(self, chunks: Iterable[Strings]) -> None:
         self.chunks = [chunk for chunk in chunks if len(chunk)]
         self._cells = pa.chunked_array(self.chunks, pa.string())
+        self.floats: Floats | None = None  # kept by `plain_floats`
 
     def __len__(self) -> int:
         return len(self._cells)

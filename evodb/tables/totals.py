@@ -1,11 +1,11 @@
 """A last row that sums up the others, as spreadsheets often have, is not data."""
 
-import math
 import re
 from dataclasses import replace
 
 import numpy as np
 
+from evodb.arrays import Floats
 from evodb.errors import EvodbError
 from evodb.tables.cells import fold, is_number
 from evodb.tables.numeric import is_numeric, read_numbers
@@ -13,7 +13,6 @@ from evodb.tables.table import Table
 
 _LABEL = re.compile(r"((grand )?totals?|sum|mean|average):?")
 _FEWEST_ROWS, _FEWEST_COLUMNS = 5, 2  # among fewer, a sum may well be chance
-_NEARBY_ROWS = 100
 _MOST_SUMMARIES = 3  # one below another
 _ROUNDING = 1e-3  # a sheet is saved with its numbers as they are shown
 
@@ -42,33 +41,31 @@ def _has_totals(table: Table) -> bool:
     """Whether each number in the last row is the sum of its column, whatever the row is called."""
     if len(table.lines) < _FEWEST_ROWS:
         return False
-    nearby = _tail(table, _NEARBY_ROWS)
-    names = [name for name in table.columns if is_numeric(nearby, name)]
-    summed = [name for name in names if is_number(table.columns[name][-1])]
-    try:
-        return (
-            len(names) >= _FEWEST_COLUMNS
-            and any(_stands_out(nearby, name) for name in summed)  # this spares reading all rows
-            and all(_is_sum(_tail(table, len(table.lines)), name) for name in summed)
-        )
-    except EvodbError:  # a bad cell is reported later, if its column is used
+    table = replace(table, notes=[])  # reading makes notes, and these columns may never be used
+    names = [name for name in table.columns if is_numeric(table, name)]
+    if len(names) < _FEWEST_COLUMNS:
         return False
+    is_beyond_chance = False
+    for name in names:
+        if is_number(table.columns[name][-1]):
+            try:
+                values = read_numbers(table, name)
+            except EvodbError:  # a bad cell is reported later, if its column is used
+                return False
+            if not _ends_in_sum(values):
+                return False
+            is_beyond_chance |= _is_remarkable(values)
+    return is_beyond_chance
 
 
-def _tail(table: Table, count: int) -> Table:
-    """The last rows, with notes of their own."""
-    columns = {name: cells[-count:] for name, cells in table.columns.items()}
-    return replace(table, columns=columns, lines=table.lines[-count:], notes=[])
-
-
-def _stands_out(table: Table, name: str) -> bool:
-    """In a series that doubles, every number is about the sum of those before it."""
-    sizes = np.nan_to_num(np.abs(read_numbers(table, name)))
-    largest, last = float(sizes[:-1].max()), float(sizes[-1])
-    return last > 1.1 * largest > 0 and not math.isclose(last, 2 * largest, rel_tol=0.02)
-
-
-def _is_sum(table: Table, name: str) -> bool:
-    values = read_numbers(table, name)
+def _ends_in_sum(values: Floats) -> bool:
     with np.errstate(over="ignore", invalid="ignore"):
-        return math.isclose(np.nansum(values[:-1]), values[-1], rel_tol=_ROUNDING)
+        error = abs(np.nansum(values[:-1]) - values[-1])
+    return bool(error <= _ROUNDING * np.fmax.reduce(np.abs(values)))
+
+
+def _is_remarkable(values: Floats) -> bool:
+    """Data ends in its own sum too: at the centre of a symmetric design, among a few values that
+    recur, or in a series that doubles."""
+    doubles = np.allclose(values[-3:-1] * 2, values[-2:], rtol=0.02, atol=0)
+    return not (values[-1] == 0 or values[-1] in values[:-1] or doubles)

@@ -70,9 +70,24 @@ def test_totals_are_skipped_whatever_they_are_called(write, totals, features):
 
 
 @pytest.mark.parametrize(
+    "rows",
+    [
+        [(1.5, -20), (-2.25, 41), (3.5, -6), (-1, -8)],  # the sums are no larger than the rest
+        [(1000, 9000), (1, 2), (3, 5), (2, 7)],
+        [(4, 10), (2, 5), (1, 3), (1, 2)],  # each sum is twice the largest
+        [(5000, 7000)] + [(row % 7 - 3, row % 5 - 2) for row in range(300)] + [(-4980, -7020)],
+    ],
+)
+def test_totals_are_skipped_although_they_do_not_stand_out(write, rows):
+    text = "".join(f"{x},{y}\n" for x, y in [("x", "y"), *rows, np.sum(rows, axis=0)])
+    assert load(write(text), "y").target.tolist() == [y for _, y in rows]
+
+
+@pytest.mark.parametrize(
     "text",
     [
         MEASURED + "5;5,5;135",
+        "x,y\n-1,-1\n-1,1\n1,-1\n1,1\n0,0\n",
         "x,y\n" + "".join(f"{2**power},{3 * 2**power}\n" for power in range(14)),
         "x,y\n0,0\n0,0\n1,1\n0,0\n1,1\n",
     ],
