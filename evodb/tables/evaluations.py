@@ -1,6 +1,7 @@
 """Earlier evaluations in a table: a row for each, with its parameters and its score."""
 
 import logging
+import re
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import replace
 from typing import Any
@@ -10,7 +11,7 @@ import numpy as np
 from evodb.errors import EvodbError, listing, require
 from evodb.genomes.base import Genome
 from evodb.tables.cells import fold
-from evodb.tables.numeric import is_numeric
+from evodb.tables.dates import is_dated
 from evodb.tables.parameters import PREFIXES, Values, listed_columns, read_parameters
 from evodb.tables.read import Source, read
 from evodb.tables.scores import (
@@ -21,6 +22,7 @@ from evodb.tables.scores import (
     read_collection,
     read_floats,
 )
+from evodb.tables.sheets import FIRST_COLUMNS
 from evodb.tables.table import Table
 from evodb.text import counted
 
@@ -35,6 +37,10 @@ _BOOKKEEPING = {
     "unnamed 1",
     "unnamed: 0",
 }
+# No gene is called so, whereas `time`, `index` or `sample` may well be one.
+_LABEL = re.compile(
+    r"(trial|experiment|row|no|nr|#)[ _.]*(id|no\.?|number)?|name|date|(note|comment|remark)s?"
+)
 _TRIAL_STATES = {"complete", "pruned", "fail", "running", "waiting"}
 _OPTUNA_CONSTRAINTS = "system_attrs_constraints"
 
@@ -62,10 +68,15 @@ def read_evaluations(
     require(is_scored.any(), f"no row of {table.source} has a score in {listing(score_columns)}")
     table, fitness = table.only(is_scored), fitness[is_scored]
 
-    values, used = read_parameters(table, genome, assumed or {}, score_columns)
+    values, used, dropped = read_parameters(table, genome, assumed or {}, score_columns)
     taken = {*score_columns, *used, state, *filter(_is_bookkeeping, table.columns)}
-    if assumed is None:
-        _check_for_dropped_genes(table, used, score_columns, taken)
+    doubtful = _possible_genes(table, used, score_columns, taken) if assumed is None else []
+    require(
+        not (dropped or doubtful),
+        f"{table.source} varies {listing(dropped or doubtful)}, which the genome does not have; in "
+        "`assume`, give the value for which the scores hold"
+        + ("" if dropped else ", or give `assume={}` for measurements and labels"),
+    )
     constraints = {  # those of Optuna's `set_constraint`
         column: column.partition(":")[2]
         for column in table.columns
@@ -121,41 +132,23 @@ def _state_column(table: Table, genome: Genome) -> str | None:
     return column if states and states <= _TRIAL_STATES else None
 
 
-def _check_for_dropped_genes(
+def _possible_genes(
     table: Table, genes: Collection[str], scores: list[str], taken: Collection[str | None]
-) -> None:
+) -> list[str]:
     """If genes have plain names, one that the genome has lost looks like a measurement, and the
-    scores would not hold. People write what they set before what they measured."""
+    scores would not hold."""
     if any(fold(column).startswith(("genome", "params_")) for column in genes):
-        return
+        return []
     columns = list(table.columns)
-    varying = [
+    if tuple(map(fold, columns[: len(FIRST_COLUMNS)])) == FIRST_COLUMNS:
+        columns = columns[: columns.index(scores[0])]  # `ask` put every gene before the score
+    return [
         column
         for column in columns
-        if column not in taken and not is_constraint(column) and len(set(table.texts(column))) > 1
+        if column not in taken
+        and not (is_constraint(column) or _LABEL.fullmatch(fold(column)) or is_dated(table, column))
+        and len(set(table.texts(column))) > 1
     ]
-    settings = columns[: max(map(columns.index, [*genes, scores[0]]))]
-    doubtful = [each for each in varying if each in settings and not _labels_rows(table, each)]
-    require(
-        not doubtful,
-        f"{table.source} varies {listing(doubtful)}, which the genome does not have; give the "
-        "value for which the earlier scores hold in `assume`, or `assume={}` if no score depends "
-        "on it",
-    )
-    if varying:
-        notice = "Columns reused as measurements: %s. If one was a gene, name it in `assume`."
-        logging.getLogger("evodb").warning(notice, listing(varying))
-
-
-def _labels_rows(table: Table, column: str) -> bool:
-    """A running number, a time or a name: no two rows have the same."""
-    cells = table.texts(column)
-    if len(set(cells)) < len(cells):
-        return False
-    if all(cell.strip().isdecimal() for cell in cells):
-        numbers = sorted(map(int, cells))
-        return numbers[-1] - numbers[0] < 2 * len(numbers)  # rows without a score leave gaps
-    return not is_numeric(table, column)
 
 
 def _is_bookkeeping(column: str) -> bool:

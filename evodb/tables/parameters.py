@@ -30,8 +30,9 @@ _BOOLEANS = dict.fromkeys(("true", "yes", "wahr", "vrai", "verdadero"), True) | 
 
 def read_parameters(
     table: Table, genome: Genome, assumed: Mapping[str, Any], taken: Collection[str]
-) -> tuple[list[Values], set[str]]:
-    """Each row's values, and the columns that they came from. None of those is `taken`."""
+) -> tuple[list[Values], set[str], list[str]]:
+    """Each row's values; the columns that they came from, none of which is `taken`; and the genes
+    that the table varies but the genome does not have."""
     names = list(dict.fromkeys([*genome.parameter_names, *assumed]))
     free = [column for column in table.columns if column not in taken]
     columns = _columns(free, _spellings(free, genome, assumed), names)
@@ -51,18 +52,14 @@ def read_parameters(
         }
     pinned = {name: value for name, value in _pinned(genome).items() if name not in present}
     _check_names(table, genome, assumed, present | set(pinned))
-    if dropped := [name for name, cells in others.items() if len(set(map(repr, cells))) > 1]:
-        raise EvodbError(
-            f"{table.source} varies {listing(dropped)}, which the genome does not have; give the "
-            "value for which the earlier scores hold in `assume`"
-        )
+    dropped = [name for name, cells in others.items() if len(set(map(repr, cells))) > 1]
     for name, column in columns.items():
         for row, value in zip(rows, _values(table, column, name, genome, assumed), strict=True):
             if value is not _ABSENT:
                 row[name] = value
     if defaults := {name: value for name, value in pinned.items() if name not in assumed}:
         rows = [defaults | row for row in rows]
-    return rows, used
+    return rows, used, dropped
 
 
 def _spellings(columns: list[str], genome: Genome, assumed: Collection[str]) -> dict[str, str]:

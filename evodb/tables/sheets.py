@@ -17,13 +17,14 @@ from evodb.tables.read import read
 from evodb.tables.scores import fitness_columns, full_scores, is_filled, read_floats
 from evodb.tables.spreadsheets import unguarded, write_csv
 
-_RESERVED = ("run", "id", "generation", "violation", "fitness")
+FIRST_COLUMNS = ("id", "generation", "run")
+_RESERVED = (*FIRST_COLUMNS, "violation", "fitness")
 _ASKED = ("id", "generation", "genome")
 
 
 def _score_columns(objectives: int, names: Sequence[str]) -> list[str]:
     """The objectives' `names`, unless a sheet needs one of them for itself."""
-    is_free = {"id", "generation", "run"}.isdisjoint(map(fold, names))
+    is_free = set(FIRST_COLUMNS).isdisjoint(map(fold, names))
     return list(names) if names and is_free else fitness_columns(objectives)
 
 
@@ -71,7 +72,7 @@ def write_sheet(
         (each["id"], each["generation"], run, *values.values(), *[""] * objectives)
         for each, values in zip(waiting, cells, strict=True)
     )
-    write_csv(stream, ["id", "generation", "run", *genes, *score_columns], rows)
+    write_csv(stream, [*FIRST_COLUMNS, *genes, *score_columns], rows)
 
 
 def read_scores(

@@ -162,6 +162,7 @@ def test_constraints_and_measurements():
     first, second = reused(
         f"{header}\n1,1,1,0.5,0,7,Ann,3,1\n2,2,2,-1,0,,,,1\n3,3,3,#DIV/0!,0,1,Bo,,1\n",
         objectives=["loss"],
+        assume={},
     )
     assert (first.violation, first.constraints["constraint_0"], second.violation) == (0.5, 0.5, 0)
     assert first.measurements == {"mass": 7, "by": "Ann", "column fitness": 3}
@@ -171,7 +172,7 @@ def test_constraints_and_measurements():
 
 
 def test_a_remark_among_numbers_makes_text(caplog):
-    found = reused("x0,x1,fitness,mass\n1,1,1,5\n2,2,2,spilt\n3,3,3,6\n")
+    found = reused("x0,x1,fitness,mass\n1,1,1,5\n2,2,2,spilt\n3,3,3,6\n", assume={})
     assert [each.measurements["mass"] for each in found] == ["5", "spilt", "6"]
     assert "line 3: 'spilt' in column 'mass'" in caplog.text
 
@@ -192,14 +193,30 @@ def test_a_column_among_the_genes_may_be_a_dropped_gene():
     assert [each.measurements["heat"] for each in reused(table, assume={})] == [20, 30, 20]
 
 
-def test_labels_constants_and_columns_after_the_score_are_measurements(caplog):
-    table = """trial,when,lab,x0,x1,constraint_0,fitness,mass
-8,2026-03-01 09:00,A,1,1,0,1,5
-9,2026-03-01 10:00,A,2,2,-1,,6
-10,2026-03-02 09:00,A,3,3,-2,3,7
+@pytest.mark.parametrize("cells", [(1, 2, 3), ("adam", "sgd", "lion"), (0.5, 0.5, 0.25)])
+@pytest.mark.parametrize("place", [0, 3])
+def test_a_dropped_gene_is_noticed_wherever_it_stands_and_however_it_looks(cells, place):
+    frame = pd.DataFrame({"x0": [1, 2, 3], "x1": [3, 1, 2], "fitness": [4, 5, 6]})
+    frame.insert(place, "knob", cells)
+    with pytest.raises(evodb.EvodbError, match="varies knob"):
+        reused(frame)
+    assert [each.fitness for each in reused(frame, assume={"knob": cells[2]})] == [6]
+
+
+def test_labels_dates_and_constants_are_measurements():
+    table = """Trial No.,when,lab,x0,x1,constraint_0,fitness,Notes
+8,2026-03-01 09:00,A,1,1,0,1,fine
+9,2026-03-01 10:00,A,2,2,-1,,
+10,2026-03-02 09:00,A,3,3,-2,3,burnt
 """
-    assert [each.measurements["mass"] for each in reused(table)] == [5, 7]
-    assert "reused as measurements: trial, when, mass." in caplog.text
+    assert [each.measurements["Notes"] for each in reused(table)] == ["fine", "burnt"]
+
+
+def test_what_was_added_to_a_sheet_is_a_measurement():
+    sheet = "id,generation,run,x0,x1,fitness,mass\n1,0,a,1,1,1,5\n2,0,a,2,2,2,6\n"
+    assert [each.measurements["mass"] for each in reused(sheet)] == [5, 6]
+    with pytest.raises(evodb.EvodbError, match="varies x1"):
+        reused(sheet, Mixed({"x0": Real(0, 5)}))
 
 
 def test_a_pinned_value_needs_no_column():
