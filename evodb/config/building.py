@@ -5,16 +5,13 @@ import secrets
 from dataclasses import replace
 from typing import Any
 
-import numpy as np
-
-from evodb.arrays import Array
 from evodb.config import auto, defaults, tables
 from evodb.config.auto import AUTO
 from evodb.config.dotted import overridden
 from evodb.config.experiment import Experiment
 from evodb.config.request import Request
 from evodb.encodings import parse_genome
-from evodb.errors import EvodbError, require, unknown
+from evodb.errors import require, unknown
 from evodb.evaluation.children import refuse_reimport
 from evodb.genomes.base import Genome
 from evodb.gep.primitives import Primitive
@@ -27,7 +24,6 @@ from evodb.problems.external import ExternalProblem
 from evodb.problems.function import FunctionProblem
 from evodb.problems.recorded import RecordedProblem
 from evodb.problems.table.data import TrainingData
-from evodb.randomness import breeding_stream
 from evodb.settings import RECORDED, Named, Settings, Tree, is_own, parse_settings, split_named
 from evodb.strategies.base import BuiltIn, Ingredients, Strategy
 from evodb.strategies.catalogue import STRATEGIES
@@ -41,7 +37,9 @@ MAX_OPERATORS = 100
 
 def new_experiment(request: Request) -> Experiment:
     unsaid = {"seed": secrets.randbits(31), "evolution.strategy": AUTO}
-    return build(defaults.filled(request.file, unsaid), request)
+    experiment = build(defaults.filled(request.file, unsaid), request)
+    experiment.seeds()  # one that does not fit is refused before anything is recorded
+    return experiment
 
 
 def build(tree: Tree, request: Request, data: TrainingData | None = None) -> Experiment:
@@ -84,7 +82,6 @@ def build(tree: Tree, request: Request, data: TrainingData | None = None) -> Exp
         problem=problem,
         strategy=strategy,
         repair=repair,
-        seeds=_seeds(settings, genome),
         search_code=search_code,
         stop_when=request.optional_function("stop.stop_when"),
         callback=request.optional_function("stop.callback"),
@@ -253,14 +250,3 @@ def _operators(
 
 def _instance(code: Any) -> Any:
     return code() if isinstance(code, type) else code
-
-
-def _seeds(settings: Settings, genome: Genome) -> Array:
-    seeds = []
-    for number, given in enumerate(settings.evolution.start, 1):
-        rng = breeding_stream(settings.seed, 0, -number % 2**32)
-        try:
-            seeds.append(genome.parse_seed(given, rng, settings.problem.scaling))
-        except EvodbError as error:
-            raise EvodbError(f"starting solution {number} does not fit: {error}") from None
-    return np.array(seeds, genome.dtype).reshape(-1, genome.length)

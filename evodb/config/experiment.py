@@ -1,18 +1,22 @@
 """An experiment: complete, checked settings, with the objects that they name."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
+import numpy as np
+
 from evodb.arrays import Array
 from evodb.config.dotted import overridden
 from evodb.config.request import Request
+from evodb.errors import EvodbError
 from evodb.events import Step
 from evodb.genomes.base import Genome
 from evodb.operators.base import Variation
 from evodb.problems.base import Problem
 from evodb.problems.table.data import TrainingData
+from evodb.randomness import breeding_stream
 from evodb.settings import Settings, Tree, plain
 from evodb.strategies.base import Strategy
 from evodb.strategies.decisions import REPAIR
@@ -28,7 +32,6 @@ class Experiment:
     problem: Problem
     strategy: Strategy
     repair: Variation | None
-    seeds: Array
     search_code: dict[str, Any]  # the user's own operators, repair and strategy
     stop_when: Callable[..., Any] | None
     callback: Callable[..., Any] | None
@@ -41,6 +44,20 @@ class Experiment:
     def tree(self) -> Tree:
         """The settings as a run stores them. Where to send code is not among them."""
         return overridden(plain(self.settings), {"evaluation.dask": None})
+
+    def seeds(self, without: Iterable[Any] = ()) -> Array:
+        """The genomes of the solutions in `evolution.start`."""
+        settings, genome, seeds = self.settings, self.genome, []
+        left_out = set(map(repr, without))
+        for number, given in enumerate(settings.evolution.start, 1):
+            if repr(given) in left_out:
+                continue
+            rng = breeding_stream(settings.seed, 0, -number % 2**32)
+            try:
+                seeds.append(genome.parse_seed(given, rng, settings.problem.scaling))
+            except EvodbError as error:
+                raise EvodbError(f"starting solution {number} does not fit: {error}") from None
+        return np.array(seeds, genome.dtype).reshape(-1, genome.length)
 
     def steps(self, first_number: int) -> dict[str, Step]:
         """The named steps by which a child can be made, in the order in which they act."""

@@ -21,7 +21,7 @@ def breeding_of(experiment: Experiment, reader: Reader, state: State) -> Breedin
         genome=experiment.genome,
         rules=rules,
         steps=experiment.steps(1 + summaries.last_step(reader, rules.generation - 1)),
-        seeds=_new_seeds(experiment, reader),
+        seeds=_new_seeds(experiment, reader, state),
         imported=imported,
         repair=experiment.repair,
         seen=Seen.in_run(reader, state.next_id) if evolution.distinct else None,
@@ -29,9 +29,9 @@ def breeding_of(experiment: Experiment, reader: Reader, state: State) -> Breedin
     )
 
 
-def _new_seeds(experiment: Experiment, reader: Reader) -> Array:
-    """A fork does not take in again those that its history has."""
-    *inherited, _ = reader.all_rules
-    had = {repr(each) for rules in inherited for each in rules.ranking.settings.evolution.start}
-    start = experiment.settings.evolution.start
-    return experiment.seeds[[row for row, each in enumerate(start) if repr(each) not in had]]
+def _new_seeds(experiment: Experiment, reader: Reader, state: State) -> Array:
+    """Those that the history does not have yet. A fork's history has those of its source."""
+    begun = [rules for rules in reader.all_rules if rules.generation <= state.generation]
+    return experiment.seeds(
+        without=(seed for rules in begun for seed in rules.ranking.settings.evolution.start)
+    )

@@ -62,6 +62,7 @@ def fork(
         experiment = _in_new_space(source, experiment, generation, rescore)
         return lifecycle.create(database, record, experiment)
     require(not changed.of_reuse, "a fork imports nothing; give `reuse` to a new run")
+    experiment.seeds(without=source.settings.evolution.start)  # a misfit is refused before copying
     record.status, record.seconds = RunStatus.HIDDEN, seconds
     adopt(record, experiment)
     database.transact(partial(record.insert, database))

@@ -102,11 +102,25 @@ def _neutral(last: Expression, gep: GEP) -> Expression:
     identity = {"+": 0.0, "-": 0.0, "*": 1.0, "/": 1.0, "protected_div": 1.0}.get(gep.link.name)
     if gep.constants and identity is not None:
         return Constant(identity)
-    cancelling = {0.0: ("-",), 1.0: ("protected_div", "/"), None: ()}[identity]
-    for primitive in gep.primitives:
-        if primitive.name in cancelling:
-            return Call(primitive, (Variable(0, gep.terminals[0]),) * 2)
-    raise EvodbError(f"it does not split into {gep.genes} genes linked by {gep.linker}")
+    if identity is not None and (made := _without_constants(identity, gep)):
+        return made
+    remedy = "" if identity is None else "; with genome.constants it would"
+    raise EvodbError(f"it does not split into {gep.genes} genes linked by {gep.linker}{remedy}")
+
+
+def _without_constants(number: float, gep: GEP) -> Expression | None:
+    """0 or 1, whatever the inputs are. `x / x` will not do, since it is undefined at 0."""
+    known = {primitive.name: primitive for primitive in gep.primitives}
+    twice = (Variable(0, gep.terminals[0]),) * 2
+    if number == 1 and "protected_div" in known:
+        return Call(known["protected_div"], twice)
+    if "-" not in known:
+        return None
+    zero = Call(known["-"], twice)
+    if number == 0:
+        return zero
+    ones = (Call(known[name], (zero,)) for name in ("cos", "exp", "not") if name in known)
+    return next(ones, None)
 
 
 def _write(term: Expression, gene: Array, gep: GEP) -> None:

@@ -58,6 +58,20 @@ def test_a_formula_in_text_is_spread_over_the_genes(text, settings, expected):
     )
 
 
+@pytest.mark.parametrize("linker", ["*", "/"])
+@pytest.mark.parametrize("function", ["protected_div", "cos", "exp", "not"])
+def test_spare_genes_change_nothing_where_an_input_is_0(linker, function):
+    genome = gep(linker=linker, functions=["+", "-", "/", function])
+    assert founded(genome, "a + b").individual(1).phenotype(0 * A, B, C) == pytest.approx(B)
+
+
+def test_a_run_goes_on_although_its_seed_could_not_be_encoded_now(monkeypatch):
+    genome = gep()
+    founded(genome, "a*b", name="first")
+    monkeypatch.setattr(evodb.GEP, "parse_seed", None)
+    assert evodb.resume(lambda _: 1, run="first", generations=1).generations == 1
+
+
 @pytest.mark.parametrize(
     ("genome", "seed", "reason"),
     [
@@ -71,6 +85,7 @@ def test_a_formula_in_text_is_spread_over_the_genes(text, settings, expected):
         (gep(), "sin(a)", "'sin' among the functions"),
         (gep(), "a + d", "unknown input 'd'"),
         (gep(), "a - 2*b", "genome.constants"),
+        (gep(linker="*"), "a*b", "3 genes linked by .*genome.constants"),
         (gep(head=2), "a*b*c*a*b", "head longer than 2"),
     ],
 )
