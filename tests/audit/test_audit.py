@@ -8,6 +8,7 @@ import numpy as np
 import pytest
 
 import evodb
+from tests.support.cases import thorough
 from tests.support.tracker import Tracker
 
 TEXTBOOK = {
@@ -347,12 +348,13 @@ def check_run(run, db, rng):
 # Between them these have constants, weights, returns from an archive and repeated scores, which
 # are what the queries treat differently. The other cases differ in how they are bred.
 ALSO_ON_POSTGRES = ("weights and restarts", "archive", "bits")
+SLOW_ON_SQLITE = (*ALSO_ON_POSTGRES, "textbook", "subtrees", "permutation")
 
 
 @pytest.mark.parametrize(
     ("db", "case"),
-    [("sqlite", case) for case in CASES if case not in ALSO_ON_POSTGRES]
-    + [pytest.param("sqlite", case, marks=pytest.mark.thorough) for case in ALSO_ON_POSTGRES]
+    [("sqlite", case) for case in CASES if case not in SLOW_ON_SQLITE]
+    + [thorough("sqlite", case) for case in SLOW_ON_SQLITE]
     + [("postgres", case) for case in ALSO_ON_POSTGRES],
     indirect=["db"],
 )

@@ -7,11 +7,12 @@ from pathlib import Path
 import pytest
 
 from benchmarks.histories import history
+from tests.support.cases import thorough
 from tests.support.small_runs import EXPERIMENT, write_experiment
 
 
 @pytest.mark.parametrize(
-    ("db", "pause", "end"), [("sqlite", 11, 30), ("postgres", 2, 4)], indirect=["db"]
+    ("db", "pause", "end"), [("sqlite", 11, 30), thorough("postgres", 2, 4)], indirect=["db"]
 )
 def test_a_resumed_fit_has_the_history_of_an_unbroken_one(cli, db, table, pause, end):
     fit = ("fit", table, "--target", "y", "--seed", 1, "--population", 40, "--db", db, "--json")
@@ -23,7 +24,7 @@ def test_a_resumed_fit_has_the_history_of_an_unbroken_one(cli, db, table, pause,
     assert cli("replay", "--recompute", "--db", db, "--json")["rescored"] == whole["individuals"]
 
 
-@pytest.mark.parametrize("options", [(), ("--repeat", "2")])
+@pytest.mark.parametrize("options", [(), thorough(("--repeat", "2"))])
 def test_a_run_that_finishes_has_not_failed_if_nobody_reads_its_output(options):
     write_experiment()
     reading, writing = os.pipe()

@@ -14,6 +14,7 @@ import pytest
 
 import evodb
 from benchmarks.histories import history
+from tests.support.cases import thorough
 from tests.support.forked import forked_command
 from tests.support.waiting import eventually
 
@@ -73,9 +74,7 @@ ON_SQLITE = [
 ON_POSTGRES = ["GEP, steady state", "GA, steady state", "asynchronous GA"]
 
 
-@pytest.mark.parametrize(
-    "db", ["sqlite", pytest.param("postgres", marks=pytest.mark.thorough)], indirect=True
-)
+@pytest.mark.parametrize("db", ["sqlite", thorough("postgres")], indirect=True)
 def test_runs_come_through_a_mix_of_faults_with_the_unbroken_history(db):
     # A trial's number is its seed, and these draw many kinds of fault.
     if "://" in db:
@@ -111,7 +110,7 @@ def test_a_result_is_committed_before_a_call_that_lets_no_other_thread_run():
 
 
 @pytest.mark.parametrize(
-    ("number", "workers"), [(signal.SIGINT, 1), (signal.SIGTERM, 1), (signal.SIGTERM, 2)]
+    ("number", "workers"), [(signal.SIGINT, 1), thorough(signal.SIGTERM, 1), (signal.SIGTERM, 2)]
 )
 def test_a_signal_stops_the_run_and_prints_a_command_that_resumes_it(cli, number, workers):
     with hanging("my runs.sqlite", 16, "--workers", str(workers)) as driver:

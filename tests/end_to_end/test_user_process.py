@@ -16,6 +16,7 @@ from pathlib import Path
 import pytest
 
 import evodb
+from tests.support.cases import thorough
 from tests.support.small_runs import EXPERIMENT, evolve, fit, sql
 from tests.support.waiting import PATIENCE_SECONDS, eventually
 
@@ -279,7 +280,7 @@ def score(bits):
 """
 
 
-@pytest.mark.parametrize("workers", ["1", "2"])
+@pytest.mark.parametrize("workers", [thorough("1"), "2"])
 def test_json_survives_code_that_prints(workers):
     Path("model.py").write_text(NOISY)
     Path("it.toml").write_text(EXPERIMENT)

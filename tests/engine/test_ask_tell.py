@@ -11,6 +11,7 @@ import pytest
 
 import evodb
 from benchmarks.histories import history
+from tests.support.cases import thorough
 from tests.support.small_runs import edit, everything, evolve, ones, sql, write_experiment
 
 
@@ -41,9 +42,9 @@ def constrained(bits):
         ("sqlite", ones, {"survivors": "steady_state"}),
         ("sqlite", ones, {"rescore": True, "elites": 2}),
         ("sqlite", two_objectives, {"direction": ["maximize", "minimize"]}),
-        ("sqlite", constrained, {}),
+        thorough("sqlite", constrained, {}),
         ("postgres", constrained, {"rescore": True, "elites": 2}),
-        ("postgres", two_objectives, {"direction": ["maximize", "minimize"]}),
+        thorough("postgres", two_objectives, {"direction": ["maximize", "minimize"]}),
     ],
     indirect=["db"],
 )

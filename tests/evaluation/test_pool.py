@@ -19,6 +19,7 @@ from evodb.errors import EvodbError
 from evodb.evaluation import forking, pool
 from evodb.events import Status
 from evodb.usercode.loading import load_object
+from tests.support.cases import thorough
 from tests.support.executors import executor_of, failures, outcomes, scored, task_of
 from tests.support.waiting import PATIENCE_SECONDS, eventually, gone
 
@@ -47,7 +48,7 @@ def spawning(monkeypatch):
     monkeypatch.setattr(pool, "fork_preferred", lambda: False)
 
 
-@pytest.mark.parametrize(("workers", "batch"), [(1, False), (3, False), (2, True)])
+@pytest.mark.parametrize(("workers", "batch"), [thorough(1, False), (3, False), (2, True)])
 def test_each_failure_is_blamed_on_its_own_individual(workers, batch):
     def score(x):
         first = x[..., 0]

@@ -29,6 +29,7 @@ from pymoo.optimize import minimize
 import evodb
 from evodb.integrations.pymoo import Score, record
 from tests.integrations.scripts import check_rerun, count
+from tests.support.cases import thorough
 
 
 class Bowls(Problem):
@@ -179,7 +180,7 @@ def test_the_parents_of_a_trial_vector_give_it():
         assert child.parents[0] == target and set(child.parents) in used
 
 
-@pytest.mark.parametrize("new_problem", [Constrained, lambda: Bowls(2)])
+@pytest.mark.parametrize("new_problem", [Constrained, thorough(lambda: Bowls(2))])
 def test_a_result_from_the_pool_is_the_plain_one_and_pickles_without_evodb(new_problem):
     problem, algorithm, evaluate = new_problem(), NSGA2(10), Problem.evaluate
     with record(problem, algorithm, workers=2) as objective:

@@ -16,6 +16,7 @@ from evodb.problems.table.least_squares import regress
 from evodb.problems.table.noise import is_multiplicative
 from evodb.problems.table.snapping import Snapping, snap
 from evodb.tables.dataset import from_arrays
+from tests.support.cases import thorough
 from tests.support.small_runs import sql
 
 ROWS = 200
@@ -81,7 +82,7 @@ def test_the_kind_of_noise_is_told_from_the_table_and_can_be_chosen():
 
 
 @pytest.mark.parametrize("fitness", ["log_mse", "mse", "mae", "relative_mse"])
-@pytest.mark.parametrize("is_weighted", [False, True])
+@pytest.mark.parametrize("is_weighted", [thorough(False), True])
 def test_every_score_is_that_of_the_formula_within_its_limits(fitness, is_weighted):
     rng = np.random.default_rng(0)
     x = decades((0.1, 10), (1, 30), (1, 5)) * rng.choice([-1, 1], (ROWS, 1)) ** [1, 0, 0]
@@ -320,7 +321,8 @@ def test_a_dimension_that_the_inputs_cannot_make_is_refused():
 
 
 @pytest.mark.parametrize(
-    ("zero", "error"), [(0, 0.01), (273.15, 0), (273.15, 0.01), (1e4, 0.01), (-5000, 0)]
+    ("zero", "error"),
+    [thorough(0, 0.01), thorough(273.15, 0), (273.15, 0.01), thorough(1e4, 0.01), (-5000, 0)],
 )
 def test_a_law_is_found_wherever_a_columns_zero_lies(zero, error):
     kelvin, amount = decades((270, 670), (0.1, 5)).T

@@ -17,6 +17,7 @@ import pytest
 import evodb
 from benchmarks.histories import history
 from evodb.store.connecting import connect
+from tests.support.cases import thorough
 from tests.support.forked import forked_command
 from tests.support.old_databases import put_old_runs
 from tests.support.small_runs import directly, edit, evolve, sql, write_experiment
@@ -203,7 +204,7 @@ def frozen(server):
 
 @pytest.mark.parametrize(
     ("outage", "number"),
-    [pytest.param(down, signal.SIGTERM, marks=pytest.mark.thorough), (frozen, signal.SIGINT)],
+    [thorough(down, signal.SIGTERM), (frozen, signal.SIGINT)],
 )
 def test_a_signal_ends_a_run_whose_server_is_away(cluster, cli, outage, number):
     db = cluster.database()

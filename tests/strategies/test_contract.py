@@ -15,6 +15,7 @@ from benchmarks.histories import history
 from evodb.store import writer
 from evodb.strategies.catalogue import STRATEGIES
 from tests.audit.test_audit import check_blame, check_generation, check_kinship, check_origin
+from tests.support.cases import thorough
 from tests.support.small_runs import sql
 from tests.support.tracker import Tracker
 
@@ -96,7 +97,7 @@ def test_it_improves_in_either_direction_and_replays(strategy):
         assert run.replay(recompute=True, score=score, **strategy).rescored == run.individuals
 
 
-@pytest.mark.parametrize("settings", [{}, RESTARTS], ids=["plain", "restarts"])
+@pytest.mark.parametrize("settings", [thorough({}), RESTARTS], ids=["plain", "restarts"])
 @in_each_store
 def test_a_resumed_run_is_the_unbroken_one(strategy, db, settings):
     evolve(strategy, db=db, generations=0, **settings)

@@ -7,6 +7,7 @@ import pytest
 
 import evodb
 from benchmarks.histories import history
+from tests.support.cases import thorough
 
 DIGITS = evodb.Integers(8, 0, 9)
 SURVIVORS = ["generational", "steady_state", "plus"]
@@ -243,7 +244,7 @@ def test_the_cache_knows_a_formula_by_what_codes():
     ("score", "settings"),
     [
         (noisy, {"rescore": True, "elites": 3}),
-        (lambda genome, rng: int(genome[0] > 4) + rng.integers(2), {"survivors": "plus"}),
+        thorough(lambda genome, rng: int(genome[0] > 4) + rng.integers(2), {"survivors": "plus"}),
     ],
     ids=["noise", "ties"],
 )
