@@ -25,6 +25,7 @@ from . import (
     reporting,
     trials,
 )
+from .garbage import spare_libraries
 from .output import drop_output, notice, set_encodings
 from .spellings import SPELLINGS
 
@@ -35,6 +36,10 @@ class _Notices(logging.Handler):
 
 
 class _Commands(click.Group):
+    def __call__(self, *arguments: Any, **keywords: Any) -> Any:
+        spare_libraries()  # only a whole process is started this way
+        return super().__call__(*arguments, **keywords)
+
     def parse_args(self, context: click.Context, arguments: list[str]) -> list[str]:
         # These come before parsing, which prints --help and usage errors itself.
         set_encodings()

@@ -5,7 +5,7 @@ import importlib.util
 import sys
 import sysconfig
 import traceback
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import cache
 from importlib.machinery import ModuleSpec, PathFinder, SourceFileLoader
 from pathlib import Path
@@ -16,6 +16,8 @@ from evodb.errors import EvodbError, unknown
 
 PACKAGE = Path(__file__).parent.parent
 _LIBRARIES = (PACKAGE.resolve(), Path(sysconfig.get_path("stdlib")).resolve())
+
+before_first_load: list[Callable[[], None]] = []  # each is called once
 
 
 @cache
@@ -54,6 +56,8 @@ def load_object(reference: str, folder: Path) -> Any:
     path = (folder / source).resolve() if source.endswith(".py") else None
     if path and not path.is_file():
         raise EvodbError(f"cannot load {reference!r}: there is no file {path}")
+    while before_first_load:
+        before_first_load.pop()()
     _importer.enter(folder, path.parent if path else folder)
     try:
         found: Any = _import_file(path) if path else importlib.import_module(source)

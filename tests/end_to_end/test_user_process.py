@@ -296,3 +296,17 @@ def test_a_sheet_survives_a_repair_that_prints(cli):
     cli("run", "it.toml", "--json")
     Path("model.py").write_text("print('importing')\n" + Path("model.py").read_text())
     assert "importing" not in cli("ask", "it.toml")
+
+
+def test_the_users_objects_are_finalised_at_exit_even_in_a_cycle():
+    Path("model.py").write_text(
+        "class Diary:\n"
+        "    def __init__(self): self.me, self.lines = self, []\n"
+        "    def __del__(self, open=open):\n"
+        "        with open('diary.log', 'w') as file: file.write(str(len(self.lines)))\n"
+        "diary = Diary()\n"
+        "def score(bits): return diary.lines.append(bits) or int(bits.sum())\n"
+    )
+    Path("it.toml").write_text(EXPERIMENT)
+    run_script("from evodb.cli.main import main; main()", "run", "it.toml", "--evaluations", "3")
+    assert Path("diary.log").read_text() == "3"
