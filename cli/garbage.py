@@ -3,7 +3,7 @@
 import atexit
 import gc
 
-from evodb.usercode import loading
+lazy from evodb.usercode import loading
 
 
 def spare_libraries() -> None:

@@ -36,8 +36,10 @@ class _Notices(logging.Handler):
 
 
 class _Commands(click.Group):
+    is_whole_process = False
+
     def __call__(self, *arguments: Any, **keywords: Any) -> Any:
-        spare_libraries()  # only a whole process is started this way
+        self.is_whole_process = True  # tests call `main` instead
         return super().__call__(*arguments, **keywords)
 
     def parse_args(self, context: click.Context, arguments: list[str]) -> list[str]:
@@ -51,6 +53,8 @@ class _Commands(click.Group):
 
     def invoke(self, context: click.Context) -> Any:
         gc.set_threshold(50_000)  # imports make many objects, and hardly any garbage
+        if self.is_whole_process:
+            spare_libraries()
         log, handler = logging.getLogger("evodb"), _Notices()
         log.addHandler(handler)
         log.setLevel(logging.INFO)
