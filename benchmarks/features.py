@@ -55,10 +55,8 @@ def _measured(
         size = db.stat().st_size
         found: dict[str, Any] = {"bytes an individual": size / run.individuals}
         for words, call in (own | _OF_ANY_RUN).items():
-            found[f"`{words}`"] = figures = [seconds(partial(call, run.refreshed()))]
-            # What a command adds is its start. The suite `scale` has commands on large runs.
-            if individuals == SIZES[0]:
-                figures.append(process(db.parent, *words.split())[0])
+            in_python = seconds(partial(call, run.refreshed()))
+            found[f"`{words}`"] = in_python, process(db.parent, *words.split())[0]
         return found | {"archive, times smaller": size / Path("python.zip").stat().st_size}
 
 

@@ -12,7 +12,7 @@ import numpy as np
 import evodb
 from evodb.sklearn import GEPRegressor
 
-from .harness import DB, medians, scratch, seconds, table
+from .harness import DB, medians, medians_by_size, scratch, seconds, table
 from .speed import GEP
 from .workloads import Regression, rastrigin
 
@@ -40,7 +40,7 @@ def _experiment(folder: Path) -> None:
     np.savetxt(folder / "table.csv", columns, delimiter=",", header="a,b,c,d,y", comments="")
     genome = "\n".join(f"{key} = {GEP[key]!r}" for key in ("functions", "head", "genes"))
     problem = "data = 'table.csv'\ntarget = 'y'\nscaling = true"
-    text = f"seed = 1\n[problem]\n{problem}\n[genome]\n{genome}\n[evolution]\npopulation = 500\n"
+    text = f"[problem]\n{problem}\n[genome]\n{genome}\n[evolution]\npopulation = 500\n"
     (folder / "gep.toml").write_text(text)
 
 
@@ -78,11 +78,11 @@ def interfaces() -> None:
     table("`fit` at its defaults, individuals a second", names, medians(_fit_rates))
 
 
-def _measured(individuals: int) -> dict[str, float]:
+def _measured(individuals: int, seed: int) -> dict[str, float]:
     generations = individuals // 499  # of the 500, one is the elite, who is not born again
     with scratch() as db:
         _experiment(folder := db.parent)
-        _, memory = process(folder, "run", "gep.toml", "--generations", generations)
+        _, memory = process(folder, "run", "gep.toml", "--generations", generations, "--seed", seed)
         with evodb.open(db) as store:
             clock = [row["seconds"] for row in store.run().history()]
         found = {
@@ -96,12 +96,8 @@ def _measured(individuals: int) -> dict[str, float]:
 
 
 def history() -> None:
-    small, large = map(_measured, (1_000_000, 10_000_000))
-    table(
-        "One GEP run",
-        ("", "1 million", "10 million"),
-        ((key, small[key], large[key]) for key in small),
-    )
+    rows = medians_by_size(_measured, (1_000_000, 10_000_000))
+    table("One GEP run", ("", "1 million", "10 million"), rows)
     with scratch() as db:
         size = {"population": 500, "generations": 2000, "batch": True, "seed": 1, "db": db}
         run = evodb.evolve(
