@@ -28,13 +28,6 @@ def pytest_collection_finish():
     gc.freeze()
 
 
-@pytest.fixture(autouse=True, scope="module")
-def _frozen_heap():
-    """The same for what earlier tests have imported and compiled."""
-    gc.collect()
-    gc.freeze()
-
-
 @pytest.fixture
 def own_programs(monkeypatch):
     """`evodb` and `python3` are those of this environment."""
