@@ -2,7 +2,6 @@
 
 import csv
 import json
-from itertools import cycle
 from pathlib import Path
 
 import numpy as np
@@ -97,10 +96,8 @@ GENOMES = [
 GOALS = ["minimize", ["minimize", "maximize"], {"loss": "minimize", "cost": "minimize"}]
 
 
-@pytest.mark.parametrize(
-    ("genome", "direction"),
-    [*zip(GENOMES, cycle(GOALS)), (GENOMES[-1], GOALS[2])],  # there `loss` is also a gene
-)
+@pytest.mark.parametrize("direction", GOALS)
+@pytest.mark.parametrize("genome", GENOMES)
 def test_a_filled_sheet_and_an_export_come_back_whole(genome, direction):
     evodb.evolve(None, genome, direction=direction, strategy="genetic", population=6, seed=1)
     evodb.ask(sheet="sheet.csv")
